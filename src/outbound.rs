@@ -1,0 +1,108 @@
+//! The one HTTP client: bounded in time and size, and honest about whether a request left.
+
+use std::error::Error;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
+
+/// Room for a payment with every refund it may have.
+pub const ANSWER_LIMIT: usize = 1 << 20;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Below the five seconds after which common servers hang up: a request that races with that
+/// has an unknown outcome.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+
+pub type Request = http::Request<Bytes>;
+pub type Response = http::Response<Bytes>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SendError {
+    /// No byte of the request left this process.
+    #[error("could not connect: {0}")]
+    NotSent(String),
+    /// The other side may have acted on the request.
+    #[error("{0}")]
+    NoAnswer(String),
+}
+
+/// Sends once, follows no redirect, and reads at most [`ANSWER_LIMIT`] bytes.
+pub async fn send(request: Request, timeout: Duration) -> Result<Response, SendError> {
+    send_with_limit(request, timeout, ANSWER_LIMIT).await
+}
+
+pub async fn send_with_limit(
+    request: Request,
+    timeout: Duration,
+    answer_limit: usize,
+) -> Result<Response, SendError> {
+    let exchange = async {
+        let sent = CLIENT.with(|client| client.request(request.map(Full::new)));
+        let (head, body) = match sent.await {
+            Ok(response) => response.into_parts(),
+            Err(error) if error.is_connect() => return Err(SendError::NotSent(root_cause(&error))),
+            Err(error) => return Err(SendError::NoAnswer(root_cause(&error))),
+        };
+        match Limited::new(body, answer_limit).collect().await {
+            Ok(body) => Ok(Response::from_parts(head, body.to_bytes())),
+            Err(error) => {
+                Err(SendError::NoAnswer(format!("unreadable answer: {}", root_cause(&*error))))
+            }
+        }
+    };
+    tokio::time::timeout(timeout, exchange)
+        .await
+        .unwrap_or_else(|_| Err(SendError::NoAnswer(format!("no answer in {timeout:?}"))))
+}
+
+/// The system's trusted certificates; `SSL_CERT_FILE` and `SSL_CERT_DIR` replace them.
+pub fn system_roots() -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    roots
+}
+
+pub fn tls_builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
+    ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .with_safe_default_protocol_versions()
+        .expect("ring supports the default protocol versions")
+}
+
+static TLS: LazyLock<ClientConfig> =
+    LazyLock::new(|| tls_builder().with_root_certificates(system_roots()).with_no_client_auth());
+
+thread_local! {
+    // A connection runs on the thread that opened it, so a pool per thread saves two hand-overs a call.
+    static CLIENT: Client<HttpsConnector<HttpConnector>, Full<Bytes>> = new_client();
+}
+
+fn new_client() -> Client<HttpsConnector<HttpConnector>, Full<Bytes>> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    let connector = HttpsConnectorBuilder::new()
+        .with_tls_config(TLS.clone())
+        .https_or_http()
+        .enable_http1()
+        .wrap_connector(tcp);
+    Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(IDLE_TIMEOUT)
+        .build(connector)
+}
+
+fn root_cause(mut error: &(dyn Error + 'static)) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}
