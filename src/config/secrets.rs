@@ -1,0 +1,87 @@
+use std::fmt;
+
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use toml::Value;
+
+use crate::signing::{InvalidKey, SigningKey};
+
+const EXPECTED: &str =
+    r#"expected a quoted string, { env = "NAME" }, { file = "PATH" }, or a list of those"#;
+
+/// One secret, or several while it is rotated. Never empty.
+#[derive(Clone)]
+pub struct Secrets(Vec<SecretString>);
+
+impl Secrets {
+    /// The one to send.
+    pub fn current(&self) -> &str {
+        self.0[0].expose_secret()
+    }
+
+    /// All that are accepted.
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(ExposeSecret::expose_secret)
+    }
+
+    pub fn signing_keys(&self) -> Result<Vec<SigningKey>, InvalidKey> {
+        self.iter().map(str::parse).collect()
+    }
+}
+
+impl From<&str> for Secrets {
+    fn from(secret: &str) -> Self {
+        Self(vec![secret.into()])
+    }
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secrets(..)")
+    }
+}
+
+impl<'de> Deserialize<'de> for Secrets {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let sources = match Value::deserialize(from)? {
+            Value::Array(none) if none.is_empty() => {
+                return Err(Error::custom("expected at least one secret"));
+            }
+            Value::Array(several) => several,
+            one => vec![one],
+        };
+        sources.iter().map(fetch).collect::<Result<_, _>>().map(Self).map_err(Error::custom)
+    }
+}
+
+pub(super) fn signing_keys<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Vec<SigningKey>, D::Error> {
+    Secrets::deserialize(from)?.signing_keys().map_err(Error::custom)
+}
+
+fn fetch(source: &Value) -> Result<SecretString, String> {
+    let only = |key| source.as_table().filter(|table| table.len() == 1)?.get(key)?.as_str();
+    let (place, text) = if let Some(text) = source.as_str() {
+        ("the secret".to_owned(), Ok(text.to_owned()))
+    } else if let Some(name) = only("env") {
+        // `VarError` would print a value that is not UTF-8.
+        let text = std::env::var(name).map_err(|_| "is not set, or is not UTF-8".to_owned());
+        (format!("the environment variable {name}"), text)
+    } else if let Some(path) = only("file") {
+        let text = std::fs::read_to_string(path);
+        (format!("the file {path}"), text.map_err(|error| format!("cannot be read: {error}")))
+    } else {
+        return Err(EXPECTED.into());
+    };
+
+    let text = text.map_err(|cause| format!("{place} {cause}"))?;
+    match text.trim_start_matches('\u{feff}').trim() {
+        "" => Err(format!("{place} is empty")),
+        secret if secret.contains(char::is_control) => {
+            Err(format!("{place} has several lines or a control character; expected one line"))
+        }
+        secret => Ok(secret.into()),
+    }
+}

@@ -1,0 +1,182 @@
+//! libpq's connection strings. The driver reads all but the TLS settings, which are taken out here.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+use tokio_postgres::Config;
+use tokio_postgres::config::SslMode;
+
+const EXPECTED: &str = "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, with signs in the \
+    password percent-encoded, or libpq's key=value pairs";
+
+pub struct ConnectionString {
+    pub config: Config,
+    /// Absent when `sslmode` is.
+    pub verify: Option<Verify>,
+    pub root_file: Option<PathBuf>,
+}
+
+/// How much of the server's certificate is checked.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verify {
+    Nothing,
+    Issuer,
+    IssuerAndName,
+}
+
+/// One `key=value`, as written and as meant.
+struct Parameter<'a> {
+    written: &'a str,
+    key: &'a str,
+    value: String,
+}
+
+impl ConnectionString {
+    /// The error never quotes the string, which holds a password.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let is_url = text.starts_with("postgres://") || text.starts_with("postgresql://");
+        let (base, parameters) = if is_url { split_url(text) } else { ("", split_pairs(text)) };
+        let is_keyword = |key: &str| key.bytes().all(|b| b.is_ascii_lowercase() || b == b'_');
+        let parameters =
+            parameters.filter(|all| all.iter().all(|p| is_keyword(p.key))).ok_or(EXPECTED)?;
+        let given = |key| parameters.iter().rfind(|p| p.key == key).map(|p| p.value.as_str());
+
+        let for_driver = parameters.iter().filter(|p| !matches!(p.key, "sslmode" | "sslrootcert"));
+        let for_driver: Vec<&str> = for_driver.map(|p| p.written).collect();
+        let rest =
+            if is_url { format!("{base}?{}", for_driver.join("&")) } else { for_driver.join(" ") };
+        let mut config: Config = rest.parse().map_err(|error| super::describe(&error))?;
+        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
+            return Err(format!("it names no host; {EXPECTED}"));
+        }
+
+        let system_roots = given("sslrootcert") == Some("system");
+        let (mode, verify) = match given("sslmode").or(system_roots.then_some("verify-full")) {
+            None => (SslMode::Prefer, None),
+            Some("disable") => (SslMode::Disable, Some(Verify::Nothing)),
+            Some("allow" | "prefer") => (SslMode::Prefer, Some(Verify::Nothing)),
+            Some("require") => (SslMode::Require, Some(Verify::Nothing)),
+            Some("verify-ca") => (SslMode::Require, Some(Verify::Issuer)),
+            Some("verify-full") => (SslMode::Require, Some(Verify::IssuerAndName)),
+            Some(_) => {
+                let modes = "disable, allow, prefer, require, verify-ca or verify-full";
+                return Err(format!("expected sslmode to be {modes}"));
+            }
+        };
+        config.ssl_mode(mode);
+
+        if given("application_name").is_none() {
+            config.application_name("payonce");
+        }
+        // The system's defaults would take hours to notice a server that vanished.
+        if given("keepalives_idle").is_none() {
+            config.keepalives_idle(Duration::from_secs(10));
+        }
+        if given("keepalives_interval").is_none() {
+            config.keepalives_interval(Duration::from_secs(5));
+        }
+        if given("tcp_user_timeout").is_none() {
+            config.tcp_user_timeout(Duration::from_secs(30));
+        }
+        // A dead first host must leave time for the second within the pool's timeout.
+        if given("connect_timeout").is_none() {
+            config.connect_timeout(super::POOL_TIMEOUT / 2);
+        }
+
+        let root_file = given("sslrootcert").filter(|_| !system_roots).map(PathBuf::from);
+        Ok(Self { config, verify, root_file })
+    }
+}
+
+fn split_url(url: &str) -> (&str, Option<Vec<Parameter<'_>>>) {
+    // As in the driver, a `?` before the first `@` is part of the password.
+    let host = url.find('@').unwrap_or(0);
+    let (base, query) = url.split_at(url[host..].find('?').map_or(url.len(), |at| host + at));
+    let pairs = query.trim_start_matches('?').split('&').filter(|pair| !pair.is_empty());
+    let parameters = pairs.map(|written| {
+        let (key, value) = written.split_once('=')?;
+        Some(Parameter {
+            written,
+            key,
+            value: percent_decode_str(value).decode_utf8().ok()?.into(),
+        })
+    });
+    (base, parameters.collect())
+}
+
+fn split_pairs(mut text: &str) -> Option<Vec<Parameter<'_>>> {
+    let mut parameters = Vec::new();
+    while !text.is_empty() {
+        let (key, rest) = text.split_once('=')?;
+        let (value, rest) = take_value(rest.trim_start())?;
+        let written = &text[..text.len() - rest.len()];
+        parameters.push(Parameter { written, key: key.trim(), value });
+        text = rest.trim_start();
+    }
+    Some(parameters)
+}
+
+/// Reads up to white space, or between single quotes; a backslash escapes.
+fn take_value(text: &str) -> Option<(String, &str)> {
+    let quoted = text.strip_prefix('\'');
+    let mut characters = quoted.unwrap_or(text).chars();
+    let mut value = String::new();
+    loop {
+        match (characters.next(), quoted.is_some()) {
+            (None, true) => return None,
+            (None, false) | (Some('\''), true) => break,
+            (Some(space), false) if space.is_whitespace() => break,
+            (Some('\\'), _) => value.extend(characters.next()),
+            (Some(other), _) => value.push(other),
+        }
+    }
+    Some((value, characters.as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_sslmode_is_read_in_both_forms() {
+        for (name, mode, verify) in [
+            ("disable", SslMode::Disable, Verify::Nothing),
+            ("allow", SslMode::Prefer, Verify::Nothing),
+            ("prefer", SslMode::Prefer, Verify::Nothing),
+            ("require", SslMode::Require, Verify::Nothing),
+            ("verify-ca", SslMode::Require, Verify::Issuer),
+            ("verify-full", SslMode::Require, Verify::IssuerAndName),
+        ] {
+            for text in [
+                format!("postgres://u:a?sslmode=x%20'@db/pay?sslmode={name}&application_name=mine"),
+                format!(
+                    r"host=db password='a?sslmode=x \'' sslmode = '{name}' application_name=mine"
+                ),
+            ] {
+                let parsed = ConnectionString::parse(&text).unwrap();
+                assert_eq!((parsed.config.get_ssl_mode(), parsed.verify), (mode, Some(verify)));
+                assert_eq!(parsed.config.get_password(), Some(&b"a?sslmode=x '"[..]));
+                assert_eq!(parsed.config.get_application_name(), Some("mine"));
+                assert_eq!(parsed.config.get_options(), None);
+            }
+        }
+    }
+
+    #[test]
+    fn a_bad_string_is_explained_without_its_password() {
+        for (text, cause) in [
+            ("mysql://u:hunter2@db/pay?x=1", "expected postgres://"),
+            ("postgres://u:p@x?hunter2@db/pay?sslmode=require", "expected postgres://"),
+            ("host=db password='hunter2", "expected postgres://"),
+            ("host=db password=a hunter2", "expected postgres://"),
+            ("postgres://u:hunter2@db/pay?sslmode=always", "verify-full"),
+            ("postgres://u:hunter2@db/pay?colour=red", "unknown option `colour`"),
+            ("postgres://u:hunter2@db:port/pay", "`port`"),
+            ("postgres://u:hunter2@/pay", "no host"),
+        ] {
+            let error = ConnectionString::parse(text).err().unwrap();
+            assert!(error.contains(cause) && !error.contains("hunter2"), "{text}: {error}");
+        }
+    }
+}

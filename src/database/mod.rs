@@ -1,0 +1,154 @@
+//! Connections to PostgreSQL.
+
+mod connection_string;
+mod tls;
+
+use std::error::Error as _;
+use std::path::Path;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use deadpool_postgres::{Connect, Manager, ManagerConfig, Pool, PoolError, Runtime};
+use tokio::runtime::Handle;
+use tokio::task::{JoinHandle, JoinSet};
+use tokio_postgres::config::SslMode;
+use tokio_postgres::{Client, Config, Error};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::config::DatabaseConfig;
+pub(crate) use connection_string::ConnectionString;
+use connection_string::Verify;
+
+/// Short enough that a request without a database gets its 503 well within its wait.
+const POOL_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// A pool that connects on first use, and runs `session_sql` on each new connection.
+///
+/// Every connection runs on the runtime that calls this, so none dies with an HTTP worker or a
+/// shard that happened to open it.
+pub fn pool(
+    config: &DatabaseConfig,
+    size: usize,
+    session_sql: &'static str,
+) -> anyhow::Result<Pool> {
+    let server = |url| {
+        let url = ConnectionString::parse(url).map_err(|cause| anyhow!("database.url: {cause}"))?;
+        Server::new(url, config.ca_file.as_deref())
+    };
+    let connector = Connector {
+        servers: config.url.iter().map(server).collect::<Result<_, _>>()?,
+        session_sql,
+        runtime: Handle::try_current().context("a database pool needs a runtime")?,
+    };
+    let pool =
+        Pool::builder(Manager::from_connect(Config::new(), connector, ManagerConfig::default()))
+            .max_size(size)
+            .runtime(Runtime::Tokio1)
+            .create_timeout(Some(POOL_TIMEOUT))
+            .wait_timeout(Some(POOL_TIMEOUT));
+    Ok(pool.build()?)
+}
+
+/// The cause, fit for a log: without the server's DETAIL, which can hold a row's values.
+pub fn describe(error: &Error) -> String {
+    match (error.as_db_error(), error.source()) {
+        (Some(refusal), _) => format!("{} (SQLSTATE {})", refusal.message(), refusal.code().code()),
+        (None, Some(cause)) => format!("{error}: {cause}"),
+        (None, None) => error.to_string(),
+    }
+}
+
+/// [`describe`], for a failure to get a connection.
+pub fn describe_pool_error(error: &PoolError) -> String {
+    match error {
+        PoolError::Backend(error) => describe(error),
+        PoolError::Timeout(_) => format!("no database connection within {POOL_TIMEOUT:?}"),
+        other => other.to_string(),
+    }
+}
+
+type Opened = Result<(Client, JoinHandle<()>), Error>;
+
+struct Connector {
+    /// One for each URL, so never empty.
+    servers: Arc<[Server]>,
+    session_sql: &'static str,
+    runtime: Handle,
+}
+
+impl Connect for Connector {
+    fn connect(&self, _: &Config) -> Pin<Box<dyn Future<Output = Opened> + Send + '_>> {
+        // A socket belongs to the runtime that opens it. The set aborts its task on a timeout.
+        let mut opening = JoinSet::new();
+        opening.spawn_on(open_any(self.servers.clone(), self.session_sql), &self.runtime);
+        Box::pin(async move {
+            match opening.join_next().await {
+                Some(Ok(opened)) => opened,
+                // The runtime has stopped, and the pool's timeout reports it.
+                _ => std::future::pending().await,
+            }
+        })
+    }
+}
+
+/// Moves on to the next URL only when a login is refused, as while a password is rotated. After
+/// any other failure, two processes could end up on two databases.
+async fn open_any(servers: Arc<[Server]>, session_sql: &str) -> Opened {
+    let refused = |error: &Error| error.code().is_some_and(|state| state.code().starts_with("28"));
+    let mut opened = servers[0].open(session_sql).await;
+    for next in &servers[1..] {
+        if opened.as_ref().is_err_and(refused) {
+            opened = next.open(session_sql).await;
+        }
+    }
+    opened
+}
+
+struct Server {
+    config: Config,
+    tls: MakeRustlsConnect,
+}
+
+impl Server {
+    fn new(url: ConnectionString, ca_file: Option<&Path>) -> anyhow::Result<Self> {
+        let ConnectionString { mut config, verify, root_file } = url;
+        let ca_file = ca_file.or(root_file.as_deref());
+        let verify = match (verify, ca_file) {
+            // Whoever names an authority wants it checked, not a quiet fall back to plain text.
+            (None, Some(_)) => {
+                config.ssl_mode(SslMode::Require);
+                Verify::IssuerAndName
+            }
+            // As in libpq.
+            (Some(Verify::Nothing), Some(_)) => Verify::Issuer,
+            (verify, _) => verify.unwrap_or(Verify::Nothing),
+        };
+        Ok(Self { config, tls: tls::connector(verify, ca_file)? })
+    }
+
+    async fn open(&self, session_sql: &str) -> Opened {
+        let (client, connection) = self.config.connect(self.tls.clone()).await?;
+        let task = tokio::spawn(async move {
+            if let Err(error) = connection.await {
+                tracing::warn!(cause = describe(&error), "lost a database connection");
+            }
+        });
+        // A server that falls silent now must not keep the task after the pool gives up.
+        let mut guard = AbortUnlessOpened(Some(task.abort_handle()));
+        client.batch_execute(session_sql).await?;
+        guard.0 = None;
+        Ok((client, task))
+    }
+}
+
+struct AbortUnlessOpened(Option<tokio::task::AbortHandle>);
+
+impl Drop for AbortUnlessOpened {
+    fn drop(&mut self) {
+        if let Some(task) = &self.0 {
+            task.abort();
+        }
+    }
+}
