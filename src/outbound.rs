@@ -71,9 +71,9 @@ pub fn system_roots() -> RootCertStore {
 }
 
 pub fn tls_builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
-    ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+    ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
-        .expect("ring supports the default protocol versions")
+        .expect("aws-lc supports the default protocol versions")
 }
 
 static TLS: LazyLock<ClientConfig> =
