@@ -2,6 +2,7 @@
 
 pub mod config;
 pub mod dev;
+pub mod domain;
 pub mod local_postgres;
 pub mod outbound;
 pub mod sandbox;

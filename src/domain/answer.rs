@@ -1,0 +1,146 @@
+//! What callers are told. A final answer is rendered once and stored, so it never changes.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Attempt, Failure, Json, Money, Order, PaymentId, Problem, Refund};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    pub status: u16,
+    pub body: Json,
+}
+
+/// What a request is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Awaited {
+    Checkout(PaymentId),
+    Capture(PaymentId, usize),
+    Refund(PaymentId, usize),
+    /// The end of a voided attempt.
+    End(PaymentId),
+    Cancellation,
+    /// The order as it stands.
+    Order,
+    /// Only the commit.
+    Nothing,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reply {
+    pub answer: Answer,
+    /// For a 202: the path to poll.
+    pub location: Option<String>,
+}
+
+impl Answer {
+    pub fn is_success(&self) -> bool {
+        self.status == 200
+    }
+
+    fn success(body: &impl Serialize) -> Self {
+        Self { status: 200, body: Json::of(body) }
+    }
+
+    pub(super) fn to_checkout(attempt: &Attempt) -> Self {
+        Self::about_payment(attempt, "payment_failed", attempt.failure.as_deref())
+    }
+
+    pub(super) fn to_capture(attempt: &Attempt, failure: Option<&Failure>) -> Self {
+        Self::about_payment(attempt, "capture_failed", failure)
+    }
+
+    pub(super) fn to_refund(attempt: &Attempt, refund: &Refund) -> Self {
+        let Some(failure) = &refund.failure else { return Self::success(&refund.view(attempt)) };
+        let mut problem = Problem::new(402, "refund_failed", failure.message.to_string());
+        problem.refund = Some(Json::of(&refund.view(attempt)));
+        Self { status: problem.status, body: Json::of(&problem) }
+    }
+
+    fn about_payment(attempt: &Attempt, code: &'static str, failure: Option<&Failure>) -> Self {
+        let Some(failure) = failure else { return Self::success(&attempt.view()) };
+        let mut problem = Problem::new(402, code, failure.message.to_string());
+        problem.payment = Some(Json::of(&attempt.view()));
+        Self { status: problem.status, body: Json::of(&problem) }
+    }
+}
+
+impl From<Answer> for Reply {
+    fn from(answer: Answer) -> Self {
+        Self { answer, location: None }
+    }
+}
+
+impl Order {
+    /// The reply, once there is no reason to wait for a better one.
+    pub fn settled_reply(&self, awaited: Awaited) -> Option<Reply> {
+        let answer = match awaited {
+            Awaited::Checkout(payment) => {
+                let attempt = self.attempt(payment)?;
+                if attempt.next_action().is_some() {
+                    return Some(self.interim_reply(awaited));
+                }
+                attempt.answer.clone()?
+            }
+            Awaited::Capture(payment, index) => {
+                self.attempt(payment)?.captures.get(index)?.answer.clone()?
+            }
+            Awaited::Refund(payment, number) => {
+                self.attempt(payment)?.refunds.get(number)?.answer.clone()?
+            }
+            Awaited::End(payment) => {
+                Answer::success(&self.attempt(payment).filter(|it| it.ended.is_some())?.view())
+            }
+            Awaited::Cancellation
+                if self.attempts.iter().any(|attempt| attempt.ended.is_none()) =>
+            {
+                return None;
+            }
+            Awaited::Cancellation | Awaited::Order | Awaited::Nothing => {
+                Answer::success(&self.view())
+            }
+        };
+        Some(answer.into())
+    }
+
+    /// A 202 with the object as it stands.
+    pub fn interim_reply(&self, awaited: Awaited) -> Reply {
+        let about_payment = |payment| {
+            let attempt = self.attempt(payment)?;
+            Some((Json::of(&attempt.view()), format!("/payments/{payment}")))
+        };
+        let about_refund = |payment, number| {
+            let attempt = self.attempt(payment)?;
+            let refund: &Refund = attempt.refunds.get(number).map(AsRef::as_ref)?;
+            Some((Json::of(&refund.view(attempt)), format!("/refunds/{}", refund.id)))
+        };
+        let found = match awaited {
+            Awaited::Checkout(payment) | Awaited::Capture(payment, _) | Awaited::End(payment) => {
+                about_payment(payment)
+            }
+            Awaited::Refund(payment, number) => about_refund(payment, number),
+            Awaited::Cancellation | Awaited::Order | Awaited::Nothing => None,
+        };
+        let (body, location) = found.unwrap_or_else(|| {
+            let id = percent_encoding::utf8_percent_encode(self.id.as_str(), PATH_SEGMENT);
+            (Json::of(&self.view()), format!("/orders/{id}"))
+        });
+        Reply { answer: Answer { status: 202, body }, location: Some(location) }
+    }
+}
+
+const PATH_SEGMENT: &percent_encoding::AsciiSet =
+    &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+
+impl Attempt {
+    /// Where the buyer must go, unless the payment is already being voided.
+    pub(super) fn next_action(&self) -> Option<(&str, super::Time)> {
+        match &self.money {
+            Money::RequiresAction { url, expires_at }
+                if self.failure.is_none() && self.closing.is_none() =>
+            {
+                Some((url, *expires_at))
+            }
+            _ => None,
+        }
+    }
+}

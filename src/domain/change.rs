@@ -1,0 +1,244 @@
+//! What one commit writes. Events and money movements are read off the difference between two
+//! orders, so no transition can forget its own.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::view::as_text;
+use super::{
+    Attempt, Env, IdempotencyKey, Input, Json, Money, Note, Order, OrderId, Outcome, Refund,
+    RefundId, RefundStatus, SagaState, StepId, StepOutcome, Time,
+};
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub at: Time,
+    pub cause: &'static str,
+    /// What the cause was, in words for the timeline.
+    pub note: Option<String>,
+    /// Claimed together with the order's version, or not at all.
+    pub key: Option<RequestKey>,
+    pub header_changed: bool,
+    pub attempts: Vec<Arc<Attempt>>,
+    pub refunds: Vec<(Arc<Attempt>, Arc<Refund>)>,
+    pub events: Vec<Event>,
+    pub movements: Vec<Movement>,
+}
+
+/// A key is unique within its merchant and scope.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RequestKey {
+    pub scope: Cow<'static, str>,
+    pub key: IdempotencyKey,
+}
+
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Event {
+    pub id: Uuid,
+    #[serde(rename = "type")]
+    pub kind: EventType,
+    #[serde(serialize_with = "as_text")]
+    #[schema(value_type = String, format = DateTime)]
+    pub timestamp: Time,
+    #[schema(value_type = String)]
+    pub order_id: OrderId,
+    /// Counts the order's events, from one.
+    pub sequence: i32,
+    /// The payment, refund or order.
+    #[schema(value_type = Object)]
+    pub data: Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
+pub enum EventType {
+    #[serde(rename = "payment.action_required")]
+    PaymentActionRequired,
+    #[serde(rename = "payment.authorized")]
+    PaymentAuthorized,
+    #[serde(rename = "payment.completed")]
+    PaymentCompleted,
+    #[serde(rename = "payment.failed")]
+    PaymentFailed,
+    #[serde(rename = "payment.compensated")]
+    PaymentCompensated,
+    #[serde(rename = "refund.succeeded")]
+    RefundSucceeded,
+    #[serde(rename = "refund.failed")]
+    RefundFailed,
+    #[serde(rename = "order.cancelled")]
+    OrderCancelled,
+}
+
+/// Money that moved, for the books.
+#[derive(Clone, Debug)]
+pub struct Movement {
+    pub kind: MovementKind,
+    pub attempt: Arc<Attempt>,
+    pub refund_id: Option<RefundId>,
+    pub amount: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum MovementKind {
+    Capture,
+    Refund,
+    /// A refund that had succeeded came back.
+    RefundReversal,
+}
+
+impl Change {
+    pub(super) fn between(
+        before: &Order,
+        after: &Order,
+        input: &Input,
+        key: Option<RequestKey>,
+        env: &Env,
+    ) -> Self {
+        let mut change = Self {
+            at: env.now,
+            cause: input.into(),
+            note: note(input, after),
+            key,
+            header_changed: before.header != after.header,
+            attempts: Vec::new(),
+            refunds: Vec::new(),
+            events: Vec::new(),
+            movements: Vec::new(),
+        };
+        let mut news = Vec::new();
+        if after.is_cancelled() && !before.is_cancelled() {
+            news.push((EventType::OrderCancelled, Json::of(&after.view())));
+        }
+        for attempt in &after.attempts {
+            let old = before.attempts.get(attempt.number);
+            if old != Some(attempt) {
+                change.add_attempt(old.map(Arc::as_ref), attempt, &mut news);
+            }
+        }
+        let events =
+            news.into_iter().zip(before.sequence + 1..).map(|((kind, data), sequence)| Event {
+                id: env.new_id(),
+                kind,
+                timestamp: env.now,
+                order_id: after.id.clone(),
+                sequence,
+                data,
+            });
+        change.events = events.collect();
+        change
+    }
+
+    fn add_attempt(
+        &mut self,
+        old: Option<&Attempt>,
+        new: &Arc<Attempt>,
+        news: &mut Vec<(EventType, Json)>,
+    ) {
+        self.attempts.push(new.clone());
+        let mut moved = |kind, refund_id, amount| {
+            self.movements.push(Movement { kind, attempt: new.clone(), refund_id, amount });
+        };
+        if new.captured() > old.map_or(0, Attempt::captured) {
+            moved(MovementKind::Capture, None, new.captured());
+        }
+        for refund in &new.refunds {
+            let earlier = old.and_then(|old| old.refunds.get(refund.number));
+            if earlier == Some(refund) {
+                continue;
+            }
+            self.refunds.push((new.clone(), refund.clone()));
+            let (movement, event) =
+                match (earlier.map_or(RefundStatus::Pending, |it| it.status), refund.status) {
+                    (RefundStatus::Pending, RefundStatus::Succeeded) => {
+                        (Some(MovementKind::Refund), EventType::RefundSucceeded)
+                    }
+                    (RefundStatus::Pending, RefundStatus::Failed) => {
+                        (None, EventType::RefundFailed)
+                    }
+                    (RefundStatus::Succeeded, RefundStatus::Failed) => {
+                        (Some(MovementKind::RefundReversal), EventType::RefundFailed)
+                    }
+                    _ => continue,
+                };
+            if let Some(kind) = movement {
+                moved(kind, Some(refund.id), refund.amount.get());
+            }
+            // A compensation is announced once, as `payment.compensated`.
+            if !refund.is_compensation() {
+                news.push((event, Json::of(&refund.view(new))));
+            }
+        }
+        if let Some(event) = milestone(new).filter(|event| old.and_then(milestone) != Some(*event))
+        {
+            // A checkout's answer that this change fixed is the same payment, already rendered.
+            let fresh_answer = new
+                .answer
+                .as_ref()
+                .filter(|answer| answer.is_success() && old.is_none_or(|old| old.answer.is_none()));
+            news.push((
+                event,
+                fresh_answer.map_or_else(|| Json::of(&new.view()), |answer| answer.body.clone()),
+            ));
+        }
+    }
+}
+
+/// The latest event that an attempt has earned.
+fn milestone(attempt: &Attempt) -> Option<EventType> {
+    match attempt.ended {
+        Some(SagaState::Failed) => Some(EventType::PaymentFailed),
+        Some(_) => Some(EventType::PaymentCompensated),
+        None if attempt.completed => Some(EventType::PaymentCompleted),
+        None if attempt.failure.is_some() => None,
+        None if attempt.answer.is_some() => Some(EventType::PaymentAuthorized),
+        None => matches!(attempt.money, Money::RequiresAction { .. })
+            .then_some(EventType::PaymentActionRequired),
+    }
+}
+
+fn note(input: &Input, order: &Order) -> Option<String> {
+    let step_note = |step: &StepId, action, outcome: &StepOutcome| {
+        let name = &order.attempt(step.payment)?.steps.get(step.index)?.plan.name;
+        let action: &str = action;
+        Some(match outcome {
+            StepOutcome::Done => format!("{name} {action}: done"),
+            StepOutcome::Accepted => format!("{name} {action}: accepted"),
+            StepOutcome::Refused(refusal) => format!("{name} {action}: refused ({})", refusal.code),
+            StepOutcome::NotSent(error) | StepOutcome::Unknown(error) => {
+                format!("{name} {action}: {error}")
+            }
+        })
+    };
+    match input {
+        Input::ProviderResult { operation, outcome, .. } => {
+            let operation: &str = operation.into();
+            Some(match outcome {
+                Outcome::Seen(_) => format!("{operation}: answered"),
+                Outcome::NotFound => format!("{operation}: not found"),
+                Outcome::Refused(refusal) | Outcome::Misconfigured(refusal) => {
+                    format!("{operation}: refused ({})", refusal.code)
+                }
+                Outcome::NotSent(error) | Outcome::Unknown(error) => {
+                    format!("{operation}: {error}")
+                }
+            })
+        }
+        Input::StepResult { step, action, outcome, .. }
+        | Input::StepEvent { step, action, outcome, .. } => step_note(step, action.into(), outcome),
+        Input::Cancel { reason } => reason.as_ref().map(|reason| Note::new(reason).to_string()),
+        Input::Resolve { resolution, .. } => {
+            let outcome: &str = resolution.outcome.into();
+            Some(format!(
+                "{outcome}, by {}: {}",
+                Note::new(&resolution.operator),
+                Note::new(&resolution.note)
+            ))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,152 @@
+//! The transition function.
+
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::saga::{Call, Saga};
+use super::{
+    Attempt, Awaited, Change, Effect, Env, Input, Order, PaymentId, ProviderCall, Rejection,
+    RequestKey, StepCall, Ticket,
+};
+
+pub struct Decision {
+    pub order: Order,
+    /// What to commit, expecting the version before. With none, there are no effects either.
+    pub change: Option<Change>,
+    pub effects: Vec<Effect>,
+    /// What the caller's reply waits for.
+    pub awaited: Awaited,
+    /// The input repeats an earlier request.
+    pub replayed: bool,
+}
+
+/// The next order while it is being worked out.
+pub(super) struct Draft<'a> {
+    pub order: Order,
+    pub env: &'a Env<'a>,
+    pub key: Option<RequestKey>,
+    pub replayed: bool,
+    effects: Vec<Effect>,
+}
+
+impl Order {
+    pub fn decide(&self, input: &Input, env: &Env) -> Result<Decision, Rejection> {
+        let mut draft =
+            Draft { order: self.clone(), env, key: None, replayed: false, effects: Vec::new() };
+        let awaited = draft.apply(input)?;
+        let Draft { mut order, key, replayed, effects, .. } = draft;
+
+        let change = (order != *self).then(|| {
+            let change = Change::between(self, &order, input, key, env);
+            order.version += 1;
+            order.sequence = change.events.last().map_or(order.sequence, |event| event.sequence);
+            change
+        });
+        debug_assert!(change.is_some() || effects.is_empty(), "a call is stored before it is sent");
+        Ok(Decision { order, change, effects, awaited, replayed })
+    }
+}
+
+impl Draft<'_> {
+    fn apply(&mut self, input: &Input) -> Result<Awaited, Rejection> {
+        match input {
+            Input::Checkout(checkout) => self.checkout(checkout),
+            Input::SetTerms(terms) => self.set_terms(terms),
+            Input::Capture { payment, key, amount } => self.capture(*payment, key, *amount),
+            Input::Void { payment, caller } => self.void(*payment, *caller),
+            Input::Refund(request) => self.refund(request),
+            Input::Cancel { reason } => self.cancel(reason.as_ref()),
+            Input::Due => {
+                let is_due =
+                    |attempt: &&Arc<Attempt>| attempt.due_at.is_some_and(|at| at <= self.env.now);
+                let due: Vec<_> =
+                    self.order.attempts.iter().filter(is_due).map(|attempt| attempt.id).collect();
+                due.into_iter()
+                    .try_fold(Awaited::Nothing, |_, payment| self.record(payment, |_| {}))
+            }
+            Input::Prompt { payment } => self.record(*payment, |saga| saga.demand_look_up()),
+            Input::ProviderResult { payment, operation, ticket, outcome } => {
+                self.record(*payment, |saga| saga.on_provider_result(*operation, *ticket, outcome))
+            }
+            Input::StepResult { step, action, ticket, outcome } => self
+                .record(step.payment, |saga| {
+                    saga.on_step_result(step.index, *action, Some(*ticket), outcome)
+                }),
+            Input::StepEvent { event_id, step, action, outcome } => {
+                let known = self.attempt(step.payment)?.steps.get(step.index);
+                let consumer = &known.ok_or(Rejection::NotFound("step"))?.plan.name;
+                self.key = Some(RequestKey {
+                    scope: format!("step:{consumer}").into(),
+                    key: event_id.clone(),
+                });
+                self.record(step.payment, |saga| {
+                    saga.on_step_result(step.index, *action, None, outcome)
+                })
+            }
+            Input::Retry { review } => {
+                self.record(self.under_review(*review)?, |saga| saga.retry_now())
+            }
+            Input::Resolve { review, resolution } => self
+                .run(self.under_review(*review)?, |saga| {
+                    saga.resolve(resolution.outcome).map(|()| Awaited::Nothing)
+                }),
+        }
+    }
+
+    pub fn attempt(&self, payment: PaymentId) -> Result<&Attempt, Rejection> {
+        self.order.attempt(payment).map(Arc::as_ref).ok_or(Rejection::NotFound("payment"))
+    }
+
+    /// Lets `edit` record its facts in one attempt, then moves that saga along.
+    pub fn run<T>(
+        &mut self,
+        payment: PaymentId,
+        edit: impl FnOnce(&mut Saga) -> Result<T, Rejection>,
+    ) -> Result<T, Rejection> {
+        let ticket = Ticket { version: self.order.version + 1, at: self.env.now };
+        let attempt = self.order.attempts.iter_mut().rev().find(|attempt| attempt.id == payment);
+        let attempt = attempt.ok_or(Rejection::NotFound("payment"))?;
+        let mut saga = Saga {
+            attempt: Arc::make_mut(attempt),
+            env: self.env,
+            ticket,
+            calls: Vec::new(),
+            just_looked: false,
+        };
+        let result = edit(&mut saga)?;
+        saga.advance();
+
+        self.effects.extend(saga.calls.into_iter().map(|call| {
+            let attempt = attempt.clone();
+            match call {
+                Call::Provider { operation, series } => {
+                    Effect::Provider(ProviderCall { attempt, operation, ticket, series })
+                }
+                Call::Step { index, action, deadline } => {
+                    Effect::Step(StepCall { attempt, index, action, ticket, deadline })
+                }
+            }
+        }));
+        Ok(result)
+    }
+
+    /// For news, which cannot be refused.
+    fn record(
+        &mut self,
+        payment: PaymentId,
+        edit: impl FnOnce(&mut Saga),
+    ) -> Result<Awaited, Rejection> {
+        self.run(payment, |saga| {
+            edit(saga);
+            Ok(Awaited::Nothing)
+        })
+    }
+
+    fn under_review(&self, review: Uuid) -> Result<PaymentId, Rejection> {
+        let mut attempts = self.order.attempts.iter();
+        let attempt =
+            attempts.find(|attempt| attempt.review.as_ref().is_some_and(|open| open.id == review));
+        attempt.map(|attempt| attempt.id).ok_or(Rejection::InvalidState("this case has moved on"))
+    }
+}

@@ -1,0 +1,74 @@
+use std::cell::Cell;
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::{Attempt, Note, PaymentId, Rejection, Route, Rules, StepPlan, Terms, Time, Token};
+
+/// All that a decision may know besides the order and the input.
+pub struct Env<'a> {
+    pub now: Time,
+    pub policy: &'a Policy,
+    pub setup: &'a dyn Setup,
+    /// Payments with a provider call in flight in this process, which need no look-up yet.
+    pub asking: &'a [PaymentId],
+    seed: Uuid,
+    ids_drawn: Cell<u128>,
+}
+
+/// The merchant's configuration, as this process has it.
+pub trait Setup {
+    /// How a new attempt would run, or why it cannot.
+    fn plan(
+        &self,
+        provider: Option<&str>,
+        terms: &Terms,
+        token: &Token,
+    ) -> Result<Plan<'_>, Rejection>;
+
+    /// What the attempt's provider can do, or which of its provider and steps is missing here.
+    fn rules(&self, attempt: &Attempt) -> Result<Rules, Note>;
+}
+
+pub struct Plan<'a> {
+    pub route: Route,
+    pub steps: &'a [StepPlan],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    pub first_delay: Duration,
+    pub max_delay: Duration,
+    pub review_after: Duration,
+}
+
+impl<'a> Env<'a> {
+    /// `seed` is new for every decision; its ids and its jitter come from it.
+    pub fn new(
+        now: Time,
+        seed: Uuid,
+        policy: &'a Policy,
+        setup: &'a dyn Setup,
+        asking: &'a [PaymentId],
+    ) -> Self {
+        Self { now, policy, setup, asking, seed, ids_drawn: Cell::new(0) }
+    }
+
+    pub(super) fn new_id(&self) -> Uuid {
+        Uuid::from_u128(self.seed.as_u128() ^ self.ids_drawn.replace(self.ids_drawn.get() + 1))
+    }
+
+    /// How long to wait after `failures` tries in a row have failed.
+    pub(super) fn back_off(&self, failures: u32) -> Duration {
+        self.policy.back_off(failures, self.seed.as_bytes()[14])
+    }
+}
+
+impl Policy {
+    /// Doubles up to `max_delay`, and takes off up to half so that retries spread out.
+    pub fn back_off(&self, failures: u32, jitter: u8) -> Duration {
+        let doubled = self.first_delay.saturating_mul(1 << failures.saturating_sub(1).min(30));
+        let delay = doubled.min(self.max_delay);
+        (delay - delay / 512 * u32::from(jitter)).max(Duration::from_millis(1))
+    }
+}

@@ -1,0 +1,306 @@
+//! What a provider's answer proves. Results come late, twice and out of order, so each moves the
+//! money only forwards, and one that cannot be trusted proves nothing.
+
+use super::provider_calls::Errand;
+use super::saga::Saga;
+use super::{
+    Amount, CaptureMode, Decline, Failure, FailureSource, Money, Note, Observation, Operation,
+    Outcome, Rules, Standing, Ticket,
+};
+
+/// Rides out a dropped connection or a rate limit while the buyer is still waiting.
+const SENDS_BEFORE_GIVING_UP: u32 = 3;
+
+impl Saga<'_> {
+    pub(super) fn on_provider_result(
+        &mut self,
+        operation: Operation,
+        ticket: Ticket,
+        outcome: &Outcome,
+    ) {
+        let Ok(rules) = self.env.setup.rules(self.attempt) else { return };
+        if operation != Operation::LookUp {
+            self.stop_awaiting(ticket);
+        }
+        let proved = match outcome {
+            _ if operation == Operation::Prepare => {
+                return self.on_prepared(ticket, outcome, &rules);
+            }
+            Outcome::Seen(seen) => self.observe(seen, ticket, &rules),
+            Outcome::NotFound if operation == Operation::LookUp => {
+                self.observe_absence(ticket, &rules)
+            }
+            Outcome::NotFound => Err(Note::new("the provider does not know the payment")),
+            Outcome::Refused(refusal) | Outcome::Misconfigured(refusal) => {
+                self.record_no_effect(operation, ticket, Some(refusal));
+                Err(describe(refusal))
+            }
+            Outcome::NotSent(error) => {
+                self.record_no_effect(operation, ticket, None);
+                Err(error.clone())
+            }
+            Outcome::Unknown(error) => Err(error.clone()),
+        };
+        if let Money::Authorizing { arrives_by } = self.attempt.money {
+            self.attempt.money = Money::Unknown { arrives_by };
+        }
+        match proved {
+            Ok(()) if operation == Operation::LookUp => self.on_looked_up(ticket, outcome),
+            Ok(()) => {}
+            Err(error) => {
+                if self.attempt.watch.is_some() {
+                    self.attempt.last_error =
+                        Some(Note::new(format!("{}: {error}", <&str>::from(operation))));
+                }
+                let did_nothing = self.tries(operation).is_some_and(|tries| !tries.may_have_run());
+                if matches!(operation, Operation::Authorize { .. })
+                    && did_nothing
+                    && self.attempt.money.is_in_doubt()
+                {
+                    self.attempt.money = Money::Unsent;
+                    self.retry_or_fail_unsent(operation, outcome, &rules);
+                }
+            }
+        }
+    }
+
+    /// Unless this result settles the request, a look-up follows: at once, and then with back-off.
+    fn stop_awaiting(&mut self, ticket: Ticket) {
+        let env = self.env;
+        if let Some(watch) =
+            self.attempt.watch.as_mut().filter(|watch| watch.last_sent == ticket.version)
+        {
+            watch.awaiting = false;
+            watch.next_at =
+                if watch.rounds == 0 { env.now } else { env.now + env.back_off(watch.rounds) };
+        }
+    }
+
+    fn record_no_effect(
+        &mut self,
+        operation: Operation,
+        ticket: Ticket,
+        refusal: Option<&Decline>,
+    ) {
+        if let Some(tries) = self.tries_mut(operation) {
+            tries.record_no_effect(ticket, refusal);
+        }
+    }
+
+    /// Preparing moves no money, so even an unknown outcome may simply be tried again.
+    fn on_prepared(&mut self, ticket: Ticket, outcome: &Outcome, rules: &Rules) {
+        let Some(tries) = self.tries(Operation::Prepare) else { return };
+        match outcome {
+            Outcome::Seen(seen) if seen.id.is_some() && self.has_our_total(seen) => {
+                self.attempt.pg_payment_id = seen.id.clone();
+                self.attempt.errand = None;
+                self.note_progress();
+            }
+            _ if tries.is_latest(ticket) => {
+                self.record_no_effect(Operation::Prepare, ticket, None);
+                self.retry_or_fail_unsent(Operation::Prepare, outcome, rules);
+            }
+            _ => {}
+        }
+    }
+
+    fn retry_or_fail_unsent(&mut self, operation: Operation, outcome: &Outcome, rules: &Rules) {
+        let Some(tries) = self.tries(operation) else { return };
+        // A buyer who was told nothing for this long has left, and must not be charged now.
+        let is_timely = self.env.now < tries.first.at + rules.timeout;
+        let failure = match outcome {
+            Outcome::Refused(refusal) => {
+                Failure::provider("rejected", "the provider rejected the request", Some(refusal))
+            }
+            Outcome::Misconfigured(refusal) => Failure {
+                provider_code: Some(refusal.code.clone()),
+                ..Failure::gateway(
+                    "provider_misconfigured",
+                    "the provider refused the gateway's credentials or account",
+                )
+            },
+            _ if tries.count < SENDS_BEFORE_GIVING_UP && is_timely => {
+                self.watch().next_at = self.env.now + self.env.back_off(tries.count);
+                return;
+            }
+            _ => Failure::gateway("provider_unavailable", "the provider could not be reached"),
+        };
+        self.fail(failure);
+    }
+
+    fn on_looked_up(&mut self, ticket: Ticket, outcome: &Outcome) {
+        let Some(watch) = &mut self.attempt.watch else { return };
+        watch.owed_since.take_if(|since| ticket.version >= *since);
+        // An authorization that the provider has is waited for, never resent.
+        let is_being_processed = matches!(outcome, Outcome::Seen(_))
+            && self.attempt.money.is_in_doubt()
+            && self.attempt.closing.is_none();
+        self.just_looked = ticket.version > watch.last_sent
+            && !is_being_processed
+            && self.attempt.money != Money::Unsent;
+        if self.just_looked {
+            self.fail_refused_refunds();
+            self.fail_refused_capture();
+        }
+    }
+
+    /// The provider refused a capture, and has since shown that it still only holds the money.
+    fn fail_refused_capture(&mut self) {
+        let Some((Errand::Capture, tries)) = &self.attempt.errand else { return };
+        let failure = |refusal| {
+            Failure::provider("capture_refused", "the provider refused the capture", Some(refusal))
+        };
+        match (self.attempt.terms.capture, &tries.refusal, tries.certain_refusal()) {
+            // The void that follows also settles any earlier try.
+            (CaptureMode::Automatic, Some(refusal), _) => self.fail(failure(refusal)),
+            (CaptureMode::Manual, _, Some(refusal)) => {
+                self.answer_open_capture(Some(&failure(refusal)));
+                self.attempt.errand = None;
+                self.note_progress();
+            }
+            _ => {}
+        }
+    }
+
+    fn observe_absence(&mut self, ticket: Ticket, rules: &Rules) -> Result<(), Note> {
+        match self.attempt.money {
+            Money::Authorizing { arrives_by } | Money::Unknown { arrives_by } => {
+                self.attempt.money = Money::Unknown { arrives_by };
+                self.attempt.last_error =
+                    Some(Note::new("the provider has not received the payment"));
+                self.shut_out_if_overdue(ticket.at, rules);
+                Ok(())
+            }
+            Money::Unsent | Money::Absent | Money::Voided => Ok(()),
+            _ => Err(Note::new("the provider no longer knows the payment")),
+        }
+    }
+
+    fn observe(&mut self, seen: &Observation, ticket: Ticket, rules: &Rules) -> Result<(), Note> {
+        let needs_total =
+            matches!(seen.standing, Standing::Held { .. } | Standing::Captured { .. });
+        if (needs_total || seen.total.is_some()) && !self.has_our_total(seen) {
+            return Err(Note::new("the provider's amount or currency differs from ours"));
+        }
+        self.observe_standing(&seen.standing, ticket, rules)?;
+        if self.attempt.pg_payment_id.is_none() {
+            self.attempt.pg_payment_id = seen.id.clone();
+        }
+        for refund in &seen.refunds {
+            if !self.observe_refund(refund) {
+                self.attempt.last_error =
+                    Some(Note::new("the provider's refund has another amount than ours"));
+            }
+        }
+        Ok(())
+    }
+
+    fn has_our_total(&self, seen: &Observation) -> bool {
+        let terms = &self.attempt.terms;
+        seen.total.as_ref().is_some_and(|(amount, currency)| {
+            *amount == terms.amount.get() && currency.eq_ignore_ascii_case(terms.currency.as_str())
+        })
+    }
+
+    /// The allow-list of moves.
+    fn observe_standing(
+        &mut self,
+        standing: &Standing,
+        ticket: Ticket,
+        rules: &Rules,
+    ) -> Result<(), Note> {
+        let money = &self.attempt.money;
+        let is_undecided =
+            money.is_in_doubt() || matches!(money, Money::Unsent | Money::RequiresAction { .. });
+        let declined =
+            |decline| Failure::provider("declined", "the payment was declined", Some(decline));
+
+        match (standing, money) {
+            (Standing::Unstated, _) | (Standing::Held { .. }, Money::Held { .. }) => {}
+            (Standing::Captured { amount }, Money::Captured { amount: ours })
+                if *amount == ours.get() => {}
+            (_, Money::Captured { .. }) => {
+                return Err(Note::new("the provider no longer shows our capture"));
+            }
+            (Standing::Captured { amount }, _) => {
+                let amount = self
+                    .expected_capture(*amount)
+                    .ok_or_else(|| Note::new("the provider captured another amount than ours"))?;
+                self.take_money(Money::Captured { amount });
+            }
+            // This may be old news of a hold that has since been voided.
+            (Standing::Held { .. }, gone)
+                if gone.is_gone() && ticket.version < self.attempt.closed_in =>
+            {
+                self.demand_look_up()
+            }
+            (Standing::Held { expires_at }, _) => {
+                self.take_money(Money::Held { expires_at: *expires_at })
+            }
+            (_, gone) if gone.is_gone() => {}
+            (Standing::Voided, _) => self.on_voided(),
+            (Standing::Declined(decline), _) if is_undecided => {
+                self.set_money(Money::Absent);
+                self.fail(declined(decline));
+            }
+            (Standing::Failing(decline), _) if is_undecided => {
+                self.begin_closing(declined(decline))
+            }
+            (Standing::RequiresAction { url }, _) if money.is_in_doubt() => {
+                self.set_money(Money::RequiresAction {
+                    url: url.clone(),
+                    expires_at: self.env.now + rules.action_timeout,
+                });
+            }
+            (Standing::Pending | Standing::RequiresAction { .. }, _) if is_undecided => {}
+            _ => return Err(Note::new("the provider no longer shows our hold")),
+        }
+        Ok(())
+    }
+
+    /// A saga that is going backwards returns whatever was taken.
+    fn expected_capture(&self, captured: i64) -> Option<Amount> {
+        let (attempt, captured) = (&*self.attempt, Amount::new(captured).ok()?);
+        let expected = attempt.amount_to_capture().unwrap_or(attempt.terms.amount);
+        let is_expected =
+            captured == expected || (attempt.failure.is_some() && captured <= attempt.terms.amount);
+        is_expected.then_some(captured)
+    }
+
+    pub(super) fn take_money(&mut self, money: Money) {
+        let attempt = &mut *self.attempt;
+        attempt.stray |= attempt.money.is_gone();
+        if !matches!(attempt.money, Money::Authorizing { .. } | Money::Held { .. }) {
+            attempt.busy_since = Some(self.env.now);
+        }
+        self.set_money(money);
+    }
+
+    fn on_voided(&mut self) {
+        let closing = self.attempt.closing.take();
+        let never_held = match &closing {
+            Some(closing) => {
+                self.attempt.money.is_in_doubt() || closing.source == FailureSource::Provider
+            }
+            None => self.attempt.money == Money::Unsent,
+        };
+        self.set_money(if never_held { Money::Absent } else { Money::Voided });
+        self.fail(closing.map_or_else(
+            || {
+                Failure::provider(
+                    "hold_expired",
+                    "the provider released the payment before it was captured",
+                    None,
+                )
+            },
+            |closing| *closing,
+        ));
+    }
+}
+
+fn describe(refusal: &Decline) -> Note {
+    match &refusal.message {
+        Some(message) => Note::new(format!("{}: {message}", refusal.code)),
+        None => refusal.code.clone(),
+    }
+}

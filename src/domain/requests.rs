@@ -1,0 +1,160 @@
+//! What a merchant can ask of an order, apart from paying it.
+
+use std::sync::Arc;
+
+use super::attempt::CaptureRequest;
+use super::decide::Draft;
+use super::refund::Requested;
+use super::{
+    Amount, Awaited, Caller, Failure, Header, IdempotencyKey, Money, PaymentId, RefundRequest,
+    Rejection, RequestKey, Terms,
+};
+
+/// These two bound what one payment costs to load.
+const REFUNDS_PER_PAYMENT: usize = 500;
+const CAPTURES_PER_PAYMENT: usize = 20;
+
+impl Draft<'_> {
+    pub(super) fn set_terms(&mut self, terms: &Terms) -> Result<Awaited, Rejection> {
+        if self.order.agreed_terms() != Some(terms) {
+            self.order.require_open()?;
+            let revision = self.env.new_id();
+            let header = self.header();
+            header.terms = Some(terms.clone());
+            header.revision = revision;
+        }
+        Ok(Awaited::Order)
+    }
+
+    pub(super) fn cancel(&mut self, reason: Option<&Arc<str>>) -> Result<Awaited, Rejection> {
+        if !self.order.is_cancelled() {
+            let now = self.env.now;
+            let header = self.header();
+            header.cancelled_at = Some(now);
+            header.cancel_reason = reason.cloned();
+            if let Some(live) = self.order.live_attempt().map(|live| live.id) {
+                self.run(live, |saga| {
+                    saga.fail(Failure::gateway("order_cancelled", "the order was cancelled"));
+                    Ok(())
+                })?;
+            }
+        }
+        Ok(Awaited::Cancellation)
+    }
+
+    pub(super) fn void(
+        &mut self,
+        payment: PaymentId,
+        caller: Caller,
+    ) -> Result<Awaited, Rejection> {
+        self.order.require_current(caller)?;
+        let attempt = self.attempt(payment)?;
+        if attempt.failure.is_some() && !attempt.completed {
+            return Ok(Awaited::End(payment));
+        }
+        if caller != Caller::Merchant && !matches!(attempt.money, Money::RequiresAction { .. }) {
+            return Err(Rejection::Forbidden(
+                "a client secret can void a payment only while it requires action",
+            ));
+        }
+        if attempt.completed {
+            return Err(Rejection::InvalidState(
+                "this payment has completed; refund it or cancel its order",
+            ));
+        }
+        self.run(payment, |saga| {
+            saga.fail(Failure::gateway("voided", "the payment was voided"));
+            Ok(Awaited::End(payment))
+        })
+    }
+
+    pub(super) fn capture(
+        &mut self,
+        payment: PaymentId,
+        key: &IdempotencyKey,
+        amount: Option<Amount>,
+    ) -> Result<Awaited, Rejection> {
+        let attempt = self.attempt(payment)?;
+        let earlier = self.order.attempts.iter().find_map(|attempt| {
+            let index = attempt.captures.iter().position(|request| request.key == *key)?;
+            Some((index, attempt.id == payment && attempt.captures[index].amount == amount))
+        });
+        if let Some((index, is_same)) = earlier {
+            return self.replay(is_same, Awaited::Capture(payment, index));
+        }
+        if !attempt.awaits_manual_capture() {
+            return Err(Rejection::InvalidState(
+                "this payment is not waiting for a manual capture",
+            ));
+        }
+        if amount.is_some_and(|amount| amount > attempt.terms.amount) {
+            return Err(Rejection::CaptureExceedsAuthorization(attempt.terms.amount.get()));
+        }
+        let index = attempt.captures.len();
+        if index >= CAPTURES_PER_PAYMENT {
+            return Err(Rejection::InvalidState(
+                "the provider has refused 20 captures of this payment",
+            ));
+        }
+
+        self.key = Some(RequestKey { scope: "capture".into(), key: key.clone() });
+        self.run(payment, |saga| {
+            saga.attempt.captures.push(CaptureRequest { key: key.clone(), amount, answer: None });
+            saga.attempt.busy_since = Some(saga.env.now);
+            saga.note_progress();
+            Ok(Awaited::Capture(payment, index))
+        })
+    }
+
+    pub(super) fn refund(&mut self, request: &RefundRequest) -> Result<Awaited, Rejection> {
+        let RefundRequest { payment, key, amount, reason, metadata } = request.clone();
+        let requested = Requested { key: key.clone(), amount, reason, metadata };
+        let attempt = self.attempt(payment)?;
+        let earlier = self.order.attempts.iter().find_map(|attempt| {
+            let mut refunds = attempt.refunds.iter();
+            let refund =
+                refunds.find(|refund| refund.request.as_ref().is_some_and(|it| it.key == key))?;
+            Some((
+                refund.number,
+                attempt.id == payment && refund.request.as_ref() == Some(&requested),
+            ))
+        });
+        if let Some((number, is_same)) = earlier {
+            return self.replay(is_same, Awaited::Refund(payment, number));
+        }
+        if !attempt.completed {
+            return Err(Rejection::InvalidState("only a completed payment can be refunded"));
+        }
+        let left = attempt.refundable();
+        let amount = amount.or(Amount::new(left).ok()).filter(|amount| amount.get() <= left);
+        let amount = amount.ok_or(Rejection::RefundExceedsBalance(left))?;
+        if attempt.refunds.len() >= REFUNDS_PER_PAYMENT {
+            return Err(Rejection::InvalidState(
+                "this payment has had 500 refunds; cancel its order to return the rest",
+            ));
+        }
+
+        self.key = Some(RequestKey { scope: "refund".into(), key });
+        self.run(payment, |saga| {
+            Ok(Awaited::Refund(payment, saga.add_refund(amount, Some(requested))))
+        })
+    }
+
+    fn replay(&mut self, is_same_request: bool, awaited: Awaited) -> Result<Awaited, Rejection> {
+        self.replayed = true;
+        if is_same_request { Ok(awaited) } else { Err(Rejection::KeyReused) }
+    }
+
+    fn header(&mut self) -> &mut Header {
+        let (order, env) = (&mut self.order, self.env);
+        Arc::make_mut(order.header.get_or_insert_with(|| {
+            Arc::new(Header {
+                order_id: order.id.clone(),
+                terms: None,
+                revision: env.new_id(),
+                cancelled_at: None,
+                cancel_reason: None,
+            })
+        }))
+    }
+}
