@@ -5,7 +5,7 @@ const WHSEC: &str = "whsec_aHVudGVyMmh1bnRlcjJodW50ZXIyaHVudGVyMg==";
 const MINIMAL: &str = r#"
 admin.token = "hunter2-admin-admin-admin"
 database.url = "postgres://payonce:hunter2@db/payonce"
-providers.main = { kind = "http", url = "http://127.0.0.1:8082" }
+providers.main = { kind = "http", url = "http://127.0.0.1:8090" }
 [merchants.My-Shop]
 secret_keys = ["hunter2-hunter2-hunter2-hunter2"]
 providers = ["main"]
@@ -166,7 +166,15 @@ fn a_file_that_contradicts_itself_is_refused() {
 fn an_account_keeps_its_pin_when_it_moves() {
     let pin = |overrides| read(MINIMAL, overrides).unwrap().providers["main"].pinned_account();
     let moved = ("PROVIDERS__MAIN__URL", "https://new.example");
-    let same_account = [moved, ("PROVIDERS__MAIN__ACCOUNT", "HTTP://127.0.0.1:8082")];
+    let same_account = [moved, ("PROVIDERS__MAIN__ACCOUNT", "HTTP://127.0.0.1:8090")];
     assert_eq!(pin(&same_account), pin(&[]));
     assert_ne!(pin(&same_account[..1]), pin(&[]));
+}
+
+#[test]
+fn a_secret_comes_from_the_variable_that_it_names() {
+    let kafka = "[kafka]\nbrokers = ['a:9092']\n\
+        sasl = { mechanism = 'PLAIN', username = 'u', password = { env = 'PATH' } }";
+    let sasl = Config::from_toml(&format!("{MINIMAL}{kafka}")).unwrap().kafka.unwrap().sasl;
+    assert_eq!(sasl.unwrap().password.current(), std::env::var("PATH").unwrap());
 }

@@ -7,9 +7,9 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use nix::fcntl::OFlag;
 
 use super::account::Account;
@@ -17,8 +17,6 @@ use super::tether::Shutdown;
 
 /// For a cluster of root's whose own folder PostgreSQL's user cannot enter.
 const OUTSIDE_HOME: &str = "/var/lib/payonce-dev";
-/// How long the server of an owner that was just killed may take to stop.
-const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Folder {
     pub path: PathBuf,
@@ -27,11 +25,17 @@ pub struct Folder {
     /// folder's lock, or the pipe whose end tells the janitor to remove a temporary one.
     pub in_use: OwnedFd,
     janitor: Option<Janitor>,
+    /// A lock that this process alone holds.
+    _owner: Option<File>,
 }
 
 impl Folder {
     pub async fn kept(parent: &Path) -> anyhow::Result<Self> {
-        let in_use = lock(parent).await?.into();
+        let Some(owner) = lock(parent, "owner.lock")? else {
+            let parent = parent.display();
+            bail!("another payonce dev is using {parent}; stop it, or choose another --data-dir");
+        };
+        let in_use = wait_until_unused(parent).await?.into();
         let parent = parent.canonicalize()?;
         let place = parent.join("postgres");
         let account = Account::for_cluster_in(&place)?;
@@ -51,7 +55,7 @@ impl Folder {
         if !account.can_enter(&path) {
             bail!("{} belongs to another user, or lies where its own cannot enter", path.display());
         }
-        Ok(Self { path, account, in_use, janitor: None })
+        Ok(Self { path, account, in_use, janitor: None, _owner: Some(owner) })
     }
 
     pub fn temporary() -> anyhow::Result<Self> {
@@ -68,7 +72,13 @@ impl Folder {
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()?;
-        let folder = Self { path, account, in_use: in_use.into(), janitor: Some(Janitor(janitor)) };
+        let folder = Self {
+            path,
+            account,
+            in_use: in_use.into(),
+            janitor: Some(Janitor(janitor)),
+            _owner: None,
+        };
         create(&folder.path, account)?;
         Ok(folder)
     }
@@ -130,22 +140,31 @@ pub fn write_private(path: &Path, text: &str) -> anyhow::Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-async fn lock(folder: &Path) -> anyhow::Result<File> {
-    let file = fs::create_dir_all(folder).and_then(|()| File::create(folder.join("lock")));
+/// Absent while another process holds it.
+fn lock(folder: &Path, name: &str) -> anyhow::Result<Option<File>> {
+    let open = |()| File::options().append(true).create(true).open(folder.join(name));
+    let file = fs::create_dir_all(folder).and_then(open);
     let file = file.with_context(|| format!("cannot write in {}", folder.display()))?;
-    let deadline = Instant::now() + LOCK_TIMEOUT;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => bail!("cannot lock {}: {error}", folder.display()),
+    }
+}
+
+/// The server of an owner that was just killed may still be writing its checkpoint.
+async fn wait_until_unused(folder: &Path) -> anyhow::Result<File> {
+    let deadline = Instant::now() + super::START_TIMEOUT;
     loop {
-        match file.try_lock() {
-            Ok(()) => return Ok(file),
-            Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
-                tokio::time::sleep(super::POLL_INTERVAL).await;
-            }
-            Err(TryLockError::WouldBlock) => bail!(
-                "another payonce dev is using {}; stop it, or choose another --data-dir",
-                folder.display()
-            ),
-            Err(TryLockError::Error(error)) => bail!("cannot lock {}: {error}", folder.display()),
+        if let Some(in_use) = lock(folder, "postgres.lock")? {
+            return Ok(in_use);
         }
+        ensure!(
+            Instant::now() < deadline,
+            "the PostgreSQL in {} has not stopped",
+            folder.display()
+        );
+        tokio::time::sleep(super::POLL_INTERVAL).await;
     }
 }
 
