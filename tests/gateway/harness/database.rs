@@ -1,0 +1,120 @@
+//! A test's own database, on the PostgreSQL that all tests share or on one of its own.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use payonce::local_postgres::LocalPostgres;
+use tempfile::TempDir;
+use tokio::sync::OnceCell;
+use tokio_postgres::types::FromSqlOwned;
+use tokio_postgres::{Client, NoTls, Row};
+
+/// Nobody crashes this one, so it need not wait for the disk.
+const SHARED_SETTINGS: [&str; 2] = ["fsync=off", "max_connections=2000"];
+
+static SHARED: OnceCell<LocalPostgres> = OnceCell::const_new();
+
+pub struct Database {
+    pub url: String,
+    pub name: String,
+    pub address: SocketAddr,
+    /// For the test's files. It lies in the cluster's folder, which outlives no test run.
+    pub scratch: TempDir,
+    private: Option<LocalPostgres>,
+}
+
+impl Database {
+    pub async fn shared() -> Self {
+        let start = async || LocalPostgres::temporary(&SHARED_SETTINGS).await.unwrap();
+        Self::create(SHARED.get_or_init(start).await).await
+    }
+
+    /// On a PostgreSQL that the test may stop, crash and restart.
+    pub async fn private() -> Self {
+        let postgres = LocalPostgres::temporary(&[]).await.unwrap();
+        let mut database = Self::create(&postgres).await;
+        database.private = Some(postgres);
+        database
+    }
+
+    pub fn postgres(&mut self) -> &mut LocalPostgres {
+        self.private.as_mut().expect("this test needs Setup::private_postgres")
+    }
+
+    /// Its URL by way of a proxy.
+    pub fn url_through(&self, proxy: SocketAddr) -> String {
+        self.url.replace(&self.address.to_string(), &proxy.to_string())
+    }
+
+    /// A session of its own, for holding a lock or a transaction.
+    pub async fn connect(&self) -> Client {
+        connect(&self.url).await
+    }
+
+    pub async fn execute(&self, statements: &str) {
+        self.connect().await.batch_execute(statements).await.unwrap();
+    }
+
+    pub async fn rows(&self, query: &str) -> Vec<Row> {
+        self.connect().await.query(query, &[]).await.unwrap()
+    }
+
+    /// The one value that the query returns.
+    pub async fn value<T: FromSqlOwned>(&self, query: &str) -> T {
+        self.connect().await.query_one(query, &[]).await.unwrap().get(0)
+    }
+
+    /// Of a table, with or without a `WHERE`.
+    pub async fn count(&self, rows: &str) -> i64 {
+        self.value(&format!("SELECT count(*) FROM {rows}")).await
+    }
+
+    /// As after a fail-over to a standby, or back: open sessions end.
+    pub async fn set_read_only(&self, read_only: bool) {
+        let name = &self.name;
+        let server = connect(&self.server_url()).await;
+        let alter =
+            format!("ALTER DATABASE {name} SET default_transaction_read_only = {read_only}");
+        server.batch_execute(&alter).await.unwrap();
+        let end =
+            "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = $1";
+        server.execute(end, &[name]).await.unwrap();
+    }
+
+    async fn create(postgres: &LocalPostgres) -> Self {
+        static CREATED: AtomicUsize = AtomicUsize::new(0);
+        let name = format!("test_{}", CREATED.fetch_add(1, Ordering::Relaxed));
+        Self {
+            url: postgres.database(&name).await.unwrap(),
+            name,
+            address: (Ipv4Addr::LOCALHOST, postgres.port()).into(),
+            scratch: tempfile::tempdir_in(postgres.folder()).unwrap(),
+            private: None,
+        }
+    }
+
+    fn server_url(&self) -> String {
+        self.url.replace(&self.name, "postgres")
+    }
+}
+
+impl Drop for Database {
+    /// Even empty, a database takes 7 MB, and there are hundreds of tests.
+    fn drop(&mut self) {
+        if self.private.is_some() {
+            return;
+        }
+        let (url, drop) = (self.server_url(), format!("DROP DATABASE {} (FORCE)", self.name));
+        std::thread::spawn(move || {
+            let runtime =
+                tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            runtime.block_on(async { connect(&url).await.batch_execute(&drop).await })
+        });
+    }
+}
+
+async fn connect(url: &str) -> Client {
+    let (client, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
+    tokio::spawn(connection);
+    client
+}
