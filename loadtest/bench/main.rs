@@ -1,0 +1,142 @@
+//! The benchmark: `cargo run --release --example bench`. See `loadtest/README.md`.
+
+mod baseline;
+mod constant;
+mod servers;
+mod turn;
+mod workloads;
+mod wrk;
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, ensure};
+use clap::builder::PossibleValuesParser;
+use clap::{Parser, Subcommand, value_parser};
+use payonce::local_postgres::LocalPostgres;
+
+use turn::{Bench, Contender, Figures};
+use workloads::{MEMORY, Workload};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Measures payonce beside the textbook design, in turns, on one PostgreSQL.
+#[derive(Parser)]
+struct Options {
+    /// Which to run, separated by commas [default: all]
+    #[arg(long, value_delimiter = ',', value_parser = workload_names())]
+    workloads: Vec<String>,
+    /// The length of one turn
+    #[arg(long, default_value_t = 10, value_parser = value_parser!(u64).range(1..))]
+    seconds: u64,
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u64).range(1..))]
+    rounds: u64,
+    #[arg(long, default_value_t = 256, value_parser = value_parser!(u64).range(1..))]
+    connections: u64,
+    /// How many orders the memory workload pays
+    #[arg(long, default_value_t = 1_000_000)]
+    orders: u64,
+    /// The baseline's database connections
+    #[arg(long, default_value_t = 32, value_parser = value_parser!(u16).range(1..=90))]
+    baseline_pool: u16,
+    /// Use the payonce that is already built
+    #[arg(long)]
+    no_build: bool,
+    #[command(subcommand)]
+    server: Option<Serve>,
+}
+
+/// The benchmark starts these itself.
+#[derive(Subcommand)]
+enum Serve {
+    #[command(hide = true)]
+    Baseline { config: PathBuf },
+    #[command(hide = true)]
+    Constant,
+}
+
+fn workload_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(workloads::ALL.iter().chain([&MEMORY]).map(|workload| workload.name))
+}
+
+#[actix_web::main]
+async fn main() -> anyhow::Result<()> {
+    let options = Options::parse();
+    match &options.server {
+        Some(Serve::Baseline { config }) => {
+            baseline::serve(config, options.baseline_pool.into()).await
+        }
+        Some(Serve::Constant) => constant::serve().await,
+        None => measure(options).await,
+    }
+}
+
+async fn measure(options: Options) -> anyhow::Result<()> {
+    rlimit::increase_nofile_limit(u64::MAX)?;
+    let payonce = build(&options)?;
+    let bench =
+        Bench { options: &options, payonce, postgres: LocalPostgres::temporary(&[]).await? };
+    let Options { connections, seconds, rounds, orders, workloads, .. } = &options;
+    let chosen =
+        |it: &Workload| workloads.is_empty() || workloads.iter().any(|name| name == it.name);
+
+    let cores = std::thread::available_parallelism()?;
+    println!(
+        "{cores} cores, {connections} connections, medians of {rounds} rounds of {seconds} s\n"
+    );
+    println!("| Workload | Server | Requests/s | p50 ms | p99 ms | Peak MB | payonce's ratio |");
+    println!("|---|---|--:|--:|--:|--:|--:|");
+    for workload in workloads::ALL.iter().filter(|it| chosen(it)) {
+        let contenders = [workload.rivals, &[Contender::Payonce]].concat();
+        let mut results = vec![Vec::new(); contenders.len()];
+        for round in 0..*rounds as usize {
+            // Each round has another go first, so that a drifting machine favours nobody.
+            for place in (0..contenders.len()).map(|place| (place + round) % contenders.len()) {
+                results[place].push(bench.turn(workload, contenders[place], 0).await?);
+            }
+        }
+        for (&contender, theirs) in contenders.iter().zip(&results) {
+            print_row(workload, contender, theirs, &results[contenders.len() - 1]);
+        }
+    }
+    if chosen(&MEMORY) {
+        let figures = [bench.turn(&MEMORY, Contender::Payonce, *orders).await?];
+        print_row(&MEMORY, Contender::Payonce, &figures, &figures);
+    }
+    Ok(())
+}
+
+/// Builds payonce by itself, without the features that tests and examples switch on.
+fn build(options: &Options) -> anyhow::Result<PathBuf> {
+    if cfg!(debug_assertions) {
+        eprintln!("This is a debug build, so its figures mean nothing. Add --release.");
+    }
+    if !options.no_build {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["build", "--bin", "payonce"]).current_dir(env!("CARGO_MANIFEST_DIR"));
+        cargo.args((!cfg!(debug_assertions)).then_some("--release"));
+        ensure!(cargo.status()?.success(), "payonce did not build");
+    }
+    let this = std::env::current_exe()?;
+    Ok(this.ancestors().nth(2).context("not in a target folder")?.join("payonce"))
+}
+
+fn print_row(workload: &Workload, contender: Contender, theirs: &[Figures], ours: &[Figures]) {
+    let of = |figure: fn(&Figures) -> f64| median(theirs.iter().map(figure));
+    let (rate, p50, p99) = (of(|f| f.rate), of(|f| f.p50_ms), of(|f| f.p99_ms));
+    let peak = theirs.iter().filter_map(|figures| figures.peak_megabytes).reduce(f64::max);
+    let peak = peak.map(|megabytes| format!("{megabytes:.0}")).unwrap_or_default();
+    let ratio = match contender {
+        Contender::Payonce => String::new(),
+        _ => format!("{:.2}×", median(ours.iter().map(|figures| figures.rate)) / rate),
+    };
+    let name = workload.name;
+    println!("| {name} | {contender} | {rate:.0} | {p50:.1} | {p99:.1} | {peak} | {ratio} |");
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
+}

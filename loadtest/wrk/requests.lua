@@ -1,0 +1,123 @@
+-- wrk --script requests.lua URL -- PATTERN SECRET_KEY SEED [PAID_FILE]
+--
+-- PAID_FILE has a line "ORDER KEY PAYMENT" for each order that was paid beforehand.
+-- The last line of output is a report in JSON.
+
+local CLICKS = 50
+local CHECKOUT = '{"orderId":"%s","amount":19900,"currency":"KRW","paymentMethodToken":"tok_ok"}'
+
+local secret_key
+local paid = {}
+
+-- Random, as real ones are: ids in sequence would flatter the database's indexes.
+local function uuid()
+  local random = math.random
+  return string.format("%08x-%04x-4%03x-a%03x-%012x", random(0, 2 ^ 32 - 1), random(0, 2 ^ 16 - 1),
+    random(0, 2 ^ 12 - 1), random(0, 2 ^ 12 - 1), random(0, 2 ^ 48 - 1))
+end
+
+local function post(path, key, body)
+  return string.format("POST %s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\n"
+    .. "Content-Type: application/json\r\nIdempotency-Key: %s\r\nContent-Length: %d\r\n\r\n%s",
+    path, wrk.headers.Host, secret_key, key, #body, body)
+end
+
+local function checkout(order, key)
+  return post("/payments/checkout", key, CHECKOUT:format(order))
+end
+
+-- Each returns a function from a request's number (0, 1, ...) to that request, and counts in
+-- `begun` the orders or refunds that it starts.
+local patterns = {}
+
+function patterns.new_orders()
+  return function()
+    begun = begun + 1
+    return checkout(uuid(), uuid())
+  end
+end
+
+-- Half of an order's clicks share a key, and the others each have their own.
+function patterns.storm()
+  local order, repeated
+  return function(n)
+    if n % CLICKS == 0 then
+      begun = begun + 1
+      order = uuid()
+      repeated = checkout(order, uuid())
+    end
+    return n % 2 == 0 and repeated or checkout(order, uuid())
+  end
+end
+
+function patterns.replays()
+  -- At these rates a call for each answer would measure wrk, which counts failures by itself.
+  response = nil
+  local requests = {}
+  for index, it in ipairs(paid) do
+    requests[index] = checkout(it.order, it.key)
+  end
+  return function(n)
+    return requests[n % #requests + 1]
+  end
+end
+
+function patterns.refunds()
+  local first = math.random(#paid)
+  return function(n)
+    begun = begun + 1
+    local payment = paid[(first + n) % #paid + 1].payment
+    return post("/payments/" .. payment .. "/refunds", uuid(), '{"amount":100}')
+  end
+end
+
+local threads = {}
+
+function setup(thread)
+  table.insert(threads, thread)
+  thread:set("number", #threads)
+end
+
+function init(args)
+  begun, statuses, secret_key = 0, {}, args[2]
+  math.randomseed(tonumber(args[3]) * 1024 + number)
+  if args[4] then
+    for line in io.lines(args[4]) do
+      local order, key, payment = line:match("(%S+) (%S+) (%S+)")
+      table.insert(paid, { order = order, key = key, payment = payment })
+    end
+  end
+
+  local make, made = assert(patterns[args[1]], "no such pattern")(), -1
+  function request()
+    made = made + 1
+    return make(made)
+  end
+end
+
+function response(status)
+  statuses[status] = (statuses[status] or 0) + 1
+end
+
+function done(summary, latency)
+  local all_begun, counts, errors = 0, {}, summary.errors
+  for _, thread in ipairs(threads) do
+    all_begun = all_begun + thread:get("begun")
+    for status, count in pairs(thread:get("statuses")) do
+      counts[status] = (counts[status] or 0) + count
+    end
+  end
+  -- Without response(), 200 stands for every success and 400 for every failure.
+  if next(counts) == nil then
+    counts = { [200] = summary.requests - errors.status, [400] = errors.status > 0 and errors.status or nil }
+  end
+
+  local fields = {}
+  for status, count in pairs(counts) do
+    table.insert(fields, string.format('"%d":%d', status, count))
+  end
+  print(string.format(
+    '{"requests":%d,"seconds":%f,"p50_ms":%f,"p99_ms":%f,"socket_errors":%d,"begun":%d,"statuses":{%s}}',
+    summary.requests, summary.duration / 1e6, latency:percentile(50) / 1e3, latency:percentile(99) / 1e3,
+    errors.connect + errors.read + errors.write + errors.timeout, all_begun, table.concat(fields, ",")))
+end
