@@ -1,0 +1,1 @@
+UPDATE shop.orders SET cancelled = true WHERE payment_id = $1
