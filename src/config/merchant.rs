@@ -2,9 +2,10 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::{Secrets, secrets, values};
+use crate::domain::Phase;
 use crate::signing::SigningKey;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -41,14 +42,6 @@ pub struct StepConfig {
     pub timeout: Duration,
     /// For the whole step, a result that comes later included.
     pub deadline: Duration,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Phase {
-    BeforeAuthorize,
-    BeforeCapture,
-    AfterCapture,
 }
 
 #[derive(Clone, Debug)]

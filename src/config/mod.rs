@@ -18,7 +18,7 @@ use anyhow::Context;
 use serde::Deserialize;
 use url::Url;
 
-pub use merchant::{MerchantConfig, Phase, StepConfig, StepTarget, WebhookConfig};
+pub use merchant::{MerchantConfig, StepConfig, StepTarget, WebhookConfig};
 pub use provider::{ProviderConfig, ProviderKind};
 pub use secrets::Secrets;
 use values::seconds;

@@ -1,4 +1,5 @@
 use super::*;
+use crate::domain::Phase;
 
 const KEY: &str = "hunter2-hunter2-hunter2-hunter2";
 const WHSEC: &str = "whsec_aHVudGVyMmh1bnRlcjJodW50ZXIyaHVudGVyMg==";

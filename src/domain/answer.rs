@@ -133,7 +133,7 @@ const PATH_SEGMENT: &percent_encoding::AsciiSet =
 
 impl Attempt {
     /// Where the buyer must go, unless the payment is already being voided.
-    pub(super) fn next_action(&self) -> Option<(&str, super::Time)> {
+    pub fn next_action(&self) -> Option<(&str, super::Time)> {
         match &self.money {
             Money::RequiresAction { url, expires_at }
                 if self.failure.is_none() && self.closing.is_none() =>

@@ -246,6 +246,10 @@ impl Attempt {
         }
     }
 
+    pub fn may_call_steps(&self) -> bool {
+        self.ended.is_none() && (!self.completed || self.failure.is_some())
+    }
+
     pub fn provider_order_id(&self) -> Uuid {
         self.provider_order_id.unwrap_or(self.id)
     }

@@ -7,6 +7,7 @@ mod change;
 mod checkout;
 mod decide;
 mod env;
+mod footprint;
 mod input;
 mod observe;
 mod order;

@@ -109,6 +109,11 @@ impl Rejection {
         }
     }
 
+    /// The same request may be sent again.
+    pub fn is_temporary(&self) -> bool {
+        matches!(self.status_and_code().0, 429 | 503)
+    }
+
     pub fn problem(&self) -> Problem {
         let (status, code) = self.status_and_code();
         let payment_id = match self {

@@ -216,6 +216,10 @@ impl Metadata {
         require(canonical.as_str().len() <= Self::MAX_BYTES, "must be at most 16 KiB")?;
         Ok(Self((canonical.as_str() != "{}").then_some(canonical)))
     }
+
+    pub fn as_str(&self) -> &str {
+        self.0.as_ref().map_or("{}", Json::as_str)
+    }
 }
 
 impl Serialize for Metadata {

@@ -1,0 +1,6 @@
+-- These connections run the same few statements for good, and each reaches its rows by key. A plan
+-- made while a table was empty must not scan it once it is large.
+set plan_cache_mode = force_generic_plan;
+set enable_seqscan = off;
+set enable_bitmapscan = off;
+set lock_timeout = '300ms';

@@ -1,0 +1,8 @@
+-- Which of these writes are in the journal.
+select coalesce(array_agg(wanted.write_token), '{}')
+from unnest($1::text[], $2::text[], $3::integer[], $4::uuid[])
+    as wanted (merchant, order_key, version, write_token)
+where wanted.write_token = (
+    select write_token from order_journal
+    where merchant = wanted.merchant and order_key = wanted.order_key and version = wanted.version
+)

@@ -1,0 +1,12 @@
+//! One actor for each active order, and supervisors that wake the orders whose work is due.
+
+mod calls;
+mod order;
+mod registry;
+mod report;
+mod shards;
+mod supervisor;
+
+pub use registry::{Answered, Orders};
+pub use shards::{ShardLoad, Shards};
+pub use supervisor::Supervisor;

@@ -1,0 +1,232 @@
+//! Finds or starts an order's actor, and answers from memory the clicks that need neither it nor
+//! the database.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use actix::{Actor, Addr};
+use dashmap::{DashMap, Entry};
+use foldhash::fast::RandomState;
+use quick_cache::sync::{Cache, DefaultLifecycle};
+use tokio::sync::oneshot;
+
+use super::order::{Command, OrderActor};
+use super::shards::{Shard, Shards};
+use crate::config::Config;
+use crate::domain::{Awaited, Checkout, Input, Known, Order, OrderId, Policy, Rejection, Reply};
+use crate::merchants::Merchant;
+use crate::store::{OrderRef, Store};
+
+/// Another process may have moved an order on, so "in progress" is believed for this long.
+pub(super) const TRUST: Duration = Duration::from_secs(1);
+/// On top of the wait: time for a commit and a read that each run into their limit.
+pub(super) const DATABASE_GRACE: Duration = Duration::from_secs(7);
+const CACHE_BYTES: u64 = 64 << 20;
+/// A request that has cost this many actors their lives is not sent to another.
+const DELIVERIES: usize = 3;
+
+pub struct Orders {
+    pub shards: Shards,
+    pub(super) store: Arc<Store>,
+    pub(super) policy: Policy,
+    pub(super) wait: Duration,
+    slots: DashMap<OrderRef, Slot, RandomState>,
+    /// Orders whose actors have stopped. Only what cannot go stale is answered from here.
+    cache: Cache<OrderRef, Arc<Order>, Footprint, RandomState>,
+    active: AtomicUsize,
+    max_active: usize,
+    fair_share: usize,
+}
+
+struct Slot {
+    actor: Addr<OrderActor>,
+    shard: Arc<Shard>,
+    /// Counted under the map's lock, so that an actor can tell that none is still on its way.
+    sent: u64,
+    snapshot: Option<(Arc<Order>, Instant)>,
+}
+
+pub struct Answered {
+    pub reply: Reply,
+    pub replayed: bool,
+    pub order: Arc<Order>,
+}
+
+impl Orders {
+    pub fn new(config: &Config, store: Arc<Store>) -> Result<Self, Rejection> {
+        let retry = &config.retry;
+        let expected_orders = (CACHE_BYTES / 1500) as usize;
+        Ok(Self {
+            shards: Shards::start(config.actors.shards)?,
+            store,
+            policy: Policy {
+                first_delay: retry.first_delay,
+                max_delay: retry.max_delay,
+                review_after: retry.review_after,
+            },
+            wait: config.server.wait,
+            slots: DashMap::default(),
+            cache: Cache::with(
+                expected_orders,
+                CACHE_BYTES,
+                Footprint,
+                RandomState::default(),
+                DefaultLifecycle::default(),
+            ),
+            active: AtomicUsize::new(0),
+            max_active: config.server.max_active_orders,
+            fair_share: config.server.max_active_orders.div_ceil(config.merchants.len().max(1)),
+        })
+    }
+
+    /// Has the order's actor decide on `input`, and waits for the outcome or for the wait to end.
+    /// The work is the actor's, and goes on if this future is dropped.
+    pub async fn submit(
+        self: &Arc<Self>,
+        merchant: &Arc<Merchant>,
+        id: &OrderId,
+        input: Input,
+    ) -> Result<Answered, Rejection> {
+        let at = OrderRef { merchant: merchant.name.clone(), key: id.key() };
+        if let Input::Checkout(checkout) = &input
+            && let Some(answer) = self.answer_from_memory(&at, checkout)
+        {
+            return answer;
+        }
+        let input = Arc::new(input);
+        // Every input is safe to repeat, so one that an actor dropped as it panicked is sent again.
+        for _ in 0..DELIVERIES {
+            let (reply, answer) = oneshot::channel();
+            self.deliver(merchant, &at, id, Command::new(input.clone(), Some(reply)))?;
+            match tokio::time::timeout(self.wait + DATABASE_GRACE, answer).await {
+                Ok(Ok(answer)) => return answer,
+                Ok(Err(_)) => {}
+                Err(_) => return Err(Rejection::DatabaseUnavailable),
+            }
+        }
+        Err(Rejection::Internal)
+    }
+
+    pub fn active(&self) -> usize {
+        self.active.load(Relaxed)
+    }
+
+    fn answer_from_memory(
+        &self,
+        at: &OrderRef,
+        checkout: &Checkout,
+    ) -> Option<Result<Answered, Rejection>> {
+        let (order, is_recent) = match self.slots.get(at).and_then(|slot| slot.snapshot.clone()) {
+            Some((order, confirmed_at)) => (order, confirmed_at.elapsed() < TRUST),
+            None => (self.cache.get(at)?, false),
+        };
+        match order.recognize(checkout, is_recent) {
+            Known::Repeat(attempt) if attempt.answer.is_some() => {
+                let reply = order.settled_reply(Awaited::Checkout(attempt.id))?;
+                Some(Ok(Answered { reply, replayed: true, order }))
+            }
+            Known::Rejected(rejection) => Some(Err(rejection)),
+            Known::Repeat(_) | Known::Nothing => None,
+        }
+    }
+
+    fn deliver(
+        self: &Arc<Self>,
+        merchant: &Arc<Merchant>,
+        at: &OrderRef,
+        id: &OrderId,
+        command: Command,
+    ) -> Result<(), Rejection> {
+        let mut slot = match self.slots.entry(at.clone()) {
+            Entry::Occupied(slot) => slot.into_ref(),
+            // Due work is bounded by its supervisor, and must go on under any load.
+            Entry::Vacant(_)
+                if !matches!(*command.input, Input::Due) && !self.has_room_for(merchant) =>
+            {
+                return Err(Rejection::Overloaded("too many orders are in progress"));
+            }
+            Entry::Vacant(vacant) => {
+                // A guess is enough to start from: the version guard catches a wrong one.
+                let guess = self.cache.peek(at).unwrap_or_else(|| Arc::new(Order::new(id.clone())));
+                let shard = self.shards.next();
+                for count in [&self.active, &merchant.active_orders, &shard.actors] {
+                    count.fetch_add(1, Relaxed);
+                }
+                let actor = OrderActor::new(
+                    self.clone(),
+                    shard.clone(),
+                    merchant.clone(),
+                    at.clone(),
+                    guess,
+                );
+                let actor = OrderActor::start_in_arbiter(&shard.arbiter, |_| actor);
+                vacant.insert(Slot { actor, shard, sent: 0, snapshot: None })
+            }
+        };
+        slot.sent += 1;
+        slot.shard.queued.fetch_add(1, Relaxed);
+        slot.actor.do_send(command);
+        Ok(())
+    }
+
+    /// The last quarter is kept for merchants below their share, so that one cannot starve the rest.
+    fn has_room_for(&self, merchant: &Merchant) -> bool {
+        let active = self.active();
+        active < self.max_active / 4 * 3
+            || (active < self.max_active && merchant.active_orders.load(Relaxed) < self.fair_share)
+    }
+
+    pub(super) fn publish(&self, at: &OrderRef, order: &Arc<Order>, confirmed_at: Instant) {
+        if let Some(mut slot) = self.slots.get_mut(at) {
+            slot.snapshot = Some((order.clone(), confirmed_at));
+        }
+    }
+
+    /// Lets an idle actor go, unless a message beyond the `received` ones is on its way to it.
+    pub(super) fn retire(
+        &self,
+        at: &OrderRef,
+        merchant: &Merchant,
+        order: &Arc<Order>,
+        received: u64,
+    ) -> bool {
+        if order.exists() {
+            self.cache.insert(at.clone(), order.clone());
+        }
+        self.vacate(at, merchant, received, |slot| slot.sent == received)
+    }
+
+    /// Forgets an actor that panicked, and all that it knew.
+    pub(super) fn evict(&self, at: &OrderRef, merchant: &Merchant, received: u64) {
+        self.cache.remove(at);
+        self.vacate(at, merchant, received, |_| true);
+    }
+
+    fn vacate(
+        &self,
+        at: &OrderRef,
+        merchant: &Merchant,
+        received: u64,
+        may_go: impl FnOnce(&Slot) -> bool,
+    ) -> bool {
+        let Some((_, slot)) = self.slots.remove_if(at, |_, slot| may_go(slot)) else {
+            return false;
+        };
+        for count in [&self.active, &merchant.active_orders, &slot.shard.actors] {
+            count.fetch_sub(1, Relaxed);
+        }
+        slot.shard.queued.fetch_sub((slot.sent - received) as usize, Relaxed);
+        true
+    }
+}
+
+/// Roughly an order's bytes in memory.
+#[derive(Clone)]
+struct Footprint;
+
+impl quick_cache::Weighter<OrderRef, Arc<Order>> for Footprint {
+    fn weight(&self, _: &OrderRef, order: &Arc<Order>) -> u64 {
+        order.footprint() as u64
+    }
+}

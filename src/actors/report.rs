@@ -1,0 +1,69 @@
+//! Logs what a commit did: a line for each outcome, and none for a duplicate or a quiet retry.
+
+use crate::domain::{Attempt, Change, Order, PaymentStatus, RefundStatus, SagaState};
+
+macro_rules! about {
+    ($level:ident, $merchant:expr, $attempt:expr, $($rest:tt)+) => {
+        tracing::$level!(
+            merchant = $merchant,
+            orderId = $attempt.order_id.as_str(),
+            idempotencyKey = $attempt.key.as_str(),
+            sagaId = %$attempt.id,
+            $($rest)+
+        )
+    };
+}
+
+pub fn change(merchant: &str, before: &Order, change: &Change) {
+    for attempt in &change.attempts {
+        let old = before.attempts.get(attempt.number).map(AsRef::as_ref);
+        about!(debug, merchant, attempt, cause = change.cause, note = change.note, "order changed");
+        if outcome(attempt).is_some() && outcome(attempt) != old.and_then(outcome) {
+            log_outcome(merchant, attempt);
+        }
+        if let Some(review) = &attempt.review
+            && old.is_none_or(|old| old.review != attempt.review)
+        {
+            let error = attempt.last_error.as_ref().map(|error| error.as_str());
+            about!(
+                warn,
+                merchant,
+                attempt,
+                reason = <&str>::from(review.reason),
+                error,
+                "payment needs review"
+            );
+        }
+    }
+    for (attempt, refund) in
+        change.refunds.iter().filter(|(_, refund)| refund.status != RefundStatus::Pending)
+    {
+        let (status, amount) = (<&str>::from(refund.status), refund.amount.get());
+        about!(info, merchant, attempt, refundId = %refund.id, status, amount, "refund settled");
+    }
+}
+
+/// Where the attempt has come to stand, unless it is just passing through.
+fn outcome(attempt: &Attempt) -> Option<&'static str> {
+    match (attempt.saga_state(), attempt.status()) {
+        (state @ (SagaState::Completed | SagaState::Failed | SagaState::Compensated), _) => {
+            Some(state.into())
+        }
+        (_, status @ (PaymentStatus::Unknown | PaymentStatus::RequiresAction)) => {
+            Some(status.into())
+        }
+        (_, status @ PaymentStatus::Authorized) if attempt.answer.is_some() => Some(status.into()),
+        _ => None,
+    }
+}
+
+fn log_outcome(merchant: &str, attempt: &Attempt) {
+    let failure = attempt.failure.as_ref().map(|failure| failure.code.as_str());
+    let error = attempt.last_error.as_ref().map(|error| error.as_str());
+    let outcome = outcome(attempt);
+    if attempt.status() == PaymentStatus::Unknown || failure == Some("provider_misconfigured") {
+        about!(warn, merchant, attempt, outcome, failure, error, "payment");
+    } else {
+        about!(info, merchant, attempt, outcome, failure, "payment");
+    }
+}

@@ -1,0 +1,113 @@
+//! Finds due work in PostgreSQL and wakes its orders. It holds no payment logic, and it is safe for
+//! every process to run one: the order's version decides who acts.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::prelude::*;
+use futures_util::{StreamExt, stream};
+use jiff::Timestamp;
+use uuid::Uuid;
+
+use crate::domain::{Input, Name, Time};
+use crate::gateway::Gateway;
+use crate::store::Duty;
+
+const TICK: Duration = Duration::from_millis(200);
+/// Every finished checkout leaves a dead index entry until the next vacuum, so most ticks read only
+/// what fell due lately, and one in this many reads it all.
+const TICKS_PER_FULL_SCAN: u32 = 15;
+const LATELY: Duration = Duration::from_secs(1);
+/// For each merchant, so that a backlog drains without a stampede and delays no other merchant.
+const ORDERS_AT_ONCE: usize = 64;
+const PAGE: u16 = 1024;
+
+pub struct Supervisor {
+    gateway: Arc<Gateway>,
+    duty: Duty,
+    ticks: u32,
+    /// Merchants whose due work is being worked through.
+    busy: HashSet<Name>,
+    /// Merchants with work that fell due meanwhile.
+    behind: HashSet<Name>,
+}
+
+impl Supervisor {
+    pub fn start_all(gateway: &Arc<Gateway>) {
+        for duty in [Duty::Polling, Duty::Compensation] {
+            Self {
+                gateway: gateway.clone(),
+                duty,
+                ticks: 0,
+                busy: HashSet::new(),
+                behind: HashSet::new(),
+            }
+            .start();
+        }
+    }
+
+    fn scan(&mut self, ctx: &mut Context<Self>) {
+        if self.gateway.stopping.is_cancelled() {
+            return ctx.stop();
+        }
+        let (store, duty, now) = (self.gateway.store.clone(), self.duty, Timestamp::now());
+        let is_full = self.ticks.is_multiple_of(TICKS_PER_FULL_SCAN);
+        let from = if is_full {
+            Timestamp::UNIX_EPOCH
+        } else {
+            Time(now.as_millisecond() - LATELY.as_millis() as i64).into()
+        };
+        self.ticks = self.ticks.wrapping_add(1);
+
+        let found = async move { store.due_merchants(duty, from, now).await };
+        ctx.spawn(found.into_actor(self).map(|found, supervisor, ctx| {
+            match found {
+                Ok(merchants) => merchants
+                    .into_iter()
+                    .for_each(|(merchant, since)| supervisor.work_through(merchant, since, ctx)),
+                // The store has logged why. What falls due during an outage needs a full scan.
+                Err(_) => supervisor.ticks = 0,
+            }
+            ctx.run_later(TICK, Self::scan);
+        }));
+    }
+
+    fn work_through(&mut self, merchant: Name, since: Timestamp, ctx: &mut Context<Self>) {
+        if !self.busy.insert(merchant.clone()) {
+            self.behind.insert(merchant);
+            return;
+        }
+        let round = wake_due_orders(self.gateway.clone(), self.duty, merchant.clone(), since);
+        ctx.spawn(round.into_actor(self).map(move |(), supervisor, _| {
+            supervisor.busy.remove(&merchant);
+            if supervisor.behind.remove(&merchant) {
+                supervisor.ticks = 0;
+            }
+        }));
+    }
+}
+
+impl Actor for Supervisor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        self.scan(ctx);
+    }
+}
+
+async fn wake_due_orders(gateway: Arc<Gateway>, duty: Duty, merchant: Name, since: Timestamp) {
+    let (owner, until) = (gateway.merchants.owner(&merchant), Timestamp::now());
+    let mut after = (since, Uuid::nil());
+    while let Ok(page) = gateway.store.due_orders(duty, &merchant, after, until, PAGE).await {
+        let wake = async |due: &crate::store::DueOrder| {
+            // What fails stays due, and is found again.
+            let _ = gateway.orders.submit(&owner, &due.id, Input::Due).await;
+        };
+        stream::iter(&page).for_each_concurrent(ORDERS_AT_ONCE, wake).await;
+        match page.get(usize::from(PAGE) - 1) {
+            Some(last) => after = last.place,
+            None => break,
+        }
+    }
+}

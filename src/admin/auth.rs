@@ -1,0 +1,34 @@
+use std::future::{Ready, ready};
+
+use actix_web::dev::Payload;
+use actix_web::{FromRequest, HttpRequest};
+
+use crate::api::auth::{bearer, gateway};
+use crate::config::Secrets;
+use crate::domain::Rejection;
+
+/// Someone with the admin token.
+pub struct Operator;
+
+impl FromRequest for Operator {
+    type Error = Rejection;
+    type Future = Ready<Result<Self, Rejection>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        ready(
+            gateway(request)
+                .and_then(|gateway| require(request, &gateway.config.admin.token))
+                .map(|()| Self),
+        )
+    }
+}
+
+pub fn require(request: &HttpRequest, tokens: &Secrets) -> Result<(), Rejection> {
+    // Hashes compare in constant time.
+    let sent = blake3::hash(bearer(request)?.as_bytes());
+    if tokens.iter().any(|token| blake3::hash(token.as_bytes()) == sent) {
+        Ok(())
+    } else {
+        Err(Rejection::Unauthorized("the admin token is wrong"))
+    }
+}

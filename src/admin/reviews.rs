@@ -1,0 +1,47 @@
+use actix_web::HttpRequest;
+use actix_web::web::{Data, Payload};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::auth::Operator;
+use crate::api::body::{self, Field, Label, Text};
+use crate::api::respond::{self, Response};
+use crate::domain::{Resolution, ReviewOutcome};
+use crate::gateway::Gateway;
+use crate::reviews::{self, Action};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ResolveBody {
+    outcome: ReviewOutcome,
+    operator: Field<Label>,
+    note: Field<Text>,
+}
+
+pub async fn list(gateway: Data<Gateway>, _: Operator) -> Response {
+    Ok(respond::json(&json!({"items": reviews::list(&gateway).await?})))
+}
+
+pub async fn retry(gateway: Data<Gateway>, _: Operator, request: HttpRequest) -> Response {
+    act(&gateway, &request, Action::Retry).await
+}
+
+pub async fn resolve(
+    gateway: Data<Gateway>,
+    _: Operator,
+    request: HttpRequest,
+    payload: Payload,
+) -> Response {
+    let ResolveBody { outcome, operator: Field(Label(operator)), note: Field(Text(note)) } =
+        body::json(payload).await?;
+    if note.trim().is_empty() {
+        return Err(body::invalid("note must say why"));
+    }
+    act(&gateway, &request, Action::Resolve(Resolution { outcome, operator, note })).await
+}
+
+async fn act(gateway: &Gateway, request: &HttpRequest, action: Action) -> Response {
+    let id = body::id(request, "review")?;
+    reviews::act(gateway, id, &action).await?;
+    Ok(respond::json(&json!({"reviewId": id})))
+}

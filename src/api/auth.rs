@@ -1,0 +1,79 @@
+//! Extractors that put authority in a handler's signature.
+
+use std::future::{Ready, ready};
+use std::sync::Arc;
+
+use actix_web::dev::Payload;
+use actix_web::http::header::AUTHORIZATION;
+use actix_web::web::Data;
+use actix_web::{FromRequest, HttpRequest};
+
+use super::client_secret::{self, Grant};
+use crate::domain::{Caller, OrderId, Rejection};
+use crate::gateway::Gateway;
+use crate::merchants::Merchant;
+
+/// A merchant's server, with its secret key.
+pub struct SecretKey(pub Arc<Merchant>);
+
+/// A merchant's server, or a browser with one order's client secret.
+pub struct Principal {
+    pub merchant: Arc<Merchant>,
+    grant: Option<Grant>,
+}
+
+impl Principal {
+    /// Who this is to the order, if it may touch it at all.
+    pub fn caller(&self, order: &OrderId) -> Result<Caller, Rejection> {
+        self.grant.as_ref().map_or(Ok(Caller::Merchant), |grant| grant.caller(order))
+    }
+
+    fn of(request: &HttpRequest) -> Result<Self, Rejection> {
+        let (merchants, credential) = (&gateway(request)?.merchants, bearer(request)?);
+        if let Some(merchant) = merchants.with_key(credential) {
+            return Ok(Self { merchant: merchant.clone(), grant: None });
+        }
+        if !credential.starts_with(client_secret::PREFIX) {
+            return Err(Rejection::Unauthorized("the secret key is not known"));
+        }
+        let (merchant, grant) = client_secret::verify(credential, merchants)?;
+        Ok(Self { merchant, grant: Some(grant) })
+    }
+}
+
+impl FromRequest for Principal {
+    type Error = Rejection;
+    type Future = Ready<Result<Self, Rejection>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        ready(Self::of(request))
+    }
+}
+
+impl FromRequest for SecretKey {
+    type Error = Rejection;
+    type Future = Ready<Result<Self, Rejection>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        ready(Principal::of(request).and_then(|principal| match principal.grant {
+            None => Ok(Self(principal.merchant)),
+            Some(_) => Err(Rejection::Forbidden(
+                "this request needs the merchant's secret key, not a client secret",
+            )),
+        }))
+    }
+}
+
+pub fn bearer(request: &HttpRequest) -> Result<&str, Rejection> {
+    let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+    let credential = header
+        .and_then(|value| value.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    credential
+        .map(|(_, credential)| credential.trim())
+        .ok_or(Rejection::Unauthorized("send the key as Authorization: Bearer <key>"))
+}
+
+pub fn gateway(request: &HttpRequest) -> Result<&Gateway, Rejection> {
+    request.app_data::<Data<Gateway>>().map(Data::get_ref).ok_or(Rejection::Internal)
+}

@@ -1,0 +1,144 @@
+use std::time::Instant;
+
+use actix_web::HttpRequest;
+use actix_web::web::{Data, Payload};
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::auth::{Principal, SecretKey};
+use super::body::{self, optional};
+use super::requests::{CaptureBody, CheckoutBody, EmptyBody, PaymentQuery, RefundBody};
+use super::respond::{self, Response};
+use crate::actors::Answered;
+use crate::domain::{Attempt, Checkout, Input, PaymentView, RefundRequest, Rejection};
+use crate::gateway::Gateway;
+use crate::merchants::Merchant;
+use crate::metrics::CHECKOUTS;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct PaymentPage<'a> {
+    items: Vec<PaymentView<'a>>,
+    /// Null on the last page.
+    next_cursor: Option<Uuid>,
+}
+
+pub async fn checkout(
+    gateway: Data<Gateway>,
+    who: Principal,
+    request: HttpRequest,
+    payload: Payload,
+) -> Response {
+    let began = Instant::now();
+    let result = click(&gateway, &who, &request, payload).await;
+    CHECKOUTS.record(&result, began);
+    // Losing clicks are the common case in a storm, and an `Err` costs an allocation and a detour.
+    Ok(result.map_or_else(|rejection| respond::problem(&rejection.problem()), respond::answered))
+}
+
+async fn click(
+    gateway: &Gateway,
+    who: &Principal,
+    request: &HttpRequest,
+    payload: Payload,
+) -> Result<Answered, Rejection> {
+    let body = body::bytes(payload).await?;
+    let key = body::idempotency_key(request)?;
+    let mut body: CheckoutBody = body::parse(&body)?;
+    let checkout = Checkout {
+        caller: who.caller(&body.order_id.0)?,
+        key,
+        terms: body.take_terms(),
+        token: body.payment_method_token.0,
+        provider: optional(body.provider).map(|label| label.0),
+        return_url: optional(body.return_url).map(|url| url.0),
+    };
+    gateway.orders.submit(&who.merchant, &body.order_id.0, Input::Checkout(checkout)).await
+}
+
+pub async fn get(gateway: Data<Gateway>, who: Principal, request: HttpRequest) -> Response {
+    let payment = in_path(&gateway, &who.merchant, &request).await?;
+    who.caller(&payment.order_id)?;
+    Ok(respond::json(&payment.view()))
+}
+
+pub async fn list(
+    gateway: Data<Gateway>,
+    SecretKey(merchant): SecretKey,
+    request: HttpRequest,
+) -> Response {
+    let (filter, limit) = body::query::<PaymentQuery>(&request)?.into_filter_and_limit()?;
+    let found = gateway.store.list_payments(&merchant.name, &filter, limit + 1).await?;
+    let page = &found[..found.len().min(limit.into())];
+    Ok(respond::json(&PaymentPage {
+        items: page.iter().map(Attempt::view).collect(),
+        next_cursor: page.last().filter(|_| found.len() > page.len()).map(|last| last.id),
+    }))
+}
+
+pub async fn capture(
+    gateway: Data<Gateway>,
+    SecretKey(merchant): SecretKey,
+    request: HttpRequest,
+    payload: Payload,
+) -> Response {
+    let CaptureBody { amount } = body::json(payload).await?;
+    let key = body::idempotency_key(&request)?;
+    let payment = in_path(&gateway, &merchant, &request).await?;
+    let input = Input::Capture { payment: payment.id, key, amount: optional(amount) };
+    gateway.orders.submit(&merchant, &payment.order_id, input).await.map(respond::answered)
+}
+
+pub async fn void(
+    gateway: Data<Gateway>,
+    who: Principal,
+    request: HttpRequest,
+    payload: Payload,
+) -> Response {
+    let EmptyBody {} = body::json(payload).await?;
+    let payment = in_path(&gateway, &who.merchant, &request).await?;
+    let input = Input::Void { payment: payment.id, caller: who.caller(&payment.order_id)? };
+    gateway.orders.submit(&who.merchant, &payment.order_id, input).await.map(respond::answered)
+}
+
+pub async fn refund(
+    gateway: Data<Gateway>,
+    SecretKey(merchant): SecretKey,
+    request: HttpRequest,
+    payload: Payload,
+) -> Response {
+    let RefundBody { amount, reason, metadata } = body::json(payload).await?;
+    let key = body::idempotency_key(&request)?;
+    let payment = in_path(&gateway, &merchant, &request).await?;
+    let input = Input::Refund(RefundRequest {
+        payment: payment.id,
+        key,
+        amount: optional(amount),
+        reason: optional(reason).map(|text| text.0),
+        metadata: optional(metadata).unwrap_or_default(),
+    });
+    gateway.orders.submit(&merchant, &payment.order_id, input).await.map(respond::answered)
+}
+
+pub async fn get_refund(
+    gateway: Data<Gateway>,
+    SecretKey(merchant): SecretKey,
+    request: HttpRequest,
+) -> Response {
+    let id = body::id(&request, "refund")?;
+    let payment = gateway.store.payment_of_refund(&merchant.name, id).await?;
+    let refund = payment
+        .refunds
+        .iter()
+        .find(|refund| refund.id == id)
+        .ok_or(Rejection::NotFound("refund"))?;
+    Ok(respond::json(&refund.view(&payment)))
+}
+
+async fn in_path(
+    gateway: &Gateway,
+    merchant: &Merchant,
+    request: &HttpRequest,
+) -> Result<Attempt, Rejection> {
+    gateway.store.payment(&merchant.name, body::id(request, "payment")?).await
+}

@@ -1,0 +1,92 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::config::Config;
+use crate::gateway::Gateway;
+use crate::server::{Server, stop_signal};
+use crate::{dev, logging, sandbox, storm};
+
+/// Apart from 1, with which `storm` and `reconcile` report what they found.
+const COULD_NOT_RUN: u8 = 2;
+
+/// A payment gateway that never charges an order twice.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a private PostgreSQL, the sandbox and the gateway, to try things out.
+    Dev(dev::Args),
+    /// Run the gateway, after applying pending migrations.
+    Serve(ConfigFile),
+    /// Validate the configuration and reach the database.
+    Check(ConfigFile),
+    /// Run the mock provider and the example shop's services.
+    Sandbox(sandbox::Args),
+    /// Fire duplicate clicks at a gateway, and audit the provider's ledger.
+    Storm(storm::Args),
+}
+
+#[derive(Args)]
+pub struct ConfigFile {
+    /// The configuration file.
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+}
+
+impl ConfigFile {
+    pub fn load(&self) -> anyhow::Result<Config> {
+        Config::load(&self.config)
+    }
+}
+
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    // Every call in flight is a socket, and the usual soft limit is 1,024. A lower one still works.
+    let _ = rlimit::increase_nofile_limit(1 << 20);
+    actix::System::new().block_on(run(command)).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(COULD_NOT_RUN)
+    })
+}
+
+async fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Dev(args) => dev::run(args).await?,
+        Command::Sandbox(args) => sandbox::run(args).await?,
+        Command::Storm(args) => return storm::run(args).await,
+        Command::Serve(file) => serve(file.load()?).await?,
+        Command::Check(file) => check(file.load()?).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn serve(config: Config) -> anyhow::Result<()> {
+    let _logs = logging::init(&config.telemetry)?;
+    let server = Server::start(config).await?;
+    let stop = stop_signal()?;
+    println!("gateway listening on http://{}", server.address);
+    println!("admin listening on http://{}", server.admin_address);
+    stop.await;
+    server.stop().await;
+    Ok(())
+}
+
+async fn check(config: Config) -> anyhow::Result<()> {
+    let Gateway { store, .. } = Gateway::new(config)?;
+    drop(store.check_server().await?);
+    anyhow::ensure!(store.is_writable().await, "the database is read-only");
+    for warning in store.durability_warnings().await? {
+        eprintln!("warning: {warning}");
+    }
+    println!("the configuration is valid, and the database is reachable");
+    Ok(())
+}

@@ -1,0 +1,36 @@
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::actors::Orders;
+use crate::config::Config;
+use crate::merchants::Merchants;
+use crate::providers::{self, Providers};
+use crate::store::Store;
+
+/// The parts that one process shares between its listeners and its supervisors.
+pub struct Gateway {
+    pub config: Config,
+    pub store: Arc<Store>,
+    pub providers: Arc<Providers>,
+    pub merchants: Merchants,
+    pub orders: Arc<Orders>,
+    /// Cancelled when the process begins to drain.
+    pub stopping: CancellationToken,
+}
+
+impl Gateway {
+    /// Needs an actix `System`. Touches neither the database nor the network.
+    pub fn new(config: Config) -> anyhow::Result<Self> {
+        let store = Arc::new(Store::new(&config.database)?);
+        let providers = Arc::new(providers::connect_all(&config.providers)?);
+        Ok(Self {
+            merchants: Merchants::new(&config, &providers),
+            orders: Arc::new(Orders::new(&config, store.clone())?),
+            stopping: CancellationToken::new(),
+            config,
+            store,
+            providers,
+        })
+    }
+}

@@ -1,0 +1,156 @@
+//! Merchants as configured: their keys, providers and steps.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use crate::config::{Config, MerchantConfig, StepConfig};
+use crate::domain::{
+    Attempt, Name, Note, Plan, Rejection, Route, Rules, Setup, StepPlan, Terms, Token,
+};
+use crate::providers::{Provider, Providers};
+use crate::steps::StepService;
+
+pub struct Merchants {
+    by_name: BTreeMap<Name, Arc<Merchant>>,
+    /// By digest, so that the time a look-up takes says nothing about a key.
+    by_key: foldhash::HashMap<blake3::Hash, Arc<Merchant>>,
+}
+
+#[derive(Default)]
+pub struct Merchant {
+    pub name: Name,
+    /// Its secret keys' digests, current first, which also sign its client secrets.
+    pub key_digests: Vec<blake3::Hash>,
+    pub active_orders: AtomicUsize,
+    /// Those it may start payments with, the default first.
+    offered: Vec<String>,
+    /// All of them, so that payments finish on a provider that it no longer offers.
+    providers: Arc<Providers>,
+    steps: Vec<StepPlan>,
+    services: BTreeMap<String, StepService>,
+}
+
+impl Merchants {
+    pub fn new(config: &Config, providers: &Arc<Providers>) -> Self {
+        let all = config
+            .merchants
+            .iter()
+            .map(|(name, config)| Arc::new(Merchant::new(name, config, providers)));
+        let by_name: BTreeMap<_, _> =
+            all.map(|merchant| (merchant.name.clone(), merchant)).collect();
+        let keys = by_name
+            .values()
+            .flat_map(|merchant| merchant.key_digests.iter().map(|key| (*key, merchant.clone())));
+        Self { by_key: keys.collect(), by_name }
+    }
+
+    pub fn with_key(&self, secret_key: &str) -> Option<&Arc<Merchant>> {
+        self.by_key.get(&blake3::hash(secret_key.as_bytes()))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Arc<Merchant>> {
+        self.by_name.get(name)
+    }
+
+    /// For a stored order. A merchant that has left the configuration has no providers and no
+    /// steps, which sends its open work to review.
+    pub fn owner(&self, name: &str) -> Arc<Merchant> {
+        self.get(name)
+            .cloned()
+            .unwrap_or_else(|| Arc::new(Merchant { name: name.into(), ..Merchant::default() }))
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Arc<Merchant>> {
+        self.by_name.values()
+    }
+}
+
+impl Merchant {
+    fn new(name: &str, config: &MerchantConfig, providers: &Arc<Providers>) -> Self {
+        let mut steps: Vec<StepPlan> = config.steps.iter().map(step_plan).collect();
+        steps.sort_by_key(|step| step.phase);
+        Self {
+            name: name.into(),
+            key_digests: config
+                .secret_keys
+                .iter()
+                .map(|key| blake3::hash(key.as_bytes()))
+                .collect(),
+            active_orders: AtomicUsize::new(0),
+            offered: config.providers.clone(),
+            providers: providers.clone(),
+            steps,
+            services: config
+                .steps
+                .iter()
+                .map(|step| (step.name.clone(), StepService::new(step.target.clone())))
+                .collect(),
+        }
+    }
+
+    pub fn provider(&self, route: &Route) -> Result<&Arc<Provider>, Note> {
+        let name = &route.provider;
+        match self.providers.get(&**name) {
+            Some(provider) if provider.account == route.account => Ok(provider),
+            Some(_) => Err(Note::new(format!(
+                "provider {name} is not the account that this payment began with; if only its url changed, set its account to the old url"
+            ))),
+            None => Err(Note::new(format!(
+                "provider {name} of merchant {} is not configured",
+                self.name
+            ))),
+        }
+    }
+
+    pub fn service(&self, step: &str) -> Result<&StepService, Note> {
+        self.services.get(step).ok_or_else(|| Note::new(format!("step {step} is not configured")))
+    }
+}
+
+impl Setup for Merchant {
+    fn plan(
+        &self,
+        provider: Option<&str>,
+        terms: &Terms,
+        token: &Token,
+    ) -> Result<Plan<'_>, Rejection> {
+        let place =
+            provider.map_or(Some(0), |wanted| self.offered.iter().position(|name| name == wanted));
+        let provider = place
+            .and_then(|place| self.providers.get(self.offered.get(place)?))
+            .ok_or_else(|| {
+                Rejection::InvalidRequest(format!(
+                    "provider must be one of: {}",
+                    self.offered.join(", ")
+                ))
+            })?;
+        provider.connector.check(terms, token)?;
+        let route = Route {
+            provider: provider.name.clone(),
+            account: provider.account.clone(),
+            chosen: place != Some(0),
+        };
+        Ok(Plan { route, steps: &self.steps })
+    }
+
+    fn rules(&self, attempt: &Attempt) -> Result<Rules, Note> {
+        // Refunds of a completed payment call no step, so they outlive a step's removal.
+        if attempt.may_call_steps() {
+            attempt.steps.iter().try_for_each(|step| self.service(&step.plan.name).map(drop))?;
+        }
+        Ok(self.provider(&attempt.route)?.connector.rules(attempt))
+    }
+}
+
+fn step_plan(step: &StepConfig) -> StepPlan {
+    let millis =
+        |duration: std::time::Duration| duration.as_millis().try_into().unwrap_or(u64::MAX);
+    StepPlan {
+        name: step.name.as_str().into(),
+        phase: step.phase,
+        attempts: step.attempts,
+        timeout_ms: millis(step.timeout),
+        deadline_ms: millis(step.deadline),
+    }
+}

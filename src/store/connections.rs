@@ -1,0 +1,169 @@
+//! Statements with a time limit, and with an honest account of what a failure means.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use deadpool_postgres::{Object, Pool};
+use tokio::time::timeout;
+use tokio_postgres::Row;
+use tokio_postgres::error::{Severity, SqlState};
+use tokio_postgres::types::ToSql;
+
+use crate::config::DatabaseConfig;
+use crate::database;
+use crate::domain::Rejection;
+
+/// Just above the server's `statement_timeout`, whose refusal is the more certain answer.
+pub const TIMEOUT: Duration = Duration::from_secs(6);
+/// An outage is logged this often, however many requests meet it.
+const LOG_INTERVAL: Duration = Duration::from_secs(5);
+
+type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+pub struct Connections {
+    pub pool: Pool,
+    last_logged: Mutex<Option<Instant>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct Failure {
+    pub kind: FailureKind,
+    cause: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FailureKind {
+    /// The statement did nothing, and neither would any other now.
+    Unavailable,
+    /// It did nothing, because of a lock that one of its rows needed.
+    Contended,
+    /// It did nothing, because of one of its values.
+    Refused,
+    /// It may have committed.
+    InDoubt,
+}
+
+impl Connections {
+    pub fn new(
+        config: &DatabaseConfig,
+        size: usize,
+        session_sql: &'static str,
+    ) -> anyhow::Result<Self> {
+        Ok(Self { pool: database::pool(config, size, session_sql)?, last_logged: Mutex::new(None) })
+    }
+
+    pub async fn query(&self, sql: &str, parameters: Parameters<'_>) -> Result<Vec<Row>, Failure> {
+        let mut lease = self.lease().await?;
+        let result = timeout(TIMEOUT, lease.client().query(sql, parameters)).await;
+        self.judge(&mut lease, result)
+    }
+
+    /// As [`Self::query`], prepared once for each connection.
+    pub async fn query_prepared(
+        &self,
+        sql: &str,
+        parameters: Parameters<'_>,
+    ) -> Result<Vec<Row>, Failure> {
+        let mut lease = self.lease().await?;
+        let prepared = timeout(TIMEOUT, lease.client().prepare_cached(sql)).await;
+        let statement = self
+            .judge(&mut lease, prepared)
+            .map_err(|failure| Failure { kind: FailureKind::Unavailable, ..failure })?;
+        lease.is_reusable = false;
+        let result = timeout(TIMEOUT, lease.client().query(&statement, parameters)).await;
+        self.judge(&mut lease, result)
+    }
+
+    pub async fn is_writable(&self) -> bool {
+        let Ok(mut lease) = self.lease().await else { return false };
+        let asked =
+            lease.client().query_typed_one(include_str!("../../sql/store/writable.sql"), &[]);
+        lease.is_reusable = matches!(timeout(TIMEOUT, asked).await, Ok(Ok(row)) if row.get(0));
+        lease.is_reusable
+    }
+
+    async fn lease(&self) -> Result<Lease, Failure> {
+        match self.pool.get().await {
+            Ok(client) => Ok(Lease { client: Some(client), is_reusable: false }),
+            Err(error) => {
+                Err(self.report(FailureKind::Unavailable, database::describe_pool_error(&error)))
+            }
+        }
+    }
+
+    fn judge<T>(
+        &self,
+        lease: &mut Lease,
+        result: Result<Result<T, tokio_postgres::Error>, tokio::time::error::Elapsed>,
+    ) -> Result<T, Failure> {
+        let error = match result {
+            Ok(Ok(value)) => {
+                lease.is_reusable = true;
+                return Ok(value);
+            }
+            Ok(Err(error)) => error,
+            Err(_) => {
+                return Err(self.report(FailureKind::InDoubt, format!("no answer in {TIMEOUT:?}")));
+            }
+        };
+        // A FATAL can come between the commit and its reply; only an ERROR is sure to roll back.
+        let rolled_back =
+            error.as_db_error().filter(|it| it.parsed_severity() == Some(Severity::Error));
+        let kind = match rolled_back.map(|it| it.code()) {
+            None => FailureKind::InDoubt,
+            Some(&SqlState::LOCK_NOT_AVAILABLE | &SqlState::T_R_DEADLOCK_DETECTED) => {
+                FailureKind::Contended
+            }
+            Some(state)
+                if ["21", "22", "23", "54"].iter().any(|class| state.code().starts_with(class)) =>
+            {
+                FailureKind::Refused
+            }
+            Some(_) => FailureKind::Unavailable,
+        };
+        lease.is_reusable = matches!(kind, FailureKind::Contended | FailureKind::Refused);
+        Err(self.report(kind, database::describe(&error)))
+    }
+
+    fn report(&self, kind: FailureKind, cause: String) -> Failure {
+        if let Ok(mut last) = self.last_logged.lock()
+            && last.is_none_or(|last| last.elapsed() >= LOG_INTERVAL)
+        {
+            *last = Some(Instant::now());
+            tracing::warn!(cause, "a database statement failed");
+        }
+        Failure { kind, cause }
+    }
+}
+
+/// A pooled connection that is closed unless it is known to be idle and sound. Otherwise one with
+/// an abandoned query would return to the pool busy, and one to a demoted primary would stay.
+struct Lease {
+    client: Option<Object>,
+    is_reusable: bool,
+}
+
+impl Lease {
+    fn client(&self) -> &Object {
+        self.client.as_ref().expect("a lease holds its connection until it is dropped")
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Some(client) = self.client.take_if(|_| !self.is_reusable) {
+            drop(Object::take(client));
+        }
+    }
+}
+
+impl From<Failure> for Rejection {
+    fn from(failure: Failure) -> Self {
+        if failure.kind == FailureKind::Refused {
+            tracing::error!(cause = failure.cause, "the database refused a value");
+            return Self::Internal;
+        }
+        Self::DatabaseUnavailable
+    }
+}

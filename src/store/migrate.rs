@@ -1,0 +1,46 @@
+use anyhow::{Context, anyhow, ensure};
+use deadpool_postgres::Object;
+
+use super::Store;
+use crate::database::{describe, describe_pool_error};
+
+refinery::embed_migrations!("sql/migrations");
+
+/// Held until its connection closes. The number spells "payonce".
+const LOCK: &str = "set statement_timeout = 0; select pg_advisory_lock(x'7061796f6e6365'::bigint)";
+
+impl Store {
+    /// Applies pending migrations. Processes that start at once take turns.
+    pub async fn migrate(&self) -> anyhow::Result<()> {
+        let mut client = Object::take(self.check_server().await?);
+        let failed = |error| anyhow!("cannot prepare the database: {}", describe(&error));
+        client.batch_execute(LOCK).await.map_err(failed)?;
+        migrations::runner()
+            .set_grouped(true)
+            // In a rolling deploy, an older process may start after a newer one has migrated.
+            .set_abort_missing(false)
+            .set_migration_table_name("payonce_migrations")
+            .run_async(&mut *client)
+            .await
+            .context("cannot migrate the database")?;
+        client.batch_execute(include_str!("../../sql/store/wind_clock.sql")).await.map_err(failed)
+    }
+
+    /// Connects, and refuses a server that cannot hold our data.
+    pub async fn check_server(&self) -> anyhow::Result<Object> {
+        let unreachable = |cause| anyhow!("cannot reach the database: {cause}");
+        let client =
+            self.pool().get().await.map_err(|error| unreachable(describe_pool_error(&error)))?;
+        let sql =
+            "select current_setting('server_version_num')::int, current_setting('server_encoding')";
+        let server =
+            client.query_one(sql, &[]).await.map_err(|error| unreachable(describe(&error)))?;
+        let (major, encoding) = (server.get::<_, i32>(0) / 10_000, server.get::<_, &str>(1));
+        ensure!(major >= 14, "payonce needs PostgreSQL 14 or later, and this server is {major}");
+        ensure!(
+            ["UTF8", "SQL_ASCII"].contains(&encoding),
+            "the database's encoding is {encoding}; create it with ENCODING 'UTF8'"
+        );
+        Ok(client)
+    }
+}

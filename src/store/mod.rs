@@ -1,0 +1,104 @@
+//! PostgreSQL: where the promises become true. Writes and the hot reads travel in batches.
+
+mod batch;
+mod commit;
+mod connections;
+mod due;
+mod load;
+mod migrate;
+mod rows;
+mod search;
+
+use std::sync::Arc;
+
+use deadpool_postgres::Pool;
+use tokio_postgres::Row;
+use tokio_postgres::types::ToSql;
+
+use crate::config::DatabaseConfig;
+use crate::domain::{Attempt, Name, Order, OrderId, OrderKey, PaymentId, Rejection};
+use batch::Batcher;
+pub use commit::{Commit, Write};
+use connections::Connections;
+pub use due::{DueOrder, Duty};
+pub use search::PaymentFilter;
+
+const SESSION: &str = include_str!("../../sql/store/session.sql");
+const BATCH_SESSION: &str = concat!(
+    include_str!("../../sql/store/session.sql"),
+    include_str!("../../sql/store/batch_session.sql")
+);
+
+/// One batch is being built and sent while the one before it waits for the disk.
+const BATCHES_AT_ONCE: usize = 2;
+/// For commits, order reads and payment reads.
+const BATCH_CONNECTIONS: usize = 3 * BATCHES_AT_ONCE;
+
+/// One order of one merchant.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct OrderRef {
+    pub merchant: Name,
+    pub key: OrderKey,
+}
+
+pub struct Store {
+    general: Connections,
+    writes: Batcher<Write, Commit>,
+    orders: Batcher<(Name, OrderId), Order>,
+    payments: Batcher<(Name, PaymentId), Option<Attempt>>,
+}
+
+impl Store {
+    /// Connects on first use. The store's work runs on the calling runtime.
+    pub fn new(config: &DatabaseConfig) -> anyhow::Result<Self> {
+        let batches = Arc::new(Connections::new(config, BATCH_CONNECTIONS, BATCH_SESSION)?);
+        Ok(Self {
+            general: Connections::new(config, config.pool_size, SESSION)?,
+            writes: Batcher::start(batches.clone(), commit::commit),
+            orders: Batcher::start(batches.clone(), load::orders),
+            payments: Batcher::start(batches, load::payments),
+        })
+    }
+
+    /// Resolves only once the outcome is certain: after an error, nothing was written.
+    pub fn commit(&self, write: Write) -> impl Future<Output = Result<Commit, Rejection>> + use<> {
+        self.writes.submit(write)
+    }
+
+    /// The order as committed; at version zero if nothing has happened to it.
+    pub fn order(
+        &self,
+        merchant: &Name,
+        id: &OrderId,
+    ) -> impl Future<Output = Result<Order, Rejection>> + use<> {
+        self.orders.submit((merchant.clone(), id.clone()))
+    }
+
+    pub async fn payment(&self, merchant: &Name, id: PaymentId) -> Result<Attempt, Rejection> {
+        self.payments.submit((merchant.clone(), id)).await?.ok_or(Rejection::NotFound("payment"))
+    }
+
+    /// Runs one statement, planned for these parameters, within five seconds.
+    pub async fn query(
+        &self,
+        sql: &str,
+        parameters: &[&(dyn ToSql + Sync)],
+    ) -> Result<Vec<Row>, Rejection> {
+        Ok(self.general.query(sql, parameters).await?)
+    }
+
+    /// For work that needs a transaction or a stream.
+    pub fn pool(&self) -> &Pool {
+        &self.general.pool
+    }
+
+    pub async fn is_writable(&self) -> bool {
+        self.general.is_writable().await
+    }
+
+    /// What about the database's settings could lose a committed payment.
+    pub async fn durability_warnings(&self) -> anyhow::Result<Vec<String>> {
+        let rows = self.general.query(include_str!("../../sql/store/durability.sql"), &[]).await?;
+        Ok(rows.iter().map(|row| row.get(0)).collect())
+    }
+}

@@ -1,0 +1,106 @@
+//! Finding payments by anything but their id.
+
+use jiff::Timestamp;
+use uuid::Uuid;
+
+use super::{Store, load};
+use crate::domain::{
+    Attempt, Currency, Name, OrderId, PaymentId, PaymentStatus, RefundId, Rejection, SagaState,
+};
+
+#[derive(Debug, Default)]
+pub struct PaymentFilter {
+    pub order: Option<OrderId>,
+    pub status: Option<PaymentStatus>,
+    pub saga_state: Option<SagaState>,
+    pub provider: Option<String>,
+    pub currency: Option<Currency>,
+    pub created_from: Option<Timestamp>,
+    /// Exclusive.
+    pub created_to: Option<Timestamp>,
+    /// The last payment of the page before.
+    pub before: Option<PaymentId>,
+}
+
+impl Store {
+    /// Newest first.
+    pub async fn list_payments(
+        &self,
+        merchant: &str,
+        filter: &PaymentFilter,
+        limit: u16,
+    ) -> Result<Vec<Attempt>, Rejection> {
+        let from = filter.created_from.map_or(Uuid::nil(), first_id_at);
+        let to = filter
+            .created_to
+            .map(first_id_at)
+            .into_iter()
+            .chain(filter.before)
+            .min()
+            .unwrap_or(Uuid::max());
+        let order = filter.order.as_ref().map(OrderId::key);
+        let parameters: [&(dyn postgres_types::ToSql + Sync); _] = [
+            &merchant,
+            &from,
+            &to,
+            &order.as_ref().map(|key| key.as_str()),
+            &filter.status.map(<&str>::from),
+            &filter.saga_state.map(<&str>::from),
+            &filter.provider,
+            &filter.currency.as_ref().map(Currency::as_str),
+            &i64::from(limit),
+        ];
+        let rows =
+            self.query(include_str!("../../sql/store/list_payments.sql"), &parameters).await?;
+        rows.iter().map(load::payment).collect()
+    }
+
+    pub async fn payment_of_refund(
+        &self,
+        merchant: &Name,
+        refund: RefundId,
+    ) -> Result<Attempt, Rejection> {
+        let rows = self
+            .query(include_str!("../../sql/store/refund_payment.sql"), &[&&**merchant, &refund])
+            .await?;
+        self.payment(merchant, rows.first().ok_or(Rejection::NotFound("refund"))?.get(0)).await
+    }
+
+    /// The attempt that `provider` knows by `reference`: its payment id or its `providerOrderId`.
+    pub async fn locate(
+        &self,
+        provider: &str,
+        merchants: &[&str],
+        reference: Uuid,
+    ) -> Result<Option<(Name, OrderId, PaymentId)>, Rejection> {
+        let rows = self
+            .query(include_str!("../../sql/store/locate.sql"), &[&provider, &merchants, &reference])
+            .await?;
+        Ok(rows.first().map(|row| {
+            (row.get::<_, &str>(0).into(), OrderId::from_stored(row.get(1)), row.get(2))
+        }))
+    }
+
+    /// Attempts in the review queue, longest there first, without their refunds.
+    pub async fn payments_in_review(
+        &self,
+        review: Option<Uuid>,
+        limit: u16,
+    ) -> Result<Vec<(Name, Attempt)>, Rejection> {
+        let rows = self
+            .query(
+                include_str!("../../sql/admin/payment_reviews.sql"),
+                &[&review, &i64::from(limit)],
+            )
+            .await?;
+        rows.iter()
+            .map(|row| Ok((row.get::<_, &str>("merchant").into(), load::state(row.get("state"))?)))
+            .collect()
+    }
+}
+
+/// A payment's id begins with its creation time in milliseconds.
+fn first_id_at(time: Timestamp) -> Uuid {
+    let millis = u128::try_from(time.as_nanosecond()).unwrap_or(0).div_ceil(1_000_000);
+    Uuid::from_u128(millis << 80)
+}

@@ -1,0 +1,12 @@
+mod books;
+mod browser;
+mod checkout;
+mod console;
+mod dev;
+mod events;
+mod frontend;
+mod harness;
+mod local_postgres;
+mod providers;
+mod sagas;
+mod simulation;
