@@ -25,4 +25,5 @@ pub mod signing;
 pub mod steps;
 pub mod store;
 pub mod storm;
+pub mod traces;
 pub mod tune;

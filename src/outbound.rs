@@ -12,6 +12,8 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 
+use crate::traces::Trace;
+
 /// Room for a payment with every refund it may have.
 pub const ANSWER_LIMIT: usize = 1 << 20;
 
@@ -40,10 +42,11 @@ pub async fn send(request: Request, timeout: Duration) -> Result<Response, SendE
 }
 
 pub async fn send_with_limit(
-    request: Request,
+    mut request: Request,
     timeout: Duration,
     answer_limit: usize,
 ) -> Result<Response, SendError> {
+    Trace::current().write_to(request.headers_mut());
     let exchange = async {
         let sent = CLIENT.with(|client| client.request(request.map(Full::new)));
         let (head, body) = match sent.await {

@@ -13,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::actors::Supervisor;
 use crate::config::Config;
 use crate::gateway::Gateway;
-use crate::{admin, api, metrics};
+use crate::{admin, api, metrics, traces};
 
 /// Longer than load balancers keep an idle connection, so that they are the ones to close it.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
@@ -39,16 +39,17 @@ impl Server {
         let cannot_listen = |key, address| format!("cannot listen on {address} ({key})");
 
         let shared = data.clone();
-        let api =
-            HttpServer::new(move || App::new().app_data(shared.clone()).configure(api::routes))
-                .workers(config.server.workers.unwrap_or_else(half_the_cores))
-                .backlog(BACKLOG)
-                .keep_alive(KEEP_ALIVE)
-                .shutdown_timeout(config.server.shutdown_timeout.as_secs().max(1))
-                // Its own handling would stop the shards while actors still have calls in flight.
-                .disable_signals()
-                .bind(config.server.listen)
-                .with_context(|| cannot_listen("server.listen", config.server.listen))?;
+        let api = HttpServer::new(move || {
+            App::new().app_data(shared.clone()).wrap_fn(traces::serve).configure(api::routes)
+        })
+        .workers(config.server.workers.unwrap_or_else(half_the_cores))
+        .backlog(BACKLOG)
+        .keep_alive(KEEP_ALIVE)
+        .shutdown_timeout(config.server.shutdown_timeout.as_secs().max(1))
+        // Its own handling would stop the shards while actors still have calls in flight.
+        .disable_signals()
+        .bind(config.server.listen)
+        .with_context(|| cannot_listen("server.listen", config.server.listen))?;
         let admin =
             HttpServer::new(move || App::new().app_data(data.clone()).configure(admin::routes))
                 .workers(1)

@@ -1,5 +1,6 @@
 -- Many orders' changes in one statement. A change whose version or key is taken writes nothing,
 -- and costs its neighbours nothing. Upserts leave the planner no choice of scan.
+-- The statement is finished in src/store/commit.rs.
 with won as (
     insert into order_journal (
         merchant, order_key, version, sequence, write_token, at, cause, note, payment_id, status,
@@ -30,19 +31,4 @@ written_attempts as (
         due_at = excluded.due_at,
         review_id = excluded.review_id,
         state = excluded.state
-),
-written_refunds as (
-    insert into refunds (merchant, refund_id, payment_id, order_key, status, amount, state)
-    select merchant, refund_id, payment_id, order_key, status, amount, state
-    from unnest($3::refund_write[])
-    where (write_token in (select write_token from won)) is true
-    on conflict (merchant, refund_id) do update set status = excluded.status, state = excluded.state
-),
-written_orders as (
-    insert into orders (merchant, order_key, state)
-    select merchant, order_key, state
-    from unnest($4::order_write[])
-    where (write_token in (select write_token from won)) is true
-    on conflict (merchant, order_key) do update set state = excluded.state
 )
-select coalesce(array_agg(write_token), '{}') from won

@@ -1,8 +1,12 @@
 -- Only a restore into another cluster can leave a committed position ahead of the clock.
 with recursive merchants as (
     select min(merchant) as merchant from order_journal
+    where events is not null or movements is not null
     union all
-    select (select min(merchant) from order_journal where merchant > merchants.merchant)
+    select (
+        select min(merchant) from order_journal
+        where merchant > merchants.merchant and (events is not null or movements is not null)
+    )
     from merchants
     where merchant is not null
 ),

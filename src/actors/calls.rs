@@ -4,29 +4,66 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use opentelemetry::trace::SpanKind;
 
-use crate::domain::{Effect, Input, Note, Outcome, StepOutcome};
+use crate::domain::{Effect, Input, Note, Outcome, ProviderCall, StepCall, StepOutcome};
 use crate::merchants::Merchant;
 use crate::providers::Admission;
+use crate::traces::Trace;
 
-pub async fn make(merchant: Arc<Merchant>, effect: Effect, admission: Option<Admission>) -> Input {
+pub async fn make(
+    merchant: Arc<Merchant>,
+    effect: Effect,
+    admission: Option<Admission>,
+    trace: Trace,
+) -> Input {
     match effect {
-        Effect::Provider(call) => call.result(match merchant.provider(&call.attempt.route) {
-            Ok(provider) => {
-                contained(provider.call(&call, admission)).await.unwrap_or_else(Outcome::Unknown)
-            }
-            Err(missing) => Outcome::NotSent(missing),
-        }),
-        Effect::Step(call) => call.result(match merchant.service(&call.plan().name) {
-            Ok(service) => {
-                contained(service.call(&call)).await.unwrap_or_else(StepOutcome::Unknown)
-            }
-            Err(missing) => StepOutcome::NotSent(missing),
-        }),
+        Effect::Provider(call) => {
+            call.result(ask_provider(&merchant, &call, admission, &trace).await)
+        }
+        Effect::Step(call) => call.result(ask_step(&merchant, &call, &trace).await),
     }
 }
 
-/// A panic would otherwise end the actor while the registry still sends to it.
-async fn contained<T>(call: impl Future<Output = T>) -> Result<T, Note> {
-    AssertUnwindSafe(call).catch_unwind().await.map_err(|_| Note::new("the call panicked"))
+async fn ask_provider(
+    merchant: &Merchant,
+    call: &ProviderCall,
+    admission: Option<Admission>,
+    trace: &Trace,
+) -> Outcome {
+    let name =
+        || format!("provider {} {}", call.attempt.route.provider, <&str>::from(call.operation));
+    let span = trace.child(SpanKind::Client, name, Some(&call.attempt));
+    let outcome = match merchant.provider(&call.attempt.route) {
+        Ok(provider) => contained(&span, || provider.call(call, admission))
+            .await
+            .unwrap_or_else(Outcome::Unknown),
+        Err(missing) => Outcome::NotSent(missing),
+    };
+    if let Outcome::NotSent(error) | Outcome::Unknown(error) = &outcome {
+        span.mark_failed(error.as_str());
+    }
+    outcome
+}
+
+async fn ask_step(merchant: &Merchant, call: &StepCall, trace: &Trace) -> StepOutcome {
+    let name = || format!("step {} {}", call.plan().name, <&str>::from(call.action));
+    let span = trace.child(SpanKind::Client, name, Some(&call.attempt));
+    let outcome = match merchant.service(&call.plan().name) {
+        Ok(service) => {
+            contained(&span, || service.call(call)).await.unwrap_or_else(StepOutcome::Unknown)
+        }
+        Err(missing) => StepOutcome::NotSent(missing),
+    };
+    if let StepOutcome::NotSent(error) | StepOutcome::Unknown(error) = &outcome {
+        span.mark_failed(error.as_str());
+    }
+    outcome
+}
+
+/// A panic would otherwise end the actor while the registry still sends to it. The call is boxed as
+/// it is made, because each future that holds it would otherwise copy its kilobytes.
+async fn contained<F: Future>(span: &Trace, call: impl FnOnce() -> F) -> Result<F::Output, Note> {
+    let call = AssertUnwindSafe(span.around(Box::pin(call())));
+    call.catch_unwind().await.map_err(|_| Note::new("the call panicked"))
 }

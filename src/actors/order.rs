@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use actix::prelude::*;
 use jiff::Timestamp;
+use opentelemetry::trace::SpanKind;
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
@@ -21,6 +22,8 @@ use crate::domain::{
 use crate::merchants::Merchant;
 use crate::providers::Admission;
 use crate::store::{Commit, OrderRef, Store, Write};
+
+use crate::traces::Trace;
 
 const REQUESTS_PER_ORDER: usize = 1024;
 /// How often requests that wait on another process's work read the order again.
@@ -44,6 +47,7 @@ pub(super) struct Command {
     arrived: Instant,
     /// The version on which this command's last commit was built, if that commit lost.
     lost_on: Option<i32>,
+    trace: Trace,
 }
 
 struct Waiter {
@@ -158,6 +162,20 @@ impl OrderActor {
             return command.refuse(Rejection::DatabaseUnavailable);
         }
         fail::fail_point!("order_actor_decides");
+        if let Input::Checkout(checkout) = &*command.input {
+            let is_recent = self.confirmed_at.is_some_and(|at| at.elapsed() < TRUST);
+            match self.order.recognize(checkout, is_recent) {
+                // "The buyer must act" is answered at once, so it has to be current.
+                Known::Repeat(attempt)
+                    if attempt.answer.is_some()
+                        || (is_recent && attempt.next_action().is_none()) =>
+                {
+                    return self.add_waiter(command, Awaited::Checkout(attempt.id), true);
+                }
+                Known::Rejected(rejection) => return command.refuse(rejection),
+                Known::Repeat(_) | Known::Nothing => {}
+            }
+        }
         // The time comes from the id, so that a payment's id sorts exactly as its `createdAt` does.
         let seed = Uuid::now_v7();
         let now = Time((seed.as_u128() >> 80) as i64);
@@ -180,7 +198,7 @@ impl OrderActor {
             return self.reload(Some(command), ctx);
         }
         match verdict {
-            Ok(decision) => self.add_waiter(command, &decision),
+            Ok(decision) => self.add_waiter(command, decision.awaited, decision.replayed),
             Err(rejection) => command.refuse(rejection),
         }
     }
@@ -201,22 +219,9 @@ impl OrderActor {
     }
 
     fn is_fresh_enough_for(&self, command: &Command) -> bool {
-        if command.reply.is_none() || self.confirmed_at.is_some_and(|at| at >= command.arrived) {
-            return true;
-        }
-        let is_recent = self.confirmed_at.is_some_and(|at| at.elapsed() < TRUST);
-        match &*command.input {
-            Input::Checkout(checkout) => match self.order.recognize(checkout, is_recent) {
-                // "The buyer must act" is answered at once, so it has to be current.
-                Known::Repeat(attempt) => {
-                    attempt.answer.is_some() || (is_recent && attempt.next_action().is_none())
-                }
-                Known::Rejected(_) => true,
-                Known::Nothing => false,
-            },
-            Input::Due => self.calls > 0,
-            _ => false,
-        }
+        command.reply.is_none()
+            || self.confirmed_at.is_some_and(|at| at >= command.arrived)
+            || (matches!(*command.input, Input::Due) && self.calls > 0)
     }
 
     fn commit(
@@ -230,6 +235,12 @@ impl OrderActor {
     ) {
         let Decision { order, effects, awaited, replayed, .. } = decision;
         let (order, change) = (Arc::new(order), Arc::new(change));
+        let name = || format!("order {}", change.cause);
+        let subject = change.attempts.last().map(Arc::as_ref);
+        let span = command.trace.child(SpanKind::Internal, name, subject);
+        if let Some(attempt) = subject.filter(|_| command.reply.is_some()) {
+            command.trace.tag(attempt);
+        }
         let write =
             Write { at: self.at.clone(), order: order.clone(), change: change.clone(), token };
         self.ask_store(
@@ -237,6 +248,7 @@ impl OrderActor {
             ctx,
             move |actor, result, ctx| match result {
                 Ok(Commit::Won) => {
+                    span.end();
                     report::change(&actor.at.merchant, &actor.order, &change);
                     actor.adopt(order);
                     actor.waiters.extend(command.into_waiter(
@@ -245,7 +257,7 @@ impl OrderActor {
                         actor.orders.wait,
                         !effects.is_empty(),
                     ));
-                    actor.act(effects, admission, ctx);
+                    actor.act(effects, admission, &span, ctx);
                 }
                 Ok(Commit::Lost) => {
                     command.lost_on = Some(actor.order.version);
@@ -308,6 +320,7 @@ impl OrderActor {
         &mut self,
         effects: Vec<Effect>,
         mut admission: Option<Admission>,
+        trace: &Trace,
         ctx: &mut Context<Self>,
     ) {
         for effect in effects {
@@ -317,15 +330,15 @@ impl OrderActor {
             };
             self.calls += 1;
             self.asking.extend(asked);
-            let call =
-                calls::make(self.merchant.clone(), effect, admission.take_if(|_| asked.is_some()));
+            let (admission, trace) = (admission.take_if(|_| asked.is_some()), trace.clone());
+            let call = calls::make(self.merchant.clone(), effect, admission, trace.clone());
             self.when_done(call, ctx, move |actor, result, _| {
                 actor.calls -= 1;
                 if let Some(place) = actor.asking.iter().position(|payment| Some(*payment) == asked)
                 {
                     actor.asking.swap_remove(place);
                 }
-                actor.queue.push_back(Command::new(Arc::new(result), None));
+                actor.queue.push_back(Command::new(Arc::new(result), None, trace));
             });
         }
     }
@@ -342,13 +355,8 @@ impl OrderActor {
         });
     }
 
-    fn add_waiter(&mut self, command: Command, decision: &Decision) {
-        self.waiters.extend(command.into_waiter(
-            decision.awaited,
-            decision.replayed,
-            self.orders.wait,
-            false,
-        ));
+    fn add_waiter(&mut self, command: Command, awaited: Awaited, replayed: bool) {
+        self.waiters.extend(command.into_waiter(awaited, replayed, self.orders.wait, false));
     }
 
     fn answer_waiters(&mut self) {
@@ -422,7 +430,7 @@ impl OrderActor {
             self.reload(None, ctx);
         }
         if self.calls == 0 && self.time_until_due().is_some_and(|left| left.is_zero()) {
-            self.queue.push_back(Command::new(Arc::new(Input::Due), None));
+            self.queue.push_back(Command::new(Arc::new(Input::Due), None, Trace::default()));
         }
     }
 
@@ -439,8 +447,8 @@ impl OrderActor {
 }
 
 impl Command {
-    pub fn new(input: Arc<Input>, reply: Option<ReplyTo>) -> Self {
-        Self { input, reply, arrived: Instant::now(), lost_on: None }
+    pub fn new(input: Arc<Input>, reply: Option<ReplyTo>, trace: Trace) -> Self {
+        Self { input, reply, arrived: Instant::now(), lost_on: None, trace }
     }
 
     fn refuse(self, rejection: Rejection) {

@@ -17,6 +17,7 @@ use crate::config::Config;
 use crate::domain::{Awaited, Checkout, Input, Known, Order, OrderId, Policy, Rejection, Reply};
 use crate::merchants::Merchant;
 use crate::store::{OrderRef, Store};
+use crate::traces::Trace;
 
 /// Another process may have moved an order on, so "in progress" is believed for this long.
 pub(super) const TRUST: Duration = Duration::from_secs(1);
@@ -98,7 +99,12 @@ impl Orders {
         // Every input is safe to repeat, so one that an actor dropped as it panicked is sent again.
         for _ in 0..DELIVERIES {
             let (reply, answer) = oneshot::channel();
-            self.deliver(merchant, &at, id, Command::new(input.clone(), Some(reply)))?;
+            self.deliver(
+                merchant,
+                &at,
+                id,
+                Command::new(input.clone(), Some(reply), Trace::current()),
+            )?;
             match tokio::time::timeout(self.wait + DATABASE_GRACE, answer).await {
                 Ok(Ok(answer)) => return answer,
                 Ok(Err(_)) => {}
@@ -123,6 +129,7 @@ impl Orders {
         };
         match order.recognize(checkout, is_recent) {
             Known::Repeat(attempt) if attempt.answer.is_some() => {
+                Trace::current().tag(attempt);
                 let reply = order.settled_reply(Awaited::Checkout(attempt.id))?;
                 Some(Ok(Answered { reply, replayed: true, order }))
             }

@@ -10,7 +10,9 @@ use super::body::{self, optional};
 use super::requests::{CaptureBody, CheckoutBody, EmptyBody, PaymentQuery, RefundBody};
 use super::respond::{self, Response};
 use crate::actors::Answered;
-use crate::domain::{Attempt, Checkout, Input, PaymentView, RefundRequest, Rejection};
+use crate::domain::{
+    Attempt, Checkout, Input, OrderId, PaymentId, PaymentView, RefundRequest, Rejection,
+};
 use crate::gateway::Gateway;
 use crate::merchants::Merchant;
 use crate::metrics::CHECKOUTS;
@@ -57,7 +59,7 @@ async fn click(
 }
 
 pub async fn get(gateway: Data<Gateway>, who: Principal, request: HttpRequest) -> Response {
-    let payment = in_path(&gateway, &who.merchant, &request).await?;
+    let payment = gateway.store.payment(&who.merchant.name, body::id(&request, "payment")?).await?;
     who.caller(&payment.order_id)?;
     Ok(respond::json(&payment.view()))
 }
@@ -84,9 +86,9 @@ pub async fn capture(
 ) -> Response {
     let CaptureBody { amount } = body::json(payload).await?;
     let key = body::idempotency_key(&request)?;
-    let payment = in_path(&gateway, &merchant, &request).await?;
-    let input = Input::Capture { payment: payment.id, key, amount: optional(amount) };
-    gateway.orders.submit(&merchant, &payment.order_id, input).await.map(respond::answered)
+    let (payment, order) = in_path(&gateway, &merchant, &request).await?;
+    let input = Input::Capture { payment, key, amount: optional(amount) };
+    gateway.orders.submit(&merchant, &order, input).await.map(respond::answered)
 }
 
 pub async fn void(
@@ -96,9 +98,9 @@ pub async fn void(
     payload: Payload,
 ) -> Response {
     let EmptyBody {} = body::json(payload).await?;
-    let payment = in_path(&gateway, &who.merchant, &request).await?;
-    let input = Input::Void { payment: payment.id, caller: who.caller(&payment.order_id)? };
-    gateway.orders.submit(&who.merchant, &payment.order_id, input).await.map(respond::answered)
+    let (payment, order) = in_path(&gateway, &who.merchant, &request).await?;
+    let input = Input::Void { payment, caller: who.caller(&order)? };
+    gateway.orders.submit(&who.merchant, &order, input).await.map(respond::answered)
 }
 
 pub async fn refund(
@@ -109,15 +111,15 @@ pub async fn refund(
 ) -> Response {
     let RefundBody { amount, reason, metadata } = body::json(payload).await?;
     let key = body::idempotency_key(&request)?;
-    let payment = in_path(&gateway, &merchant, &request).await?;
+    let (payment, order) = in_path(&gateway, &merchant, &request).await?;
     let input = Input::Refund(RefundRequest {
-        payment: payment.id,
+        payment,
         key,
         amount: optional(amount),
         reason: optional(reason).map(|text| text.0),
         metadata: optional(metadata).unwrap_or_default(),
     });
-    gateway.orders.submit(&merchant, &payment.order_id, input).await.map(respond::answered)
+    gateway.orders.submit(&merchant, &order, input).await.map(respond::answered)
 }
 
 pub async fn get_refund(
@@ -139,6 +141,7 @@ async fn in_path(
     gateway: &Gateway,
     merchant: &Merchant,
     request: &HttpRequest,
-) -> Result<Attempt, Rejection> {
-    gateway.store.payment(&merchant.name, body::id(request, "payment")?).await
+) -> Result<(PaymentId, OrderId), Rejection> {
+    let payment = body::id(request, "payment")?;
+    Ok((payment, gateway.store.order_of_payment(&merchant.name, payment).await?))
 }

@@ -1,15 +1,19 @@
-//! Batches whatever is already waiting. There is no timer, which would tax a lone request.
+//! Batches whatever is already waiting. A lone request leaves at once.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
 
 use super::BATCHES_AT_ONCE;
 use super::connections::{Connections, TIMEOUT};
 use crate::domain::Rejection;
 
 const BATCH_MAX: usize = 512;
+/// One large batch costs less than two small ones, so the next waits unless this one is slow.
+const OVERLAP_AFTER: Duration = Duration::from_millis(10);
 
 /// Its queue is bounded by its callers: the active orders and the open HTTP requests.
 pub struct Batcher<Q, A>(mpsc::UnboundedSender<Job<Q, A>>);
@@ -29,20 +33,19 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
         F: Future<Output = ()> + Send + 'static,
     {
         let (sender, mut queue) = mpsc::unbounded_channel();
-        let lanes = Arc::new(Semaphore::new(BATCHES_AT_ONCE));
         tokio::spawn(async move {
-            while let Ok(lane) = lanes.clone().acquire_owned().await {
-                let mut batch = Vec::new();
-                if queue.recv_many(&mut batch, BATCH_MAX).await == 0 {
-                    break;
-                }
+            let mut running = JoinSet::new();
+            let mut batch = Vec::new();
+            while queue.recv_many(&mut batch, BATCH_MAX).await > 0 {
                 drop_overdue(&mut batch);
                 if !batch.is_empty() {
-                    let running = run(connections.clone(), batch);
-                    tokio::spawn(async move {
-                        running.await;
-                        drop(lane);
-                    });
+                    running.spawn(run(connections.clone(), std::mem::take(&mut batch)));
+                }
+                let _ =
+                    timeout(OVERLAP_AFTER, async { while running.join_next().await.is_some() {} })
+                        .await;
+                if running.len() >= BATCHES_AT_ONCE {
+                    running.join_next().await;
                 }
             }
         });

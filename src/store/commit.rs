@@ -31,6 +31,13 @@ pub enum Commit {
     Lost,
 }
 
+const COMMIT: &str = concat!(include_str!("../../sql/store/commit.sql"), "select array(table won)");
+const COMMIT_WITH_RARE: &str = concat!(
+    include_str!("../../sql/store/commit.sql"),
+    include_str!("../../sql/store/commit_rare.sql"),
+    "select array(table won)"
+);
+
 type Job = batch::Job<Write, Commit>;
 
 pub async fn commit(connections: Arc<Connections>, mut jobs: Vec<Job>) {
@@ -91,9 +98,13 @@ async fn write(
 ) -> Result<HashSet<Uuid, foldhash::fast::RandomState>, Failure> {
     let writes = || jobs.iter().map(|job| &job.request);
     let Rows { journal, attempts, refunds, orders } = writes().collect();
-    let sql = include_str!("../../sql/store/commit.sql");
-    let mut rows =
-        connections.query_prepared(sql, &[&journal, &attempts, &refunds, &orders]).await?;
+    let mut rows = if refunds.is_empty() && orders.is_empty() {
+        connections.query_prepared(COMMIT, &[&journal, &attempts]).await?
+    } else {
+        connections
+            .query_prepared(COMMIT_WITH_RARE, &[&journal, &attempts, &refunds, &orders])
+            .await?
+    };
 
     // The repeat has waited for the earlier try and shut it out, but may have lost to it.
     if in_doubt {

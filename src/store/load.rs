@@ -32,6 +32,18 @@ pub async fn payments(
     read(&connections, sql, &ids, jobs, |_, row| row.map(payment).transpose()).await;
 }
 
+pub async fn owners(
+    connections: Arc<Connections>,
+    jobs: Vec<Job<(Name, PaymentId), Option<OrderId>>>,
+) {
+    let ids: Vec<Uuid> = jobs.iter().map(|job| job.request.1).collect();
+    let sql = include_str!("../../sql/store/owners.sql");
+    read(&connections, sql, &ids, jobs, |_, row| {
+        Ok(row.map(|row| OrderId::from_stored(row.get("order_key"))))
+    })
+    .await;
+}
+
 /// `sql` takes merchants and ids, and gives each row the `place` of its request, from one.
 async fn read<Id, A>(
     connections: &Connections,

@@ -29,9 +29,10 @@ const BATCH_SESSION: &str = concat!(
     include_str!("../../sql/store/batch_session.sql")
 );
 
-/// One batch is being built and sent while the one before it waits for the disk.
+/// Of one kind, so that a slow batch does not hold up the next.
+
 const BATCHES_AT_ONCE: usize = 2;
-/// For commits, order reads and payment reads.
+/// Commits and the three kinds of read are seldom all slow together.
 const BATCH_CONNECTIONS: usize = 3 * BATCHES_AT_ONCE;
 
 /// One order of one merchant.
@@ -46,6 +47,7 @@ pub struct Store {
     writes: Batcher<Write, Commit>,
     orders: Batcher<(Name, OrderId), Order>,
     payments: Batcher<(Name, PaymentId), Option<Attempt>>,
+    owners: Batcher<(Name, PaymentId), Option<OrderId>>,
 }
 
 impl Store {
@@ -56,7 +58,8 @@ impl Store {
             general: Connections::new(config, config.pool_size, SESSION)?,
             writes: Batcher::start(batches.clone(), commit::commit),
             orders: Batcher::start(batches.clone(), load::orders),
-            payments: Batcher::start(batches, load::payments),
+            payments: Batcher::start(batches.clone(), load::payments),
+            owners: Batcher::start(batches, load::owners),
         })
     }
 
@@ -76,6 +79,14 @@ impl Store {
 
     pub async fn payment(&self, merchant: &Name, id: PaymentId) -> Result<Attempt, Rejection> {
         self.payments.submit((merchant.clone(), id)).await?.ok_or(Rejection::NotFound("payment"))
+    }
+
+    pub async fn order_of_payment(
+        &self,
+        merchant: &Name,
+        id: PaymentId,
+    ) -> Result<OrderId, Rejection> {
+        self.owners.submit((merchant.clone(), id)).await?.ok_or(Rejection::NotFound("payment"))
     }
 
     /// Runs one statement, planned for these parameters, within five seconds.

@@ -1,0 +1,7 @@
+select wanted.place, attempt.order_key
+from unnest($1::text[], $2::uuid[]) with ordinality as wanted (merchant, payment_id, place)
+cross join lateral (
+    select order_key from payment_attempts
+    where merchant = wanted.merchant and payment_id = wanted.payment_id
+    limit 1
+) as attempt
