@@ -30,7 +30,6 @@ const BATCH_SESSION: &str = concat!(
 );
 
 /// Of one kind, so that a slow batch does not hold up the next.
-
 const BATCHES_AT_ONCE: usize = 2;
 /// Commits and the three kinds of read are seldom all slow together.
 const BATCH_CONNECTIONS: usize = 3 * BATCHES_AT_ONCE;

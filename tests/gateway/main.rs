@@ -10,3 +10,4 @@ mod local_postgres;
 mod providers;
 mod sagas;
 mod simulation;
+mod traces;
