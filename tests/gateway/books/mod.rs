@@ -1,1 +1,161 @@
+//! Settlement and reconciliation. Payments are real checkouts, which are then moved into the past
+//! on both sides.
 
+mod daily;
+mod reconciliation;
+mod settlement;
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Answer, Finished, Process, World, order_with};
+
+/// With no daily run, which would close days under the test's feet.
+async fn world(config: &str) -> World {
+    World::setup().config("books.daily = false").config(config).start().await
+}
+
+/// A capture or a refund, as the sandbox lists it.
+#[derive(Clone)]
+struct Moved(Value);
+
+impl Moved {
+    fn payment(&self) -> &str {
+        self.0["reference"].as_str().unwrap()
+    }
+
+    fn with(&self, field: &str, value: impl Into<Value>) -> Self {
+        let mut changed = self.clone();
+        changed.0[field] = value.into();
+        changed
+    }
+
+    async fn plant(&self, world: &World) {
+        world.sandbox.call("POST", "/sandbox/transactions").json(self.0.clone()).await.expect(200);
+    }
+
+    async fn unlist(&self, world: &World) {
+        let refund = self.0["refundReference"].as_str().map(|id| format!("&refundReference={id}"));
+        let path = format!(
+            "/sandbox/transactions?reference={}{}",
+            self.payment(),
+            refund.unwrap_or_default()
+        );
+        world.sandbox.call("DELETE", &path).await.expect(200);
+    }
+
+    /// Lists `other` in its place.
+    async fn relist(&self, world: &World, other: Self) -> Self {
+        self.unlist(world).await;
+        other.plant(world).await;
+        other
+    }
+
+    async fn dated(&self, world: &World, here: &str, there: &str) -> Self {
+        let id = self.0["refundReference"].as_str().unwrap_or(self.payment());
+        let moves_it = format!(
+            "exists (select from unnest(movements) where coalesce(refund_id, payment_id) = '{id}')"
+        );
+        world
+            .database
+            .execute(&format!("update order_journal set at = '{here}' where {moves_it}"))
+            .await;
+        self.relist(world, self.with("at", there)).await
+    }
+
+    async fn at(&self, world: &World, at: &str) -> Self {
+        self.dated(world, at, at).await
+    }
+
+    async fn refund(&self, world: &World, amount: u64) -> Self {
+        let call = world.gateway.post(&format!("/payments/{}/refunds", self.payment()));
+        let call = call.key(&uuid::Uuid::new_v4().to_string()).json(json!({"amount": amount}));
+        let refund = call.await.expect(200);
+        self.with("amount", amount).with("refundReference", refund.string("refundId"))
+    }
+}
+
+impl From<Answer> for Moved {
+    fn from(paid: Answer) -> Self {
+        Self(json!({
+            "reference": paid["paymentId"], "orderId": paid["orderId"], "amount": paid["amount"],
+            "currency": paid["currency"],
+        }))
+    }
+}
+
+async fn pay(world: &World, order: &str) -> Moved {
+    pay_with(world, order, json!({})).await
+}
+
+async fn pay_with(world: &World, order: &str, fields: Value) -> Moved {
+    let key = uuid::Uuid::new_v4().to_string();
+    world.gateway.checkout(&key, order_with(order, fields)).await.expect(200).into()
+}
+
+/// A payment that began at `began` and that we learned of at `learned`, which no provider lists.
+async fn learn_late(world: &World, order: &str, began: &str, learned: &str) -> Moved {
+    let began = began.parse::<jiff::Timestamp>().unwrap().as_millisecond().try_into().unwrap();
+    let id = uuid::Builder::from_unix_timestamp_millis(began, &[7; 10]).into_uuid();
+    let rows = format!(
+        "insert into payment_attempts values ('shop', '{id}', '{order}', true, 'CAPTURED', 'COMPLETED',
+            'main', null, 'KRW', 1000, 1000, 0, null, null, '{{}}');
+        insert into order_journal (merchant, order_key, version, sequence, write_token, at, cause, movements, position)
+        values ('shop', '{order}', 1, 0, '{id}', '{learned}', 'provider_result',
+            array[('CAPTURE', '{id}', null, 'main', 1000, 'KRW')::movement], pg_current_xact_id()::text::bigint)"
+    );
+    world.database.execute(&rows).await;
+    Moved(json!({"reference": id, "orderId": order, "amount": 1000, "currency": "KRW"}))
+}
+
+struct Report {
+    run: Finished,
+    /// Empty if no file was written.
+    csv: String,
+}
+
+impl Report {
+    /// `line` is a command and its arguments, to which `--out` is added.
+    async fn of(world: &World, line: &str) -> Self {
+        let out = world.database.scratch.path().join(format!("{}.csv", uuid::Uuid::new_v4()));
+        let mut command = world.gateway.command(&line.split(' ').collect::<Vec<_>>());
+        let run = Process::run(command.arg("--out").arg(&out)).await;
+        Self { run, csv: std::fs::read_to_string(out).unwrap_or_default() }
+    }
+
+    #[track_caller]
+    fn exits(self, code: i32) -> Self {
+        assert_eq!(self.run.status.code(), Some(code), "{}{}", self.run.stdout, self.run.stderr);
+        self
+    }
+
+    /// These columns of each row, joined by spaces.
+    fn rows(&self, columns: &str) -> Vec<String> {
+        let pick = |row: csv::Result<HashMap<String, String>>| {
+            let row = row.unwrap();
+            columns.split(' ').map(|column| &*row[column]).collect::<Vec<_>>().join(" ")
+        };
+        csv::Reader::from_reader(self.csv.as_bytes()).deserialize().map(pick).collect()
+    }
+}
+
+/// These fields of each item that the admin listener answers with, joined by spaces.
+async fn admin_list(world: &World, path: &str, fields: &str) -> Vec<String> {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+    let pick =
+        |item: &Value| fields.split(' ').map(|it| text(&item[it])).collect::<Vec<_>>().join(" ");
+    let answer = world.gateway.admin("GET", path).await.expect(200);
+    answer["items"].as_array().unwrap().iter().map(pick).collect()
+}
+
+async fn queue(world: &World) -> Vec<String> {
+    sorted(admin_list(world, "/admin/reviews", "reason merchant orderId").await)
+}
+
+fn sorted(mut lines: Vec<String>) -> Vec<String> {
+    lines.sort();
+    lines
+}
+
+const NONE: [&str; 0] = [];

@@ -1,0 +1,116 @@
+//! Reconciling and settling one large day, from a seeded journal and a list that is made up to match.
+
+use std::fs::File;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use actix_web::web::{self, Json, Query};
+use actix_web::{App, HttpServer};
+use anyhow::ensure;
+use jiff::{SignedDuration, Timestamp};
+use payonce::local_postgres::random_secret;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use crate::servers::{Server, peak_megabytes};
+use crate::turn::Bench;
+
+pub const NAME: &str = "books";
+
+const DAY: &str = "2026-03-01";
+const MIDNIGHT: Timestamp = Timestamp::constant(1_772_323_200, 0);
+const FIRST_ID: u128 = 0x019c_a6b1_dc00_7000_8000 << 48;
+const PAGE: u32 = 1000;
+const FEE: u64 = 597;
+
+pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
+    println!("\n| Command | Transactions | Seconds | Peak MB |\n|---|--:|--:|--:|");
+    for &size in &bench.options.transactions {
+        let file = |name| bench.postgres.folder().join(name);
+        let mut list = Command::new(std::env::current_exe()?);
+        let list = Server::start(list.args(["list", &size.to_string()]), &file("list.log"))?;
+        let database = bench.postgres.database(&format!("books_{size}")).await?;
+        let config = include_str!("payonce.toml")
+            .replace("{secret}", &random_secret())
+            .replace("{database}", &database)
+            .replace("{sandbox}", &list.url)
+            .replace("{steps}", &list.url);
+        std::fs::write(file("payonce.toml"), config)?;
+        let run = |name: &str, day: &str| {
+            let mut command = Command::new(&bench.payonce);
+            command.args([name, "--merchant", "plain", "--to", day, "--config"]);
+            command.arg(file("payonce.toml")).arg("--out").arg(file("books.csv"));
+            time(&mut command, &file("books.txt"))
+        };
+
+        run("reconcile", "2026-01-01")?; // makes the tables
+        let (client, connection) =
+            tokio_postgres::connect(&database, tokio_postgres::NoTls).await?;
+        tokio::spawn(connection);
+        let seed = include_str!("../../sql/books/bench_seed.sql");
+        client.execute(seed, &[&i64::from(size), &MIDNIGHT]).await?;
+
+        let captures = u64::from(size - size / 10);
+        for (name, expected) in
+            [("reconcile", "no differences".into()), ("settle", format!("fee {},", captures * FEE))]
+        {
+            // Each command fetches the list for itself, and pays for no earlier writes.
+            client.batch_execute("truncate provider_days, provider_transactions").await?;
+            client.batch_execute("checkpoint").await?;
+            let (seconds, peak, printed) = run(name, DAY)?;
+            ensure!(printed.contains(&expected), "expected {expected:?} in:\n{printed}");
+            let peak = peak.map(|megabytes| format!("{megabytes:.0}")).unwrap_or_default();
+            println!("| {name} | {size} | {seconds:.1} | {peak} |");
+        }
+    }
+    Ok(())
+}
+
+/// Its seconds, its peak memory and what it printed.
+fn time(command: &mut Command, output: &Path) -> anyhow::Result<(f64, Option<f64>, String)> {
+    let (began, mut peak) = (Instant::now(), None);
+    let mut process = command.stdout(File::create(output)?).spawn()?;
+    while process.try_wait()?.is_none() {
+        peak = peak_megabytes(&process).or(peak);
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    let printed = std::fs::read_to_string(output)?;
+    ensure!(process.wait()?.success(), "{command:?} failed:\n{printed}");
+    Ok((began.elapsed().as_secs_f64(), peak, printed))
+}
+
+#[derive(Deserialize)]
+struct PageQuery {
+    from: Timestamp,
+    #[serde(default)]
+    cursor: u32,
+}
+
+pub async fn serve_list(size: u32) -> anyhow::Result<()> {
+    let page = move |Query(PageQuery { from, cursor }): Query<PageQuery>| async move {
+        let size = if from == MIDNIGHT { size } else { 0 };
+        let end = cursor.saturating_add(PAGE).min(size);
+        let items: Vec<_> = (cursor..end).map(|number| transaction(number, size)).collect();
+        Json(json!({"items": items, "nextCursor": (end < size).then(|| end.to_string())}))
+    };
+    let server = HttpServer::new(move || App::new().route("/transactions", web::get().to(page)))
+        .workers(1)
+        .bind("127.0.0.1:0")?;
+    println!("list listening on http://{}", server.addrs()[0]);
+    Ok(server.run().await?)
+}
+
+fn transaction(number: u32, size: u32) -> Value {
+    let id = |number| Uuid::from_u128(FIRST_ID + u128::from(number));
+    let at = MIDNIGHT + SignedDuration::from_hours(24).mul_f64(f64::from(number) / f64::from(size));
+    let (kind, payment, refund, amount, fee) = match number % 10 {
+        9 => ("REFUND", id(number - 1), Some(id(number)), 3000, 0),
+        _ => ("CAPTURE", id(number), None, 19_900, FEE),
+    };
+    json!({
+        "reference": payment, "refundReference": refund, "orderId": payment, "type": kind,
+        "amount": amount, "fee": fee, "currency": "KRW", "at": at,
+    })
+}

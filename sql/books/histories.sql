@@ -1,0 +1,26 @@
+-- All that we know of these payments, in one snapshot: a row for each movement, made or in flight.
+select
+    attempt.payment_id, attempt.status in ('FAILED', 'VOIDED') as is_given_up,
+    order_id_as_spelled(attempt.order_key, attempt.state) as order_id,
+    exists (
+        select from payment_attempts as other
+        where other.merchant = attempt.merchant and other.order_key = attempt.order_key
+            and other.live and other.captured_amount > 0
+    ) as is_order_paid,
+    attempt.currency, moved.kind, moved.refund_id, moved.amount, moved.at
+from payment_attempts as attempt
+left join lateral (
+    select made.kind, made.refund_id, made.amount, journal.at
+    from order_journal as journal, unnest(journal.movements) as made
+    where journal.merchant = attempt.merchant and journal.order_key = attempt.order_key
+        and made.payment_id = attempt.payment_id
+    union all
+    select 'CAPTURE', null, attempt.amount, null
+    where attempt.status in ('AUTHORIZING', 'UNKNOWN', 'REQUIRES_ACTION', 'AUTHORIZED')
+    union all
+    select 'REFUND', refund_id, amount, null from refunds
+    where merchant = attempt.merchant and order_key = attempt.order_key
+        and payment_id = attempt.payment_id and status = 'PENDING'
+) as moved on true
+where attempt.merchant = $1 and attempt.payment_id = any($2)
+order by moved.at

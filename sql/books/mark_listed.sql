@@ -1,0 +1,1 @@
+insert into provider_days (provider, day, listed_at) values ($1, $2, $3)

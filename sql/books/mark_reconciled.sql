@@ -1,0 +1,1 @@
+update merchant_books set reconciled_through = $2 where merchant = $1

@@ -1,0 +1,9 @@
+select
+    closed_through, closed_until, reconciled_through, unsettled_from,
+    coalesce((
+        select max(position) from order_journal
+        where merchant = $1 and (events is not null or movements is not null)
+    ), 0) as last_position,
+    journal_horizon() as horizon
+from merchant_books
+where merchant = $1

@@ -1,0 +1,20 @@
+-- Payments whose movements in a period are not the same on both sides. Most have an innocent
+-- reason, such as midnight, which only their whole history shows.
+select distinct subject from (
+    select payment_id as subject, kind, amount, currency, 1 as side
+    from settlement_lines
+    where merchant = $1 and provider = $2 and day between $3 and $4
+        and day <= (select closed_through from merchant_books where merchant = $1)
+    union all
+    select payment_id, kind, amount, currency, 1
+    from unsettled_movements
+    where merchant = $1 and provider = $2 and booked_at >= $5 and booked_at < $6
+    union all
+    select subject, kind, amount, currency, -1
+    from provider_transactions
+    where provider = $2 and (merchant = $1 or merchant is null) and at >= $5 and at < $6
+        and day between ($5 at time zone 'UTC')::date and ($6 at time zone 'UTC')::date
+) as both_sides
+group by subject, kind, amount, currency
+having sum(side) <> 0
+order by subject

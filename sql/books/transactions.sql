@@ -1,0 +1,4 @@
+select subject, reference, kind, refund_id, order_id, amount, fee, currency, at
+from provider_transactions
+where subject = any($2) and provider || '' = $1 -- not the index by day, which would read it all
+order by at, amount

@@ -1,0 +1,215 @@
+//! `payonce settle` and `payonce reconcile`.
+
+use std::collections::HashSet;
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{bail, ensure};
+use clap::Args;
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+
+use super::calendar::{Period, day_of};
+use super::differences::Difference;
+use super::progress::Progress;
+use super::reports;
+use super::session::{POLL, Session};
+use super::settlement::Settler;
+use super::sheet::Sheet;
+use super::totals::Line;
+use crate::cli::ConfigFile;
+use crate::config::Config;
+use crate::gateway::Gateway;
+use crate::logging;
+
+/// Each day is at least one request to the provider, so a mistyped year must not start a run.
+const MOST_DAYS_TO_RECONCILE: i32 = 366;
+const DIFFERENCES_PRINTED: usize = 20;
+
+#[derive(Args)]
+pub struct SettleArgs {
+    #[command(flatten)]
+    scope: Scope,
+    /// Write each capture and refund to this CSV file.
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Write each day's totals to this CSV file.
+    #[arg(long, value_name = "FILE")]
+    totals: Option<PathBuf>,
+    /// Ask no provider. In the days that this closes, fees not listed earlier stay unknown.
+    #[arg(long)]
+    without_fees: bool,
+}
+
+#[derive(Args)]
+pub struct ReconcileArgs {
+    #[command(flatten)]
+    scope: Scope,
+    /// Write each difference to this CSV file.
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+struct Scope {
+    #[command(flatten)]
+    config: ConfigFile,
+    /// Only this merchant [default: all]
+    #[arg(long)]
+    merchant: Option<String>,
+    /// The first day, in the merchant's time zone [default: --to, or else yesterday]
+    #[arg(long, value_name = "YYYY-MM-DD", value_parser = parse_day)]
+    from: Option<Date>,
+    /// The last day, which is included [default: today]
+    #[arg(long, value_name = "YYYY-MM-DD", value_parser = parse_day)]
+    to: Option<Date>,
+}
+
+/// One merchant's part of a command.
+struct Job {
+    merchant: String,
+    zone: TimeZone,
+    period: Period,
+}
+
+pub async fn settle(args: SettleArgs) -> anyhow::Result<()> {
+    let config = args.scope.config.load()?;
+    let (_logs, jobs) = (logging::init(&config.telemetry)?, args.scope.jobs(&config)?);
+    ensure!(args.out.is_none() || args.out != args.totals, "--out and --totals name one file");
+    let mut lines = sheet(args.out, reports::LINE_HEADER)?;
+    let mut totals = sheet(args.totals, reports::TOTALS_HEADER)?;
+    let (gateway, progress) = (connect(config).await?, Progress::on_terminal());
+    let session = Session::begin(&gateway, &progress).await?;
+
+    let mut printed = Vec::new();
+    for Job { merchant, zone, period } in &jobs {
+        let asks_providers = !args.without_fees;
+        let settler = Settler { session: &session, merchant, zone, asks_providers };
+        settler.close_through(period.to.min(day_of(session.started, zone).yesterday()?)).await?;
+        let write = lines.as_mut().map(|sheet| {
+            |line: &Line, is_closed| sheet.write(&reports::line(merchant, zone, line, is_closed))
+        });
+        let settlements = settler.report(period, write).await?;
+        if let Some(sheet) = &mut totals {
+            settlements.iter().try_for_each(|it| sheet.write(&reports::totals(it)))?;
+        }
+        if settlements.is_empty() {
+            printed
+                .push(format!("{merchant}: no money moved from {} to {}", period.from, period.to));
+        }
+        printed.extend(settlements.iter().map(reports::summary));
+    }
+    drop(session);
+    drop(progress);
+    lines.into_iter().chain(totals).try_for_each(Sheet::finish)?;
+    print(&printed)
+}
+
+/// Fails with 1 if the period has a difference that nobody has acknowledged.
+pub async fn reconcile(args: ReconcileArgs) -> anyhow::Result<ExitCode> {
+    let config = args.scope.config.load()?;
+    let (_logs, jobs) = (logging::init(&config.telemetry)?, args.scope.jobs(&config)?);
+    for Job { period: Period { from, to, .. }, .. } in &jobs {
+        ensure!(
+            from.until(*to)?.get_days() < MOST_DAYS_TO_RECONCILE,
+            "{from} to {to} is more than the {MOST_DAYS_TO_RECONCILE} days that one run reconciles"
+        );
+    }
+    let mut out = sheet(args.out, reports::DIFFERENCE_HEADER)?;
+    let (gateway, progress) = (connect(config).await?, Progress::on_terminal());
+    let session = Session::begin(&gateway, &progress).await?;
+
+    let (mut printed, mut ownerless, mut open_in_all) = (Vec::new(), HashSet::new(), 0);
+    for Job { merchant, zone, period } in &jobs {
+        let (mut open, mut acknowledged) = (0, 0);
+        let report = |found: &Difference| {
+            // What is nobody's shows in every merchant's part, and is reported in the first.
+            if found.owner.merchant.is_none() && !ownerless.insert(found.id) {
+                return Ok(());
+            }
+            *if found.acknowledged.is_some() { &mut acknowledged } else { &mut open } += 1;
+            if found.acknowledged.is_none() && open <= DIFFERENCES_PRINTED {
+                let order = found.owner.order_id.as_deref().unwrap_or("unknown");
+                printed.push(format!(
+                    "{}, order {order}: {}",
+                    found.mismatch.name(),
+                    found.describe()
+                ));
+            }
+            out.as_mut().map_or(Ok(()), |sheet| sheet.write(&reports::difference(found, zone)))
+        };
+        session.reconcile(merchant, period, report).await?;
+        if open > DIFFERENCES_PRINTED {
+            printed.push(format!("and {} more, which --out lists", open - DIFFERENCES_PRINTED));
+        }
+        let Period { from, to, .. } = period;
+        printed.push(match (open, acknowledged) {
+            (0, 0) => format!("{merchant}, {from} to {to}: no differences"),
+            _ => format!("{merchant}, {from} to {to}: {open} open, {acknowledged} acknowledged"),
+        });
+        open_in_all += open;
+    }
+    drop(session);
+    finish_look_ups(&gateway).await;
+    drop(progress);
+    out.map_or(Ok(()), Sheet::finish)?;
+    print(&printed)?;
+    Ok(if open_in_all == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+impl Scope {
+    fn jobs(&self, config: &Config) -> anyhow::Result<Vec<Job>> {
+        if let Some(name) = self.merchant.as_ref().filter(|it| !config.merchants.contains_key(*it))
+        {
+            let names: Vec<&str> = config.merchants.keys().map(String::as_str).collect();
+            bail!("--merchant {name} is not configured; expected one of: {}", names.join(", "));
+        }
+        if let Some((from, to)) = self.from.zip(self.to) {
+            ensure!(from <= to, "--from {from} is after --to {to}");
+        }
+        let mut jobs = Vec::new();
+        for (merchant, config) in &config.merchants {
+            let (zone, now) = (config.timezone.clone(), Timestamp::now());
+            let today = day_of(now, &zone);
+            let from = self.from.or(self.to).unwrap_or(today.yesterday()?);
+            if from <= today && self.merchant.as_ref().is_none_or(|wanted| wanted == merchant) {
+                let period = Period::new(from, self.to.unwrap_or(today).min(today), &zone)?;
+                jobs.push(Job { merchant: merchant.clone(), zone, period });
+            }
+        }
+        ensure!(!jobs.is_empty(), "that period has not begun for any merchant");
+        Ok(jobs)
+    }
+}
+
+/// Refuses a time of day, whose zone would be silently dropped.
+fn parse_day(text: &str) -> Result<Date, &'static str> {
+    let day = Date::strptime("%Y-%m-%d", text.trim()).ok();
+    day.filter(|day| day.year() >= 1970).ok_or("expected a day such as 2027-01-31")
+}
+
+fn sheet(path: Option<PathBuf>, header: &str) -> anyhow::Result<Option<Sheet>> {
+    path.map(|path| Sheet::create(&path, header)).transpose()
+}
+
+async fn connect(config: Config) -> anyhow::Result<Gateway> {
+    let gateway = Gateway::new(config)?;
+    gateway.store.migrate().await?;
+    Ok(gateway)
+}
+
+/// Lets the orders that were told of a late charge record their calls. The rest is a gateway's.
+async fn finish_look_ups(gateway: &Gateway) {
+    let drained = async {
+        while gateway.orders.active() > 0 {
+            tokio::time::sleep(POLL).await;
+        }
+    };
+    let _ = tokio::time::timeout(gateway.config.server.shutdown_timeout, drained).await;
+}
+
+fn print(lines: &[String]) -> anyhow::Result<()> {
+    Ok(writeln!(stdout(), "{}", lines.join("\n"))?)
+}

@@ -1,0 +1,252 @@
+//! Compares payments over their whole history, and records what differs.
+
+use std::collections::{BTreeSet, HashMap};
+
+use uuid::Uuid;
+
+use super::listing::{Days, Freshness};
+use super::matching::{Kind, Mismatch, Ours, Theirs, compare};
+use super::session::Session;
+use super::sheet::major_units;
+use super::{column, digest, sql};
+use crate::domain::{Input, OrderId};
+use crate::providers::Provider;
+
+pub struct Difference {
+    /// Also its id in the review queue.
+    pub id: Uuid,
+    pub provider: String,
+    pub subject: Uuid,
+    pub owner: Owner,
+    pub mismatch: Mismatch,
+    /// Who acknowledged it, and why.
+    pub acknowledged: Option<(String, String)>,
+}
+
+/// Whose transaction it is, as far as we can tell.
+#[derive(Clone, Default)]
+pub struct Owner {
+    pub merchant: Option<String>,
+    pub order_id: Option<String>,
+    pub payment_id: Option<Uuid>,
+    is_order_paid: bool,
+    is_given_up: bool,
+}
+
+#[derive(Default)]
+struct History {
+    owner: Owner,
+    ours: Vec<Ours>,
+    theirs: Vec<Theirs>,
+}
+
+/// One merchant's dealings with one provider, within a session.
+pub struct Examiner<'a> {
+    pub session: &'a Session<'a>,
+    pub merchant: &'a str,
+    pub provider: &'a Provider,
+}
+
+impl Examiner<'_> {
+    /// A subject is one of the merchant's payments, or a reference that is nobody's.
+    pub async fn examine(&self, subjects: &[Uuid]) -> anyhow::Result<Vec<Difference>> {
+        let Self { session, provider, .. } = self;
+        let mut histories = self.histories(subjects).await?;
+        let mut near = Days::default();
+        let movements = histories.values().flat_map(|history| &history.ours);
+        movements.filter_map(|ours| ours.at).for_each(|at| near.add_around(at));
+        if session.list(provider, near, Freshness::Complete).await? {
+            histories = self.histories(subjects).await?;
+        }
+
+        let mut found = self.compare_all(subjects, &histories);
+        let mut far = Days::default();
+        for difference in &found {
+            if let (Some(Ours { at: Some(at), .. }), _) = difference.mismatch.sides() {
+                far.add_lifetime(difference.subject, *at);
+            }
+        }
+        if session.list(provider, far, Freshness::Complete).await? {
+            histories = self.histories(subjects).await?;
+            found = self.compare_all(subjects, &histories);
+        }
+
+        let is_recent = |ours: &Ours| ours.at.is_none_or(|at| at >= session.started);
+        let undecided = histories.iter().filter(|(_, history)| history.ours.iter().any(is_recent));
+        let undecided: Vec<Uuid> = undecided.map(|(payment, _)| *payment).collect();
+        self.record(subjects, &undecided, &mut found).await?;
+        self.return_late_charges(&found).await;
+        Ok(found)
+    }
+
+    /// Ours are read after theirs were listed, so whatever is listed is recorded or in flight.
+    async fn histories(&self, subjects: &[Uuid]) -> anyhow::Result<HashMap<Uuid, History>> {
+        let mut histories: HashMap<Uuid, History> = HashMap::new();
+        for (subject, theirs) in self.session.listed(&self.provider.name, subjects).await? {
+            histories.entry(subject).or_default().theirs = theirs;
+        }
+        for row in self.session.query(sql!("histories"), &[&self.merchant, &subjects]).await? {
+            let history = histories.entry(row.get("payment_id")).or_default();
+            history.owner = Owner {
+                merchant: Some(self.merchant.into()),
+                order_id: row.get("order_id"),
+                payment_id: row.get("payment_id"),
+                is_order_paid: row.get("is_order_paid"),
+                is_given_up: row.get("is_given_up"),
+            };
+            if let Some(kind) = row.get::<_, Option<&str>>("kind") {
+                history.ours.push(Ours {
+                    kind: kind.parse()?,
+                    refund_id: row.get("refund_id"),
+                    amount: row.get("amount"),
+                    currency: row.get("currency"),
+                    at: row.get("at"),
+                });
+            }
+        }
+        let foreign = histories.values_mut().filter(|history| history.owner.payment_id.is_none());
+        self.attribute(foreign.collect()).await?;
+        Ok(histories)
+    }
+
+    /// A foreign reference belongs to the one merchant that has its order, or uses the account.
+    async fn attribute(&self, foreign: Vec<&mut History>) -> anyhow::Result<()> {
+        let configured = self.session.gateway.config.merchants.iter();
+        let merchants: Vec<&str> = configured
+            .filter(|(_, config)| config.providers.iter().any(|it| **it == *self.provider.name))
+            .map(|(name, _)| name.as_str())
+            .collect();
+        let order_id = |history: &History| history.theirs.iter().find_map(|it| it.order_id.clone());
+        let key = |id: &String| OrderId::from_stored(id).key().to_string();
+        let keys: BTreeSet<_> = foreign.iter().filter_map(|it| Some(key(&order_id(it)?))).collect();
+        let rows =
+            self.session.query(sql!("order_owners"), &[&merchants, &Vec::from_iter(keys)]).await?;
+        let mut orders: HashMap<&str, Vec<(&str, bool)>> = HashMap::new();
+        for row in &rows {
+            orders.entry(row.get(0)).or_default().push((row.get(1), row.get(2)));
+        }
+
+        for history in foreign {
+            let order_id = order_id(history);
+            let holders = order_id.as_ref().and_then(|id| orders.get(key(id).as_str()));
+            let (merchant, is_order_paid) = match (holders.map(Vec::as_slice), &merchants[..]) {
+                (Some(&[(merchant, is_paid)]), _) => (Some(merchant.into()), is_paid),
+                (_, &[merchant]) => (Some(merchant.into()), false),
+                _ => (None, false),
+            };
+            history.owner = Owner { merchant, order_id, is_order_paid, ..Owner::default() };
+        }
+        Ok(())
+    }
+
+    fn compare_all(
+        &self,
+        subjects: &[Uuid],
+        histories: &HashMap<Uuid, History>,
+    ) -> Vec<Difference> {
+        let (provider, mut found) = (&self.provider.name, Vec::new());
+        for &subject in subjects {
+            let Some(History { owner, ours, theirs }) = histories.get(&subject) else { continue };
+            let mut repeats: HashMap<String, usize> = HashMap::new();
+            for mismatch in compare(ours, theirs, self.session.started, owner.is_order_paid) {
+                let facts = format!("{provider} {subject} {}", facts(&mismatch));
+                let repeat =
+                    repeats.entry(facts.clone()).and_modify(|seen| *seen += 1).or_default();
+                found.push(Difference {
+                    id: digest(&format!("{facts} {repeat}")),
+                    provider: provider.to_string(),
+                    subject,
+                    owner: owner.clone(),
+                    mismatch,
+                    acknowledged: None,
+                });
+            }
+        }
+        found
+    }
+
+    async fn record(
+        &self,
+        subjects: &[Uuid],
+        undecided: &[Uuid],
+        found: &mut [Difference],
+    ) -> anyhow::Result<()> {
+        let rows = self
+            .session
+            .query(
+                sql!("record_findings"),
+                &[
+                    &self.merchant,
+                    &&*self.provider.name,
+                    &subjects,
+                    &undecided,
+                    &column(found, |it| it.id),
+                    &column(found, |it| it.subject),
+                    &column(found, |it| &it.owner.merchant),
+                    &column(found, |it| &it.owner.order_id),
+                    &column(found, |it| it.owner.payment_id),
+                    &column(found, |it| it.mismatch.name()),
+                    &column(found, Difference::describe),
+                    &column(found, |it| it.mismatch.movement().2),
+                ],
+            )
+            .await?;
+        let mut acknowledged: HashMap<Uuid, _> =
+            rows.iter().map(|row| (row.get(0), (row.get(1), row.get(2)))).collect();
+        found.iter_mut().for_each(|it| it.acknowledged = acknowledged.remove(&it.id));
+        Ok(())
+    }
+
+    /// Has the order look its payment up; it returns money that it finds on one that it gave up.
+    async fn return_late_charges(&self, found: &[Difference]) {
+        let gateway = self.session.gateway;
+        for Difference { owner, mismatch, acknowledged, .. } in found {
+            if let (Some(order_id), Some(payment)) = (&owner.order_id, owner.payment_id)
+                && owner.is_given_up
+                && acknowledged.is_none()
+                && mismatch.movement().0 == Kind::Capture
+            {
+                let merchant = gateway.merchants.owner(self.merchant);
+                let (order, prompt) = (OrderId::from_stored(order_id), Input::Prompt { payment });
+                if let Err(error) = gateway.orders.submit(&merchant, &order, prompt).await {
+                    tracing::warn!(%payment, %error, "a late charge is left to the next run");
+                }
+            }
+        }
+    }
+}
+
+/// What makes a difference the same one in a later run.
+fn facts(mismatch: &Mismatch) -> String {
+    let ((kind, refund_id, at), (ours, theirs)) = (mismatch.movement(), mismatch.sides());
+    let ours = ours.map_or(0, |ours| ours.amount);
+    let (theirs, currency) = theirs.map_or((0, ""), |theirs| (theirs.amount, &theirs.currency));
+    format!("{} {} {at} {ours} {theirs} {currency}", kind.name(), refund_id.unwrap_or_default())
+}
+
+impl Difference {
+    pub fn describe(&self) -> String {
+        let (kind, _, at) = self.mismatch.movement();
+        let (what, provider) = (kind.name().to_lowercase(), &self.provider);
+        let money = |amount: i64, currency: &str| {
+            format!("{} {currency}", major_units(amount.into(), currency))
+        };
+        let booked = |ours: &Ours| format!("a {what} of {}", money(ours.amount, &ours.currency));
+        let listed = |theirs: &Theirs| {
+            let (money, reference) = (money(theirs.amount, &theirs.currency), &theirs.reference);
+            format!("{provider} lists a {what} of {money} at {at:.0} with reference {reference}")
+        };
+        match &self.mismatch {
+            Mismatch::MissingHere(theirs) => format!("{}, which we do not have", listed(theirs)),
+            Mismatch::ChargedTwice(theirs) => {
+                format!("{}, and the order has another charge", listed(theirs))
+            }
+            Mismatch::AmountDiffers(ours, theirs) => {
+                format!("{}, but we have {}", listed(theirs), booked(ours))
+            }
+            Mismatch::MissingThere(ours) => {
+                format!("we have {} at {at:.0}, which {provider} does not list", booked(ours))
+            }
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Our copy of a provider's list of transactions, fetched a UTC day at a time as it is needed.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use anyhow::{anyhow, ensure};
+use futures_util::future::try_join;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp, ToSpan};
+use uuid::Uuid;
+
+use super::calendar::{Period, day_of};
+use super::matching::{Kind, Theirs};
+use super::session::Session;
+use super::{column, digest, sql};
+use crate::domain::Note;
+use crate::providers::{Provider, Transaction, TransactionKind, TransactionPage, TransactionQuery};
+
+/// For a provider's list to catch up, and for its clock to differ from ours.
+pub const LAG: SignedDuration = SignedDuration::from_hours(1);
+/// How long before and after we learned of a movement a provider may have dated it.
+const EARLIEST: SignedDuration = SignedDuration::from_hours(92 * 24);
+const LATEST: SignedDuration = SignedDuration::from_hours(3 * 24);
+const TRIES_PER_PAGE: u32 = 4;
+
+/// UTC days.
+#[derive(Default)]
+pub struct Days(BTreeSet<Date>);
+
+impl Days {
+    pub fn add(&mut self, first: Timestamp, last: Timestamp) {
+        let [first, last] = [first, last].map(|at| day_of(at, &TimeZone::UTC));
+        self.0.extend(first.series(1.day()).take_while(|day| *day <= last));
+    }
+
+    /// Where a provider nearly always lists a movement that we learned of at `at`.
+    pub fn add_around(&mut self, at: Timestamp) {
+        self.add(at - LAG, at + LAG);
+    }
+
+    /// Everywhere else that it could be: as far back as its payment began.
+    pub fn add_lifetime(&mut self, payment: Uuid, at: Timestamp) {
+        let second = payment.get_timestamp().and_then(|time| time.to_unix().0.try_into().ok());
+        let began = second.and_then(|second| Timestamp::from_second(second).ok()).unwrap_or(at);
+        self.add(began.clamp(at - EARLIEST, at) - LAG, at + LATEST);
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Freshness {
+    /// Fetched by this run.
+    Current,
+    /// Or by an earlier one, once the day was over.
+    Complete,
+}
+
+impl Session<'_> {
+    /// Returns whether anything had to be fetched.
+    pub async fn list(
+        &self,
+        provider: &Provider,
+        days: Days,
+        freshness: Freshness,
+    ) -> anyhow::Result<bool> {
+        let mut has_fetched = false;
+        let last_day = day_of(self.started + LAG, &TimeZone::UTC);
+        for day in days.0.into_iter().filter(|day| *day <= last_day) {
+            let period = Period::new(day, day, &TimeZone::UTC)?;
+            let stored = self.query(sql!("listed_at"), &[&&*provider.name, &day]).await?;
+            let will_do = stored.first().map(|row| row.get::<_, Timestamp>(0)).is_some_and(|at| {
+                at.as_microsecond() == self.started.as_microsecond()
+                    || (freshness == Freshness::Complete && at >= period.instants.end + LAG)
+            });
+            if !will_do {
+                self.fetch_day(provider, &period).await?;
+                has_fetched = true;
+            }
+        }
+        Ok(has_fetched)
+    }
+
+    /// What has been listed of these payments, oldest first.
+    pub async fn listed(
+        &self,
+        provider: &str,
+        subjects: &[Uuid],
+    ) -> anyhow::Result<HashMap<Uuid, Vec<Theirs>>> {
+        let mut listed: HashMap<_, Vec<_>> = HashMap::with_capacity(subjects.len());
+        for row in self.query(sql!("transactions"), &[&provider, &subjects]).await? {
+            listed.entry(row.get("subject")).or_default().push(Theirs {
+                reference: row.get("reference"),
+                kind: row.get::<_, &str>("kind").parse()?,
+                refund_id: row.get("refund_id"),
+                order_id: row.get("order_id"),
+                amount: row.get("amount"),
+                fee: row.get("fee"),
+                currency: row.get("currency"),
+                at: row.get("at"),
+            });
+        }
+        Ok(listed)
+    }
+
+    async fn fetch_day(&self, provider: &Provider, period: &Period) -> anyhow::Result<()> {
+        let (name, day, instants) = (&*provider.name, period.from, &period.instants);
+        let fetch = async |cursor| {
+            let query = TransactionQuery { from: instants.start, to: instants.end, cursor };
+            self.fetch_page(provider, &query).await.map_err(|cause| {
+                anyhow!("cannot list the transactions of provider {name} on {day}: {cause}")
+            })
+        };
+        let mut next = Some(fetch(None).await?);
+        self.delete_all(sql!("forget_day"), &[&name, &day]).await?;
+
+        let (mut cursors, mut count) = (HashSet::new(), 0);
+        while let Some(TransactionPage { mut items, next_cursor }) = next {
+            ensure!(
+                next_cursor.as_deref().is_none_or(|cursor| cursors.insert(digest(cursor))),
+                "the list of provider {name} on {day} never ends: it repeats a cursor"
+            );
+            // One that a provider lists on two days' pages must not look like two charges.
+            items.retain(|item| instants.contains(&item.at));
+            let following = async {
+                match next_cursor {
+                    Some(cursor) => fetch(Some(cursor)).await.map(Some),
+                    None => Ok(None),
+                }
+            };
+            ((), next) = try_join(self.store_page(name, day, &items), following).await?;
+            count += items.len();
+            self.progress.count(format_args!("listing {name}'s transactions of {day}"), count);
+        }
+        let listed_at = Timestamp::from_microsecond(self.started.as_microsecond())?;
+        self.execute(sql!("mark_listed"), &[&name, &day, &listed_at]).await.map(drop)
+    }
+
+    async fn fetch_page(
+        &self,
+        provider: &Provider,
+        query: &TransactionQuery,
+    ) -> Result<TransactionPage, Note> {
+        let retry = &self.gateway.config.retry;
+        for tries in 1..TRIES_PER_PAGE {
+            if let Ok(page) = provider.transactions(query).await {
+                return Ok(page);
+            }
+            tokio::time::sleep(retry.first_delay.saturating_mul(tries).min(retry.max_delay)).await;
+        }
+        provider.transactions(query).await
+    }
+
+    async fn store_page(&self, name: &str, day: Date, items: &[Transaction]) -> anyhow::Result<()> {
+        let merchants = self.query(sql!("merchants"), &[]).await?;
+        // PostgreSQL refuses a NUL, which must not make a day unlistable.
+        let printable = |text: &String| Note::new(text).to_string();
+        let kind = |item: &Transaction| match item.kind {
+            TransactionKind::Capture => Kind::Capture.name(),
+            TransactionKind::Refund => Kind::Refund.name(),
+        };
+        self.execute(
+            sql!("add_transactions"),
+            &[
+                &name,
+                &day,
+                &column(&merchants, |row| row.get::<_, &str>(0)),
+                &column(items, |item| Uuid::try_parse(&item.reference).ok()),
+                &column(items, |item| digest(&item.reference)),
+                &column(items, |item| printable(&item.reference)),
+                &column(items, kind),
+                &column(items, |item| item.refund_id),
+                &column(items, |item| item.order_id.as_ref().map(printable)),
+                &column(items, |item| item.amount),
+                &column(items, |item| item.fee),
+                &column(items, |item| printable(&item.currency)),
+                &column(items, |item| item.at),
+            ],
+        )
+        .await
+        .map(drop)
+    }
+}

@@ -1,0 +1,217 @@
+//! One payment's history here against its history at the provider. No I/O, and no days: when each
+//! side dated a movement is no difference.
+
+use jiff::Timestamp;
+use uuid::Uuid;
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum Kind {
+    Capture,
+    Refund,
+    RefundReversal,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
+/// A movement in our books.
+#[derive(Clone, Debug)]
+pub struct Ours {
+    pub kind: Kind,
+    pub refund_id: Option<Uuid>,
+    pub amount: i64,
+    pub currency: String,
+    /// When we learned of it; `None` while it is in flight.
+    pub at: Option<Timestamp>,
+}
+
+/// A transaction in the provider's list.
+#[derive(Clone, Debug)]
+pub struct Theirs {
+    pub reference: String,
+    pub kind: Kind,
+    pub refund_id: Option<Uuid>,
+    pub order_id: Option<String>,
+    pub amount: i64,
+    pub fee: Option<i64>,
+    pub currency: String,
+    pub at: Timestamp,
+}
+
+#[derive(Debug)]
+pub enum Mismatch {
+    MissingHere(Theirs),
+    MissingThere(Ours),
+    AmountDiffers(Ours, Theirs),
+    ChargedTwice(Theirs),
+}
+
+impl Ours {
+    fn has_amount_of(&self, theirs: &Theirs) -> bool {
+        (self.kind, self.amount, &self.currency) == (theirs.kind, theirs.amount, &theirs.currency)
+    }
+
+    fn has_id_of(&self, theirs: &Theirs) -> bool {
+        self.refund_id.is_some() && (self.kind, self.refund_id) == (theirs.kind, theirs.refund_id)
+    }
+
+    /// The transaction that states this movement's fee.
+    pub fn find_in<'a>(&self, listed: &'a [Theirs]) -> Option<&'a Theirs> {
+        let distance = |theirs: &Theirs| self.at.map(|at| at.duration_since(theirs.at).abs());
+        let alike = listed.iter().filter(|theirs| self.has_amount_of(theirs));
+        alike.min_by_key(|theirs| (!self.has_id_of(theirs), distance(theirs)))
+    }
+}
+
+/// `listed_at` is when the list was begun, and `is_order_paid` whether we hold any of the order's
+/// payments to be captured.
+pub fn compare(
+    ours: &[Ours],
+    theirs: &[Theirs],
+    listed_at: Timestamp,
+    is_order_paid: bool,
+) -> Vec<Mismatch> {
+    // A list may or may not show what is in flight, newer than itself, or was reversed.
+    let (reversals, moved): (Vec<_>, Vec<_>) =
+        ours.iter().partition(|ours| ours.kind == Kind::RefundReversal);
+    let (mut due, mut optional): (Vec<_>, Vec<_>) = moved.into_iter().partition(|ours| {
+        ours.at.is_some_and(|at| at < listed_at)
+            && !reversals.iter().any(|reversal| reversal.refund_id == ours.refund_id)
+    });
+    let mut unpaired: Vec<&Theirs> = theirs.iter().collect();
+    let mut pair = |ours: &mut Vec<&Ours>, fits: fn(&Ours, &Theirs) -> bool| {
+        let mut unequal = Vec::new();
+        ours.retain(|&ours| {
+            let place = unpaired.iter().position(|theirs| fits(ours, theirs));
+            let Some(theirs) = place.map(|place| unpaired.remove(place)) else { return true };
+            if ours.at.is_some() && !ours.has_amount_of(theirs) {
+                unequal.push(Mismatch::AmountDiffers(ours.clone(), theirs.clone()));
+            }
+            false
+        });
+        unequal
+    };
+    let passes = [
+        pair(&mut due, Ours::has_id_of),
+        pair(&mut optional, Ours::has_id_of),
+        pair(&mut due, Ours::has_amount_of),
+        pair(&mut optional, |ours, theirs| {
+            theirs.refund_id.is_none() && ours.has_amount_of(theirs)
+        }),
+        pair(&mut due, |ours, theirs| theirs.refund_id.is_none() && ours.kind == theirs.kind),
+        pair(&mut optional, |ours, theirs| [ours.kind, theirs.kind] == [Kind::Capture; 2]),
+    ];
+
+    let mut mismatches: Vec<_> = passes.into_iter().flatten().collect();
+    mismatches.extend(due.into_iter().cloned().map(Mismatch::MissingThere));
+    let mut is_charged = is_order_paid || ours.iter().any(|ours| ours.kind == Kind::Capture);
+    for theirs in unpaired {
+        let is_second = theirs.kind == Kind::Capture && std::mem::replace(&mut is_charged, true);
+        let mismatch = if is_second { Mismatch::ChargedTwice } else { Mismatch::MissingHere };
+        mismatches.push(mismatch(theirs.clone()));
+    }
+    mismatches
+}
+
+impl Mismatch {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::MissingHere(_) => "missing_here",
+            Self::MissingThere(_) => "missing_there",
+            Self::AmountDiffers(..) => "amount_differs",
+            Self::ChargedTwice(_) => "charged_twice",
+        }
+    }
+
+    pub fn sides(&self) -> (Option<&Ours>, Option<&Theirs>) {
+        match self {
+            Self::MissingHere(theirs) | Self::ChargedTwice(theirs) => (None, Some(theirs)),
+            Self::MissingThere(ours) => (Some(ours), None),
+            Self::AmountDiffers(ours, theirs) => (Some(ours), Some(theirs)),
+        }
+    }
+
+    /// What moved, and when by the provider's clock if it has a record.
+    pub fn movement(&self) -> (Kind, Option<Uuid>, Timestamp) {
+        match self {
+            Self::MissingHere(theirs) | Self::ChargedTwice(theirs) => {
+                (theirs.kind, theirs.refund_id, theirs.at)
+            }
+            Self::MissingThere(ours) => (ours.kind, ours.refund_id, ours.at.unwrap_or_default()),
+            Self::AmountDiffers(ours, theirs) => (ours.kind, ours.refund_id, theirs.at),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LISTED_AT: i64 = 1000;
+
+    /// `c100` is a capture, `r30#1` refund 1 and `v30#1` its reversal. Ours may end in `?` for in
+    /// flight or `!` for newer than the list.
+    fn movement(word: &str) -> Ours {
+        let at = match word.chars().last() {
+            Some('?') => None,
+            Some('!') => Some(LISTED_AT + 1),
+            _ => Some(1),
+        };
+        let (kind, rest) = word.trim_end_matches(['?', '!']).split_at(1);
+        let (amount, id) = rest.split_once('#').unwrap_or((rest, ""));
+        Ours {
+            kind: [Kind::Capture, Kind::Refund, Kind::RefundReversal]["crv".find(kind).unwrap()],
+            refund_id: id.parse().ok().map(Uuid::from_u128),
+            amount: amount.parse().unwrap(),
+            currency: "KRW".into(),
+            at: at.map(|second| Timestamp::from_second(second).unwrap()),
+        }
+    }
+
+    fn listed(word: &str) -> Theirs {
+        let Ours { kind, refund_id, amount, currency, at } = movement(word);
+        let (reference, at) = (String::new(), at.unwrap());
+        Theirs { reference, kind, refund_id, order_id: None, amount, fee: None, currency, at }
+    }
+
+    #[test]
+    fn histories_differ_only_where_the_money_does() {
+        for (ours, theirs, expected) in [
+            ("c100 r30#1 r20#2", "c100 r20#2 r30#1", ""),
+            ("c100 r30#1 r30#2 r20#3", "c100 r20 r30 r30", ""),
+            ("c100 r30#1 r30#2", "c100 r30", "missing_there"),
+            ("c100 r30#1", "c100 r30 r30", "missing_here"),
+            ("c100 r30#1", "c100 r30#1 r30#1", "missing_here"),
+            ("c100 r30#1", "c100 r31", "amount_differs"),
+            ("c100 r30#1 r20#2", "c100 r20#1 r30#2", "amount_differs amount_differs"),
+            ("c100 r30#1", "c100 r31#9", "missing_there missing_here"),
+            ("c100 r30#1", "c100 r30#9", ""), // refunded by hand, and declared so
+            ("c100", "c99", "amount_differs"),
+            ("c100", "c99 c100", "charged_twice"),
+            ("", "c100 c100", "missing_here charged_twice"),
+            ("c100?", "", ""),
+            ("c100?", "c60", ""),
+            ("c100?", "c100 c100", "charged_twice"),
+            ("c100!", "", ""),
+            ("c100 r30#1?", "c100 r30", ""),
+            ("c100 r30#1?", "c100 r31", "missing_here"),
+            ("c100 r30#1 r30#2?", "c100 r30#2", "missing_there"),
+            ("c100 r30#1 v30#1", "c100", ""),
+            ("c100 r30#1 v30#1", "c100 r30#1", ""),
+            ("c100 r30#1 v30#1", "c100 r30#9", "missing_here"),
+        ] {
+            let found = compare(
+                &ours.split_whitespace().map(movement).collect::<Vec<_>>(),
+                &theirs.split_whitespace().map(listed).collect::<Vec<_>>(),
+                Timestamp::from_second(LISTED_AT).unwrap(),
+                false,
+            );
+            let found: Vec<_> = found.iter().map(Mismatch::name).collect();
+            assert_eq!(found.join(" "), expected, "{ours} against {theirs}");
+        }
+    }
+}

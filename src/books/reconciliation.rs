@@ -1,0 +1,105 @@
+//! Our books against the providers' lists. One query sifts out the payments that agree, and only
+//! the rest are examined one by one.
+
+use std::collections::BTreeSet;
+
+use futures_util::TryStreamExt;
+use jiff::{SignedDuration, Timestamp};
+use uuid::Uuid;
+
+use super::calendar::Period;
+use super::differences::{Difference, Examiner};
+use super::listing::{Days, Freshness};
+use super::session::Session;
+use super::sql;
+
+const SUBJECTS_AT_ONCE: usize = 1000;
+/// For this long, every run asks the provider again about an open difference's day.
+const RELIST_FOR: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+impl Session<'_> {
+    /// Brings the review queue up to date, and reports each difference that shows in the period.
+    /// A provider that fails does not keep the others from being reconciled.
+    pub async fn reconcile(
+        &self,
+        merchant: &str,
+        period: &Period,
+        mut report: impl FnMut(&Difference) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let Period { from, to, instants } = period;
+        let used = self
+            .query(sql!("providers_used"), &[&merchant, from, to, &instants.start, &instants.end])
+            .await?;
+        let offered = self.gateway.config.merchants.get(merchant).map(|config| &config.providers);
+        let mut names: BTreeSet<&str> = used.iter().map(|row| row.get(0)).collect();
+        names.extend(offered.into_iter().flatten().map(String::as_str));
+
+        let mut outcome = Ok(());
+        for name in names {
+            let Some(provider) = self.gateway.providers.get(name) else {
+                tracing::warn!(merchant, "provider {name} is not configured, so not reconciled");
+                continue;
+            };
+            let examiner = Examiner { session: self, merchant, provider };
+            outcome = outcome.and(examiner.reconcile(period, &mut report).await);
+        }
+        outcome
+    }
+}
+
+impl Examiner<'_> {
+    async fn reconcile(
+        &self,
+        period: &Period,
+        report: &mut impl FnMut(&Difference) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let mut days = Days::default();
+        days.add(period.instants.start, period.instants.end - SignedDuration::from_nanos(1));
+        self.session.list(self.provider, days, Freshness::Current).await?;
+        let mut loose_ends = self.loose_ends().await?;
+        let suspects = self.suspects(period).await?;
+        loose_ends.retain(|subject| suspects.binary_search(subject).is_err());
+
+        for (subjects, is_reported) in [(suspects, true), (loose_ends, false)] {
+            for (done, chunk) in subjects.chunks(SUBJECTS_AT_ONCE).enumerate() {
+                let doing = format_args!("examining {} payments", subjects.len());
+                self.session.progress.count(doing, done * SUBJECTS_AT_ONCE);
+                let found = self.examine(chunk).await?;
+                let concerns_us = |it: &&Difference| {
+                    is_reported && it.owner.merchant.as_ref().is_none_or(|it| it == self.merchant)
+                };
+                found.iter().filter(concerns_us).try_for_each(&mut *report)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// In order.
+    async fn suspects(&self, Period { from, to, instants }: &Period) -> anyhow::Result<Vec<Uuid>> {
+        let (Self { session, merchant, .. }, name) = (self, &*self.provider.name);
+        session.progress.say(format!("comparing {merchant}'s books with {name}'s list"));
+        let rows = session
+            .stream(sql!("suspects"), &[merchant, &name, from, to, &instants.start, &instants.end])
+            .await?;
+        rows.map_ok(|row| row.get::<_, Uuid>(0)).try_collect().await
+    }
+
+    /// Open differences and undecided payments of any period, with their days listed.
+    async fn loose_ends(&self) -> anyhow::Result<Vec<Uuid>> {
+        let Self { session, merchant, provider } = self;
+        let (mut subjects, mut recent, mut old) = (Vec::new(), Days::default(), Days::default());
+        let mut rows = session.stream(sql!("loose_ends"), &[merchant, &&*provider.name]).await?;
+        while let Some(row) = rows.try_next().await? {
+            subjects.push(row.get("subject"));
+            if let Some(at) = row.get("at") {
+                let is_recent = row.get::<_, Timestamp>("found_at") + RELIST_FOR > session.started;
+                if is_recent { &mut recent } else { &mut old }.add_around(at);
+            }
+        }
+        session.list(provider, recent, Freshness::Current).await?;
+        session.list(provider, old, Freshness::Complete).await?;
+        subjects.sort_unstable();
+        subjects.dedup();
+        Ok(subjects)
+    }
+}

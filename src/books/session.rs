@@ -1,0 +1,115 @@
+//! One run's hold on the books.
+
+use std::time::Duration;
+
+use anyhow::anyhow;
+use deadpool_postgres::{ClientWrapper, Object};
+use futures_util::{Stream, TryStreamExt};
+use jiff::Timestamp;
+use jiff::civil::Date;
+use tokio_postgres::Row;
+use tokio_postgres::types::ToSql;
+
+use super::progress::Progress;
+use super::sql;
+use crate::database::{describe, describe_pool_error};
+use crate::gateway::Gateway;
+
+pub const POLL: Duration = Duration::from_millis(200);
+
+type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+/// All processes take turns by a lock on this connection, through which a run makes every write:
+/// one that has lost the lock can change nothing. Each write is one short statement, since an open
+/// writing transaction holds back `journal_horizon()`, and with it the delivery of events.
+pub struct Session<'a> {
+    pub gateway: &'a Gateway,
+    pub progress: &'a Progress,
+    /// What we had recorded by then is in any list that this run fetches.
+    pub started: Timestamp,
+    client: ClientWrapper,
+}
+
+/// How far one merchant's books and journal have come.
+pub struct Standing {
+    pub closed_through: Option<Date>,
+    pub closed_until: Option<Timestamp>,
+    pub reconciled_through: Option<Date>,
+    pub unsettled_from: i64,
+    pub last_position: i64,
+    pub horizon: i64,
+}
+
+impl<'a> Session<'a> {
+    /// `None` while another run has the books.
+    pub async fn try_begin(
+        gateway: &'a Gateway,
+        progress: &'a Progress,
+    ) -> anyhow::Result<Option<Self>> {
+        let unreachable =
+            |error| anyhow!("cannot reach the database: {}", describe_pool_error(&error));
+        let client = Object::take(gateway.store.pool().get().await.map_err(unreachable)?);
+        let session = Self { gateway, progress, started: Timestamp::now(), client };
+        if !session.query_one(sql!("lock"), &[]).await?.get::<_, bool>(0) {
+            return Ok(None);
+        }
+        session.client.batch_execute(sql!("session")).await.map_err(failed)?;
+        let merchants: Vec<&String> = gateway.config.merchants.keys().collect();
+        session.execute(sql!("open_books"), &[&merchants]).await?;
+        Ok(Some(session))
+    }
+
+    pub async fn begin(gateway: &'a Gateway, progress: &'a Progress) -> anyhow::Result<Self> {
+        loop {
+            if let Some(session) = Self::try_begin(gateway, progress).await? {
+                return Ok(session);
+            }
+            progress.say("waiting for another settlement or reconciliation to end".into());
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    pub async fn standing(&self, merchant: &str) -> anyhow::Result<Standing> {
+        let row = self.query_one(sql!("standing"), &[&merchant]).await?;
+        Ok(Standing {
+            closed_through: row.get("closed_through"),
+            closed_until: row.get("closed_until"),
+            reconciled_through: row.get("reconciled_through"),
+            unsettled_from: row.get("unsettled_from"),
+            last_position: row.get("last_position"),
+            horizon: row.get("horizon"),
+        })
+    }
+
+    pub async fn query(&self, sql: &str, parameters: Parameters<'_>) -> anyhow::Result<Vec<Row>> {
+        self.client.query(sql, parameters).await.map_err(failed)
+    }
+
+    pub async fn query_one(&self, sql: &str, parameters: Parameters<'_>) -> anyhow::Result<Row> {
+        self.client.query_one(sql, parameters).await.map_err(failed)
+    }
+
+    /// Must be read to its end before the next statement.
+    pub async fn stream(
+        &self,
+        sql: &str,
+        parameters: Parameters<'_>,
+    ) -> anyhow::Result<impl Stream<Item = anyhow::Result<Row>> + Unpin + use<>> {
+        let rows = self.client.query_raw(sql, parameters.iter().copied()).await.map_err(failed)?;
+        Ok(Box::pin(rows.map_err(failed)))
+    }
+
+    pub async fn execute(&self, sql: &str, parameters: Parameters<'_>) -> anyhow::Result<u64> {
+        self.client.execute(sql, parameters).await.map_err(failed)
+    }
+
+    /// Repeats a bounded delete until it finds nothing.
+    pub async fn delete_all(&self, sql: &str, parameters: Parameters<'_>) -> anyhow::Result<()> {
+        while self.execute(sql, parameters).await? > 0 {}
+        Ok(())
+    }
+}
+
+fn failed(error: tokio_postgres::Error) -> anyhow::Error {
+    anyhow!("a database statement failed: {}", describe(&error))
+}

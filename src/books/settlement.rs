@@ -1,0 +1,195 @@
+//! Puts each movement in the journal into exactly one day.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use futures_util::TryStreamExt;
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+
+use super::calendar::{Period, day_of};
+use super::listing::{Days, Freshness};
+use super::matching::Kind;
+use super::session::{POLL, Session, Standing};
+use super::totals::{Line, Settlement, Totals};
+use super::{column, sql};
+
+/// Journal rows for one write, which then takes some tens of milliseconds.
+const SPAN: i64 = 4000;
+const HORIZON_PATIENCE: Duration = Duration::from_secs(60);
+
+/// One merchant's books, within a session.
+pub struct Settler<'a> {
+    pub session: &'a Session<'a>,
+    pub merchant: &'a str,
+    pub zone: &'a TimeZone,
+    /// Otherwise only fees that were listed earlier are known.
+    pub asks_providers: bool,
+}
+
+impl Settler<'_> {
+    /// Closes every open day up to this one, which must be over. All close at once or none does.
+    pub async fn close_through(&self, day: Date) -> anyhow::Result<()> {
+        let Self { session, merchant, .. } = self;
+        let until = Period::new(day, day, self.zone)?.instants.end;
+        let standing = session.standing(merchant).await?;
+        if standing.closed_through >= Some(day) || standing.closed_until >= Some(until) {
+            return Ok(());
+        }
+        let last = standing.last_position;
+        self.await_horizon(last).await?;
+        session.delete_all(sql!("discard_lines"), &[merchant, &standing.closed_through]).await?;
+
+        let mut totals = Totals::default();
+        self.read_unsettled(&standing, until, async |lines| {
+            lines.iter().for_each(|line| totals.add(line));
+            self.store(lines).await
+        })
+        .await?;
+
+        let totals = serde_json::to_string(&totals.of(merchant))?;
+        let left = session.query_one(sql!("first_left_open"), &[merchant, &last, &until]).await?;
+        let left: i64 = left.get(0);
+        session
+            .execute(sql!("close_days"), &[merchant, &day, &until, &last, &left, &totals])
+            .await?;
+        Ok(())
+    }
+
+    /// The period's settlements, oldest first; those of open days as they stand.
+    pub async fn report(
+        &self,
+        period: &Period,
+        mut sheet: Option<impl FnMut(&Line, bool) -> anyhow::Result<()>>,
+    ) -> anyhow::Result<Vec<Settlement>> {
+        let Self { session, merchant, .. } = self;
+        let standing = session.standing(merchant).await?;
+        let filter: [&(dyn tokio_postgres::types::ToSql + Sync); 4] =
+            [merchant, &period.from, &period.to, &i64::MAX];
+        let closed = session.query(sql!("settlements"), &filter).await?;
+        let mut days = closed.iter().map(Settlement::from_row).collect::<Result<Vec<_>, _>>()?;
+        days.sort_by_key(|settlement| settlement.day);
+
+        if let (Some(write), Some(last)) = (&mut sheet, days.last()) {
+            let mut rows =
+                session.stream(sql!("closed_lines"), &[merchant, &period.from, &last.day]).await?;
+            let mut count = 0_usize;
+            while let Some(row) = rows.try_next().await? {
+                write(&Line::from_row(&row, row.get("day"), row.get("fee"))?, true)?;
+                count += 1;
+                if count.is_multiple_of(10_000) {
+                    session.progress.count(format_args!("writing {merchant}'s lines"), count);
+                }
+            }
+        }
+        if standing.closed_through < Some(period.to) {
+            let mut open = Totals::default();
+            self.read_unsettled(&standing, period.instants.end, async |lines| {
+                lines.iter().filter(|line| line.day >= period.from).try_for_each(|line| {
+                    open.add(line);
+                    sheet.as_mut().map_or(Ok(()), |write| write(line, false))
+                })
+            })
+            .await?;
+            days.extend(open.of(merchant));
+        }
+        Ok(days)
+    }
+
+    /// Until nothing more can commit at or below this position.
+    async fn await_horizon(&self, position: i64) -> anyhow::Result<()> {
+        let began = Instant::now();
+        while self.session.standing(self.merchant).await?.horizon <= position {
+            ensure!(
+                began.elapsed() < HORIZON_PATIENCE,
+                "an old writing transaction in this PostgreSQL is still open; end it and try again"
+            );
+            self.session.progress.say("waiting for an open transaction to end".into());
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(())
+    }
+
+    async fn read_unsettled(
+        &self,
+        standing: &Standing,
+        until: Timestamp,
+        mut take: impl AsyncFnMut(&[Line]) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let Self { session, merchant, .. } = self;
+        let first_open_day = standing.closed_through.map_or(Ok(Date::MIN), Date::tomorrow)?;
+        let (mut after, last, mut count) = (standing.unsettled_from - 1, standing.last_position, 0);
+        while let Some(through) = session
+            .query_one(sql!("next_span"), &[merchant, &after, &last, &SPAN])
+            .await?
+            .get::<_, Option<i64>>(0)
+        {
+            let mut lines = Vec::new();
+            for row in
+                session.query(sql!("unsettled"), &[merchant, &after, &through, &until]).await?
+            {
+                let day = day_of(row.get("at"), self.zone).max(first_open_day);
+                lines.push(Line::from_row(&row, day, None)?);
+            }
+            let providers: BTreeSet<_> = lines.iter().map(|line| &line.provider).collect();
+            for provider in providers.into_iter().cloned().collect::<Vec<_>>() {
+                self.add_fees(&provider, &mut lines).await?;
+            }
+            take(&lines).await?;
+            (after, count) = (through, count + lines.len());
+            session.progress.count(format_args!("settling {merchant}'s movements"), count);
+        }
+        Ok(())
+    }
+
+    async fn add_fees(&self, name: &str, lines: &mut [Line]) -> anyhow::Result<()> {
+        let provider = self.session.gateway.providers.get(name).filter(|_| self.asks_providers);
+        let (reversals, mut unlisted): (Vec<_>, Vec<_>) = lines
+            .iter_mut()
+            .filter(|line| line.provider == name)
+            .partition(|line| line.moved.kind == Kind::RefundReversal);
+        // No provider lists a reversal, which has no fee of its own.
+        reversals.into_iter().for_each(|line| line.fee = Some(0));
+
+        let near: fn(&mut Days, &Line) = |days, line| days.add_around(line.at);
+        for search in [near, |days, line| days.add_lifetime(line.payment_id, line.at)] {
+            if let Some(provider) = provider {
+                let mut days = Days::default();
+                unlisted.iter().for_each(|line| search(&mut days, line));
+                self.session.list(provider, days, Freshness::Complete).await?;
+            }
+            let payments = column(&unlisted, |line| line.payment_id);
+            let listed = self.session.listed(name, &payments).await?;
+            unlisted.retain_mut(|line| {
+                let found = listed.get(&line.payment_id).and_then(|all| line.moved.find_in(all));
+                line.fee = found.and_then(|theirs| theirs.fee);
+                found.is_none()
+            });
+        }
+        Ok(())
+    }
+
+    async fn store(&self, lines: &[Line]) -> anyhow::Result<()> {
+        self.session
+            .execute(
+                sql!("add_lines"),
+                &[
+                    &self.merchant,
+                    &column(lines, |line| line.day),
+                    &column(lines, |line| line.at),
+                    &column(lines, |line| line.moved.kind.name()),
+                    &column(lines, |line| line.payment_id),
+                    &column(lines, |line| line.moved.refund_id),
+                    &column(lines, |line| &line.provider),
+                    &column(lines, |line| line.moved.amount),
+                    &column(lines, |line| &line.moved.currency),
+                    &column(lines, |line| &line.order_id),
+                    &column(lines, |line| line.fee),
+                ],
+            )
+            .await
+            .map(drop)
+    }
+}

@@ -1,0 +1,198 @@
+//! CSV that Excel opens as it was meant.
+
+use std::borrow::Cow;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use tempfile::NamedTempFile;
+use uuid::Uuid;
+
+/// Without it, Excel reads the file in the machine's own code page.
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+const EXCEL_ROWS: u64 = 1 << 20;
+const EXCEL_DIGITS: usize = 15;
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+
+/// Appears under its name only when it is finished.
+pub struct Sheet {
+    path: PathBuf,
+    writer: csv::Writer<NamedTempFile>,
+    rows: u64,
+}
+
+pub enum Cell<'a> {
+    /// Anything that a merchant, an operator or a provider wrote.
+    Text(&'a str),
+    /// A date, a count or an id of our own.
+    Plain(String),
+    Number(String),
+    Empty,
+}
+
+impl<'a> Cell<'a> {
+    pub fn plain(value: impl ToString) -> Self {
+        Self::Plain(value.to_string())
+    }
+
+    pub fn text(text: Option<&'a str>) -> Self {
+        text.map_or(Self::Empty, Self::Text)
+    }
+
+    pub fn id(id: Option<Uuid>) -> Self {
+        id.map_or(Self::Empty, Self::plain)
+    }
+
+    pub fn money(minor_units: i128, currency: &str) -> Self {
+        Self::Number(major_units(minor_units, currency))
+    }
+
+    fn written(&self) -> Cow<'_, str> {
+        match self {
+            Self::Text(text) => as_text(text),
+            Self::Number(number) if number.matches(char::is_numeric).count() > EXCEL_DIGITS => {
+                format!("'{number}").into()
+            }
+            Self::Plain(text) | Self::Number(text) => text.into(),
+            Self::Empty => "".into(),
+        }
+    }
+}
+
+impl Sheet {
+    pub fn create(path: &Path, header: &str) -> anyhow::Result<Self> {
+        let create = || {
+            let is_replaceable = path.symlink_metadata().ok().is_none_or(|found| found.is_file());
+            ensure!(is_replaceable, "it is not a regular file");
+            let folder = path.parent().context("it is not a file's name")?;
+            let mut file = NamedTempFile::new_in(folder)?;
+            write!(file, "{BYTE_ORDER_MARK}{header}\r\n")?;
+            Ok(csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(file))
+        };
+        Ok(Self { writer: create().with_context(|| unwritable(path))?, path: path.into(), rows: 1 })
+    }
+
+    pub fn write(&mut self, cells: &[Cell]) -> anyhow::Result<()> {
+        self.rows += 1;
+        cells
+            .iter()
+            .try_for_each(|cell| self.writer.write_field(cell.written().as_bytes()))
+            .and_then(|()| self.writer.write_record(None::<&[u8]>))
+            .with_context(|| unwritable(&self.path))
+    }
+
+    pub fn finish(self) -> anyhow::Result<()> {
+        let Self { path, writer, rows } = self;
+        let persist = || anyhow::Ok(writer.into_inner()?.persist(&path)?);
+        persist().with_context(|| unwritable(&path))?;
+        if rows > EXCEL_ROWS {
+            let path = path.display();
+            eprintln!("warning: {path} has {rows} rows, and Excel shows the first {EXCEL_ROWS}");
+        }
+        Ok(())
+    }
+}
+
+fn unwritable(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+/// `-1999` USD is `-19.99`. An unknown currency stays in minor units.
+pub fn major_units(minor_units: i128, currency: &str) -> String {
+    match iso_currency::Currency::from_code(currency).and_then(|known| known.exponent()) {
+        None | Some(0) => minor_units.to_string(),
+        Some(exponent) => {
+            let (sign, size) = (if minor_units < 0 { "-" } else { "" }, minor_units.unsigned_abs());
+            let (unit, digits) = (10_u128.pow(exponent.into()), usize::from(exponent));
+            format!("{sign}{}.{:0digits$}", size / unit, size % unit)
+        }
+    }
+}
+
+/// With an apostrophe before whatever Excel would turn into a formula, a number or a date.
+fn as_text(text: &str) -> Cow<'_, str> {
+    let mut guarded = Cow::from(text);
+    // Where the list separator is a semicolon, Excel starts a new cell after each.
+    if text.contains(';') {
+        let is_formula =
+            |part: &str| part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']);
+        let parts = text.split(';').enumerate().map(|(place, part)| {
+            if place > 0 && is_formula(part) { format!("'{part}") } else { part.into() }
+        });
+        guarded = parts.collect::<Vec<_>>().join(";").into();
+    }
+    if stays_text(text) { guarded } else { format!("'{guarded}").into() }
+}
+
+fn stays_text(text: &str) -> bool {
+    let (word, rest) = text.split_at(text.find(|c: char| !c.is_alphabetic()).unwrap_or(text.len()));
+    if word.is_empty() {
+        return text.is_empty() || (text.len() == 36 && Uuid::try_parse(text).is_ok());
+    }
+    let word = word.to_ascii_lowercase();
+    let is_month = word.len() >= 3 && MONTHS.iter().any(|month| month.starts_with(&word));
+    let is_truth = rest.is_empty() && ["true", "false"].contains(&word.as_str());
+    !is_month && !is_truth
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_stays_text() {
+        let plain =
+            ["order-1", "주문-1", "marketing-1", "a;b", "01940c5e-7c3a-7b1e-9f2d-3c4b5a697887"];
+        for text in plain {
+            assert_eq!(as_text(text), text);
+        }
+        for text in [
+            "=1+1",
+            "+1",
+            "-1",
+            "@SUM(A1)",
+            "＝1",
+            "\t=1",
+            "'x",
+            "007",
+            "1e5",
+            "3/4",
+            "1월 2일",
+            "12345678901234567890",
+            "(5)",
+            "$5",
+            "#N/A",
+            "TRUE",
+            "MARCH1",
+            "Sept-2",
+        ] {
+            assert_eq!(as_text(text), format!("'{text}"));
+        }
+        assert_eq!(as_text("a;=1+1;b"), "a;'=1+1;b");
+    }
+
+    #[test]
+    fn money_keeps_every_digit() {
+        for (amount, currency, written) in [
+            (19_900, "KRW", "19900"),
+            (-5, "USD", "-0.05"),
+            (1_234, "KWD", "1.234"),
+            (9_007_199_254_740_991, "KRW", "'9007199254740991"),
+        ] {
+            assert_eq!(Cell::money(amount, currency).written(), written);
+        }
+    }
+}
