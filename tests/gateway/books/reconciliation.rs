@@ -208,11 +208,12 @@ async fn an_acknowledged_difference_stays_out_of_the_queue() {
 #[tokio::test]
 async fn a_late_charge_on_an_attempt_that_was_given_up_is_returned() {
     let world = world("").await;
-    let declined = order_with("late", json!({"paymentMethodToken": "tok_declined"}));
-    let failed = world.gateway.checkout("first", declined).await.expect(402);
+    world.sandbox.add_rule(json!({"on": "authorize", "fault": "rate_limit"})).await;
+    let failed = world.gateway.checkout("first", order("late")).await.expect(402);
+    world.sandbox.set_faults(json!({})).await;
     let id = failed["payment"]["paymentId"].as_str().unwrap();
     pay(&world, "late").await;
-    // The sandbox does not deduplicate, so this charges the reference that it had declined.
+    // The provider charges after all what it had turned away.
     let resent = order_with("late", json!({"reference": id, "capture": true}));
     world.sandbox.call("POST", "/payments").json(resent).await.expect(200);
 

@@ -246,3 +246,25 @@ async fn bad_arguments_are_refused_before_anything_closes() {
     }
     assert_eq!(world.database.count("merchant_books").await, 0);
 }
+
+#[tokio::test]
+async fn a_reversed_refund_is_added_back_on_its_own_day() {
+    let world = world("").await;
+    let paid = pay(&world, "back").await.at(&world, NOON).await;
+    paid.refund(&world, 900).await.at(&world, NOON).await;
+    let reverse = "insert into order_journal (merchant, order_key, version, sequence, write_token, at, cause, movements, position)
+        select merchant, order_key, 99, 0, write_token, at + interval '1 day', cause,
+            array[('REFUND_REVERSAL', moved.payment_id, refund_id, provider, amount, currency)::movement],
+            pg_current_xact_id()::text::bigint
+        from order_journal, unnest(movements) as moved where kind = 'REFUND'";
+    world.database.execute(reverse).await;
+    Report::of(&world, MARCH).await.exits(0);
+    assert_eq!(
+        settlements(&world, "").await,
+        [
+            "2026-03-02 shop main KRW 0 0 0 -900 900 0 900",
+            "2026-03-01 shop main KRW 1 1 19900 900 19000 597 18403",
+        ]
+    );
+    Report::of(&world, "reconcile --from 2026-03-01 --to 2026-03-02").await.exits(0);
+}
