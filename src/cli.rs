@@ -8,7 +8,7 @@ use clap::{Args, Parser, Subcommand};
 use crate::config::Config;
 use crate::gateway::Gateway;
 use crate::server::{Server, stop_signal};
-use crate::{dev, logging, sandbox, storm};
+use crate::{books, dev, logging, sandbox, storm};
 
 /// Apart from 1, with which `storm` and `reconcile` report what they found.
 const COULD_NOT_RUN: u8 = 2;
@@ -33,6 +33,10 @@ enum Command {
     Sandbox(sandbox::Args),
     /// Fire duplicate clicks at a gateway, and audit the provider's ledger.
     Storm(storm::Args),
+    /// Close the days that are over, and report each day's gross, fee and net.
+    Settle(books::SettleArgs),
+    /// Compare our books with the providers' lists. Exits 1 on a difference.
+    Reconcile(books::ReconcileArgs),
 }
 
 #[derive(Args)]
@@ -63,6 +67,8 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Dev(args) => dev::run(args).await?,
         Command::Sandbox(args) => sandbox::run(args).await?,
         Command::Storm(args) => return storm::run(args).await,
+        Command::Settle(args) => books::settle(args).await?,
+        Command::Reconcile(args) => return books::reconcile(args).await,
         Command::Serve(file) => serve(file.load()?).await?,
         Command::Check(file) => check(file.load()?).await?,
     }

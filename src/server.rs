@@ -64,6 +64,7 @@ impl Server {
             handle
         });
         Supervisor::start_all(&gateway);
+        crate::books::start(&gateway);
         actix::spawn(metrics::log_duplicates());
         Ok(Self { address, admin_address, gateway, api, admin })
     }

@@ -1,6 +1,7 @@
 //! The benchmark: `cargo run --release --example bench`. See `loadtest/README.md`.
 
 mod baseline;
+mod books;
 mod constant;
 mod servers;
 mod turn;
@@ -37,6 +38,9 @@ struct Options {
     /// How many orders the memory workload pays
     #[arg(long, default_value_t = 1_000_000)]
     orders: u64,
+    /// The sizes of the books workload's day, separated by commas
+    #[arg(long, value_delimiter = ',', default_value = "100000,1000000")]
+    transactions: Vec<u32>,
     /// The baseline's database connections
     #[arg(long, default_value_t = 32, value_parser = value_parser!(u16).range(1..=90))]
     baseline_pool: u16,
@@ -54,10 +58,13 @@ enum Serve {
     Baseline { config: PathBuf },
     #[command(hide = true)]
     Constant,
+    #[command(hide = true)]
+    List { transactions: u32 },
 }
 
 fn workload_names() -> PossibleValuesParser {
-    PossibleValuesParser::new(workloads::ALL.iter().chain([&MEMORY]).map(|workload| workload.name))
+    let names = workloads::ALL.iter().chain([&MEMORY]).map(|workload| workload.name);
+    PossibleValuesParser::new(names.chain([books::NAME]))
 }
 
 #[actix_web::main]
@@ -68,6 +75,7 @@ async fn main() -> anyhow::Result<()> {
             baseline::serve(config, options.baseline_pool.into()).await
         }
         Some(Serve::Constant) => constant::serve().await,
+        Some(Serve::List { transactions }) => books::serve_list(*transactions).await,
         None => measure(options).await,
     }
 }
@@ -103,6 +111,9 @@ async fn measure(options: Options) -> anyhow::Result<()> {
     if chosen(&MEMORY) {
         let figures = [bench.turn(&MEMORY, Contender::Payonce, *orders).await?];
         print_row(&MEMORY, Contender::Payonce, &figures, &figures);
+    }
+    if workloads.is_empty() || workloads.iter().any(|name| name == books::NAME) {
+        books::measure(&bench).await?;
     }
     Ok(())
 }

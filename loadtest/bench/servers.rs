@@ -27,14 +27,17 @@ impl Server {
         }
     }
 
-    /// Known on Linux only.
     pub fn peak_megabytes(&self) -> Option<f64> {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).ok()?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-        let kibibytes: f64 = peak.trim_end_matches("kB").trim().parse().ok()?;
-        Some(kibibytes * 1024.0 / 1e6)
+        peak_megabytes(&self.process.0)
     }
+}
+
+/// Known on Linux only.
+pub fn peak_megabytes(process: &Child) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).ok()?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    let kibibytes: f64 = peak.trim_end_matches("kB").trim().parse().ok()?;
+    Some(kibibytes * 1024.0 / 1e6)
 }
 
 struct Killed(Child);

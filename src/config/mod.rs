@@ -37,6 +37,8 @@ pub struct Config {
     #[serde(default)]
     pub retry: RetryConfig,
     #[serde(default)]
+    pub books: BooksConfig,
+    #[serde(default)]
     pub providers: BTreeMap<String, ProviderConfig>,
     #[serde(default)]
     pub merchants: BTreeMap<String, MerchantConfig>,
@@ -130,6 +132,22 @@ impl Default for RetryConfig {
             max_delay: seconds::<300>(),
             review_after: seconds::<900>(),
         }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct BooksConfig {
+    /// Whether this process settles and reconciles by itself.
+    pub daily: bool,
+    /// How often it looks for a day that is over.
+    #[serde(deserialize_with = "values::duration")]
+    pub check_every: Duration,
+}
+
+impl Default for BooksConfig {
+    fn default() -> Self {
+        Self { daily: true, check_every: seconds::<300>() }
     }
 }
 
