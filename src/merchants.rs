@@ -8,8 +8,10 @@ use crate::config::{Config, MerchantConfig, StepConfig};
 use crate::domain::{
     Attempt, Name, Note, Plan, Rejection, Route, Rules, Setup, StepPlan, Terms, Token,
 };
+use crate::events::ReplyTokens;
+use crate::events::kafka::Broker;
 use crate::providers::{Provider, Providers};
-use crate::steps::StepService;
+use crate::steps::{StepService, Topics};
 
 pub struct Merchants {
     by_name: BTreeMap<Name, Arc<Merchant>>,
@@ -22,6 +24,7 @@ pub struct Merchant {
     pub name: Name,
     /// Its secret keys' digests, current first, which also sign its client secrets.
     pub key_digests: Vec<blake3::Hash>,
+    pub reply_tokens: ReplyTokens,
     pub active_orders: AtomicUsize,
     /// Those it may start payments with, the default first.
     offered: Vec<String>,
@@ -32,11 +35,11 @@ pub struct Merchant {
 }
 
 impl Merchants {
-    pub fn new(config: &Config, providers: &Arc<Providers>) -> Self {
+    pub fn new(config: &Config, providers: &Arc<Providers>, broker: Option<&Broker>) -> Self {
         let all = config
             .merchants
             .iter()
-            .map(|(name, config)| Arc::new(Merchant::new(name, config, providers)));
+            .map(|(name, config)| Arc::new(Merchant::new(name, config, providers, broker)));
         let by_name: BTreeMap<_, _> =
             all.map(|merchant| (merchant.name.clone(), merchant)).collect();
         let keys = by_name
@@ -67,16 +70,26 @@ impl Merchants {
 }
 
 impl Merchant {
-    fn new(name: &str, config: &MerchantConfig, providers: &Arc<Providers>) -> Self {
+    fn new(
+        name: &str,
+        config: &MerchantConfig,
+        providers: &Arc<Providers>,
+        broker: Option<&Broker>,
+    ) -> Self {
         let mut steps: Vec<StepPlan> = config.steps.iter().map(step_plan).collect();
         steps.sort_by_key(|step| step.phase);
+        let key_digests: Vec<_> =
+            config.secret_keys.iter().map(|key| blake3::hash(key.as_bytes())).collect();
+        let reply_tokens = ReplyTokens::new(name.into(), &key_digests);
+        let topics = broker.map(|broker| Topics {
+            broker: broker.clone(),
+            merchant: name.into(),
+            reply_tokens: reply_tokens.clone(),
+        });
         Self {
             name: name.into(),
-            key_digests: config
-                .secret_keys
-                .iter()
-                .map(|key| blake3::hash(key.as_bytes()))
-                .collect(),
+            key_digests,
+            reply_tokens,
             active_orders: AtomicUsize::new(0),
             offered: config.providers.clone(),
             providers: providers.clone(),
@@ -84,7 +97,9 @@ impl Merchant {
             services: config
                 .steps
                 .iter()
-                .map(|step| (step.name.clone(), StepService::new(step.target.clone())))
+                .map(|step| {
+                    (step.name.clone(), StepService::new(step.target.clone(), topics.clone()))
+                })
                 .collect(),
         }
     }

@@ -9,7 +9,9 @@ use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use crate::config::StepTarget;
-use crate::domain::{Decline, Json, Metadata, Note, StepAction, StepCall, StepOutcome};
+use crate::domain::{Decline, Json, Metadata, Name, Note, StepAction, StepCall, StepOutcome};
+use crate::events::ReplyTokens;
+use crate::events::kafka::{self, Broker};
 use crate::outbound::{self, Response, SendError};
 use crate::signing::{SigningKey, signed_post};
 
@@ -19,7 +21,16 @@ const ANSWER_LIMIT: usize = 64 << 10;
 
 pub struct StepService {
     target: StepTarget,
+    topics: Option<Topics>,
     in_flight: Semaphore,
+}
+
+/// What one merchant's steps need to be called over Kafka.
+#[derive(Clone)]
+pub struct Topics {
+    pub broker: Broker,
+    pub merchant: Name,
+    pub reply_tokens: ReplyTokens,
 }
 
 #[derive(Serialize)]
@@ -34,6 +45,15 @@ struct Message<'a> {
     currency: &'a str,
     metadata: &'a Metadata,
     deadline: String,
+    #[serde(flatten)]
+    reply: Option<ReplyAddress<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ReplyAddress<'a> {
+    reply_to: &'a str,
+    reply_token: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -43,8 +63,8 @@ struct Refusal {
 }
 
 impl StepService {
-    pub fn new(target: StepTarget) -> Self {
-        Self { target, in_flight: Semaphore::new(CALLS_AT_ONCE) }
+    pub fn new(target: StepTarget, topics: Option<Topics>) -> Self {
+        Self { target, topics, in_flight: Semaphore::new(CALLS_AT_ONCE) }
     }
 
     pub async fn call(&self, call: &StepCall) -> StepOutcome {
@@ -57,8 +77,26 @@ impl StepService {
         }
         match &self.target {
             StepTarget::Http { url, keys } => post(call, url, keys, time_left()).await,
-            StepTarget::Topic(_) => {
-                StepOutcome::NotSent(Note::new("this build has no Kafka support"))
+            StepTarget::Topic(topic) => match &self.topics {
+                Some(topics) => topics.publish(call, topic, time_left()).await,
+                None => StepOutcome::NotSent(Note::new("Kafka is not configured")),
+            },
+        }
+    }
+}
+
+impl Topics {
+    async fn publish(&self, call: &StepCall, topic: &str, timeout: Duration) -> StepOutcome {
+        let reply_token = self.reply_tokens.issue(call.id());
+        let body =
+            message(call, Some(ReplyAddress { reply_to: self.broker.reply_topic(), reply_token }));
+        let key = kafka::order_key(&self.merchant, call.attempt.order_id.key().as_str());
+        let published = self.broker.publish(topic, key.as_bytes(), &body, &[]);
+        match tokio::time::timeout(timeout, published).await {
+            Ok(Ok(())) => StepOutcome::Accepted,
+            Ok(Err(error)) => StepOutcome::Unknown(error),
+            Err(_) => {
+                StepOutcome::Unknown(Note::new("the broker did not confirm the call in time"))
             }
         }
     }
@@ -71,7 +109,7 @@ async fn post(
     timeout: Duration,
 ) -> StepOutcome {
     let id = format!("{}_{}", call.id(), <&str>::from(call.action));
-    let request = match signed_post(url.clone(), keys, &id, message(call)) {
+    let request = match signed_post(url.clone(), keys, &id, message(call, None)) {
         Ok(request) => request,
         Err(error) => return StepOutcome::NotSent(Note::new(error.to_string())),
     };
@@ -82,7 +120,7 @@ async fn post(
     }
 }
 
-fn message(call: &StepCall) -> Bytes {
+fn message(call: &StepCall, reply: Option<ReplyAddress>) -> Bytes {
     let attempt = &call.attempt;
     Bytes::from_owner(Json::of(&Message {
         action: call.action,
@@ -94,6 +132,7 @@ fn message(call: &StepCall) -> Bytes {
         currency: attempt.terms.currency.as_str(),
         metadata: &attempt.terms.metadata,
         deadline: call.deadline.to_string(),
+        reply,
     }))
 }
 

@@ -6,6 +6,7 @@
 mod routes;
 mod services;
 mod step;
+mod topic;
 
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use tokio_postgres::NoTls;
 pub(super) use self::routes::routes;
 pub use self::services::Service;
 pub use self::step::{Action, Outcome, Refusal, StepCall};
+pub use self::topic::KafkaArgs;
 use super::ShopOptions;
 use crate::signing::SigningKey;
 

@@ -1,0 +1,15 @@
+-- Deliveries to the endpoints $1 that have waited for $2 seconds, oldest first.
+select merchant, label, review_id, since, last_error,
+    order_event(merchant, order_key, next_sequence) as event
+from (
+    select merchant, label, parked.*
+    from event_endpoints, lateral (
+        select * from parked_orders
+        where endpoint = id and failures > 0 and since <= now() - make_interval(secs => $2)
+        order by since
+        limit $3
+    ) as parked
+    where id = any($1)
+    order by since
+    limit $3
+) as oldest

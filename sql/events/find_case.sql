@@ -1,0 +1,1 @@
+select from parked_orders where review_id = $1

@@ -1,0 +1,8 @@
+-- Each merchant's latest position below the horizon $2.
+select name, (
+    select position from order_journal
+    where merchant = name and events is not null and position < $2
+    order by position desc
+    limit 1
+)
+from unnest($1::text[]) as name

@@ -1,0 +1,5 @@
+-- $7 is the endpoint that asks, or null for the feed.
+select page.*, (
+    select true from parked_orders where endpoint = $7 and order_key = page.order_key
+) is true as is_parked
+from outbox_page($1, $2, $3, $4, $5, $6) as page

@@ -1,0 +1,40 @@
+//! Stands in for `broker.rs` in a build without the `kafka` feature.
+
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::Unhandled;
+use crate::config::KafkaConfig;
+use crate::domain::Note;
+
+#[derive(Clone)]
+pub enum Broker {}
+
+impl Broker {
+    pub fn connect(_: &KafkaConfig) -> anyhow::Result<Self> {
+        anyhow::bail!("kafka: this build has no Kafka support; build it with --features kafka")
+    }
+
+    pub fn reply_topic(&self) -> &str {
+        match *self {}
+    }
+
+    pub async fn publish(
+        &self,
+        _topic: &str,
+        _key: &[u8],
+        _payload: &[u8],
+        _headers: &[(&str, &str)],
+    ) -> Result<(), Note> {
+        match *self {}
+    }
+
+    pub fn consume(
+        &self,
+        _topic: &str,
+        _stop: CancellationToken,
+        _handle: impl AsyncFn(&[u8]) -> Result<(), Unhandled> + Send + 'static,
+    ) -> anyhow::Result<oneshot::Receiver<()>> {
+        match *self {}
+    }
+}

@@ -1,0 +1,96 @@
+//! The journal, read as one stream of events for each merchant.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::Deserialize;
+use tokio_postgres::Row;
+use tokio_postgres::types::ToSql;
+use uuid::Uuid;
+
+use crate::domain::Rejection;
+
+/// A read that begins after this has answered, and stays below it, skips nothing.
+pub const HORIZON: &str = include_str!("../../sql/events/horizon.sql");
+
+/// Where an event stands in its merchant's stream. The default comes before all of them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub position: i64,
+    pub order_key: Arc<str>,
+    pub sequence: i32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub place: Place,
+    pub at: Timestamp,
+    pub json: Bytes,
+    /// Its order waits for a retry at the endpoint that asked.
+    pub is_parked: bool,
+}
+
+/// The events after a place. `size` counts changes, each of which has one event or more.
+pub struct Page<'a> {
+    pub merchant: &'a str,
+    pub after: &'a Place,
+    pub horizon: i64,
+    pub size: i64,
+    pub endpoint: Option<Uuid>,
+}
+
+/// The fields of an event that say what it is.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Heading<'a> {
+    pub id: &'a str,
+    #[serde(rename = "type")]
+    pub kind: &'a str,
+    #[serde(borrow)]
+    pub order_id: Cow<'a, str>,
+}
+
+impl Place {
+    pub fn of(row: &Row) -> Self {
+        Self {
+            position: row.get("position"),
+            order_key: row.get::<_, &str>("order_key").into(),
+            sequence: row.get("sequence"),
+        }
+    }
+}
+
+impl Page<'_> {
+    pub async fn read(
+        &self,
+        query: impl AsyncFnOnce(&str, &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>, Rejection>,
+    ) -> Result<Vec<Entry>, Rejection> {
+        let Self { merchant, after, horizon, size, endpoint } = self;
+        let Place { position, order_key, sequence } = after;
+        let sql = include_str!("../../sql/events/page.sql");
+        let rows =
+            query(sql, &[merchant, position, &&**order_key, sequence, horizon, size, endpoint])
+                .await?;
+
+        let mut entries = Vec::with_capacity(rows.len());
+        for row in &rows {
+            let (last, events) = (Place::of(row), row.get::<_, Vec<String>>("events"));
+            let (at, is_parked) = (row.get("at"), row.get("is_parked"));
+            let sequences = last.sequence + 1 - events.len() as i32..;
+            for (sequence, json) in sequences.zip(events) {
+                let place = Place { sequence, ..last.clone() };
+                if place > *self.after {
+                    entries.push(Entry { place, at, json: json.into(), is_parked });
+                }
+            }
+        }
+        Ok(entries)
+    }
+}
+
+/// The answer to [`HORIZON`].
+pub fn horizon(rows: &[Row]) -> Result<i64, Rejection> {
+    rows.first().map(|row| row.get(0)).ok_or(Rejection::Internal)
+}

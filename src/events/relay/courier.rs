@@ -1,0 +1,300 @@
+//! Delivers one endpoint's events: many orders at once, and each order's one after another.
+//!
+//! Sends run side by side, but statements take turns. So an order with an undelivered event is
+//! always either in the window, or parked for the next page to see.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::sync::{Semaphore, watch};
+use tokio::task::{JoinError, JoinHandle, JoinSet};
+use tokio::time::{Instant, MissedTickBehavior};
+use tokio_util::sync::CancellationToken;
+
+use super::leases::Progress;
+use super::parking::{Parking, Retry};
+use super::window::Window;
+use crate::domain::{Note, Policy, Rejection};
+use crate::events::endpoint::Endpoint;
+use crate::events::outbox::{Entry, Page, Place};
+use crate::store::Connections;
+
+const PAGE: usize = 512;
+/// No page is read while this many events are open, which bounds memory.
+const WINDOW: usize = 1024;
+/// Apart from first tries, so that orders which hang on every retry take no room from the rest.
+const RETRIES_AT_ONCE: usize = 64;
+/// How soon a retry that is due, or that an operator asked for, is noticed.
+const TICK: Duration = Duration::from_millis(100);
+/// For what is in flight at a hand-over.
+const FINISH_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// After this many failures in a row the endpoint counts as down. It then gets a few events a
+/// second, and its backlog stays in the journal instead of being parked order by order.
+const DOWN_AFTER: u32 = 256;
+const PROBES: usize = 8;
+const PROBE_EVERY: Duration = Duration::from_secs(1);
+
+/// Dropping it ends its work at once.
+pub struct Courier {
+    pub endpoint: Arc<Endpoint>,
+    announced: Option<i64>,
+    horizon: watch::Sender<i64>,
+    cursor: watch::Receiver<Place>,
+    finish: CancellationToken,
+    task: JoinHandle<()>,
+}
+
+impl Courier {
+    pub fn start(db: Rc<Connections>, endpoint: Arc<Endpoint>, policy: Policy, at: Place) -> Self {
+        let ((horizon, news), (progress, cursor)) = (watch::channel(0), watch::channel(at.clone()));
+        let finish = CancellationToken::new();
+        let round = Round {
+            room: Arc::new(Semaphore::new(endpoint.deliveries_at_once())),
+            parking: Parking { db: db.clone(), endpoint: endpoint.clone(), policy },
+            endpoint: endpoint.clone(),
+            db,
+            horizon: news,
+            cursor: progress,
+            window: Window::after(at),
+            is_behind: false,
+            sending: JoinSet::new(),
+            retrying: HashSet::new(),
+            retried: Vec::new(),
+            retry_at: Some(Instant::now()),
+            first_tries: Pace::default(),
+            retries: Pace::default(),
+        };
+        let task = actix::spawn(round.run(finish.clone()));
+        Self { endpoint, announced: None, horizon, cursor, finish, task }
+    }
+
+    /// Wakes it if its merchant's latest position is a new one.
+    pub fn announce(&mut self, latest: i64, horizon: i64) {
+        if self.announced.replace(latest) != Some(latest) {
+            self.horizon.send_replace(horizon);
+        }
+    }
+
+    /// Has it take no more events, and end.
+    pub fn finish(&self) {
+        self.finish.cancel();
+    }
+
+    pub fn progress(&self) -> Progress {
+        let cursor = self.cursor.borrow().clone();
+        Progress { endpoint: self.endpoint.id, cursor, is_finished: self.task.is_finished() }
+    }
+}
+
+impl Drop for Courier {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+struct Round {
+    db: Rc<Connections>,
+    endpoint: Arc<Endpoint>,
+    parking: Parking,
+    horizon: watch::Receiver<i64>,
+    cursor: watch::Sender<Place>,
+    window: Window,
+    /// There may be events below the horizon that have not been read.
+    is_behind: bool,
+    room: Arc<Semaphore>,
+    sending: JoinSet<(Try, Result<(), Note>)>,
+    /// Orders from the start of a retry until its result is recorded.
+    retrying: HashSet<Arc<str>>,
+    retried: Vec<(Retry, Option<Note>)>,
+    /// When to look for due retries; never while nothing is parked.
+    retry_at: Option<Instant>,
+    first_tries: Pace,
+    retries: Pace,
+}
+
+enum Try {
+    First(Arc<str>),
+    Again(Retry),
+}
+
+impl Round {
+    async fn run(mut self, finish: CancellationToken) {
+        finish.run_until_cancelled(self.deliver()).await;
+        let _ = tokio::time::timeout(FINISH_TIMEOUT, self.wind_down()).await;
+    }
+
+    /// Ends only if a send panics. The next courier then starts from the cursor.
+    async fn deliver(&mut self) -> Result<(), JoinError> {
+        let mut tick = tokio::time::interval(TICK);
+        tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            while let Some(sent) = self.sending.try_join_next() {
+                self.take(sent?);
+            }
+            if self.advance().await.is_err() {
+                // It has been logged, and nothing that was to be written is forgotten.
+                tokio::time::sleep(TICK).await;
+            } else if self.page_size().is_none() {
+                tokio::select! {
+                    Some(sent) = self.sending.join_next() => self.take(sent?),
+                    Ok(()) = self.horizon.changed() => self.is_behind = true,
+                    _ = tick.tick(), if self.is_behind || self.retry_at.is_some() => {}
+                    else => return Ok(()),
+                }
+            }
+        }
+    }
+
+    async fn wind_down(&mut self) {
+        while self.record().await.is_ok()
+            && let Some(Ok(sent)) = self.sending.join_next().await
+        {
+            self.take(sent);
+        }
+    }
+
+    async fn advance(&mut self) -> Result<(), Rejection> {
+        self.record().await?;
+        if self.retry_at.is_some_and(|at| at <= Instant::now()) {
+            self.start_retries().await?;
+        }
+        match self.page_size() {
+            Some(size) => self.read(size).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn record(&mut self) -> Result<(), Rejection> {
+        let stuck = self.window.stuck();
+        if !stuck.is_empty() {
+            self.parking.park(&stuck).await?;
+            self.window.parked();
+            self.retry_at.get_or_insert_with(Instant::now);
+        }
+        if !self.retried.is_empty() {
+            self.parking.record(&self.retried).await?;
+            for (retry, _) in self.retried.drain(..) {
+                self.retrying.remove(&retry.order);
+            }
+            self.retry_at = Some(Instant::now());
+        }
+        self.cursor.send_replace(self.window.cursor().clone());
+        Ok(())
+    }
+
+    /// `None` while no page is to be read.
+    fn page_size(&self) -> Option<usize> {
+        self.first_tries.allowance(PAGE).filter(|_| self.is_behind && self.window.len() < WINDOW)
+    }
+
+    async fn read(&mut self, size: usize) -> Result<(), Rejection> {
+        let page = Page {
+            merchant: &self.endpoint.merchant,
+            after: self.window.read_to(),
+            horizon: *self.horizon.borrow_and_update(),
+            size: size as i64,
+            endpoint: Some(self.endpoint.id),
+        };
+        let db = &self.db;
+        let entries = page.read(async |sql, with| Ok(db.query_prepared(sql, with).await?)).await?;
+        self.first_tries.used();
+        self.is_behind = entries.len() >= size;
+        for entry in entries {
+            if let Some(entry) = self.window.admit(entry) {
+                self.send(entry);
+            }
+        }
+        // Events of parked orders were not sent, so nothing else would wake us to record them.
+        self.record().await
+    }
+
+    async fn start_retries(&mut self) -> Result<(), Rejection> {
+        let free = RETRIES_AT_ONCE - self.retrying.len();
+        self.retry_at = Some(Instant::now() + TICK);
+        let Some(limit @ 1..) = self.retries.allowance(free) else { return Ok(()) };
+        let busy: Vec<&str> = self.retrying.iter().map(|order| &**order).collect();
+        let due = self.parking.due(&busy, limit as i64).await?;
+        self.retries.used();
+        if due.is_empty() && self.parking.is_empty().await? {
+            self.retry_at = None;
+        }
+        for (retry, event) in due {
+            match event {
+                Some(event) => self.send_again(retry, event),
+                None => self.retry_at = Some(Instant::now()),
+            }
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, Entry { place, json, .. }: Entry) {
+        let (endpoint, room) = (self.endpoint.clone(), self.room.clone());
+        self.sending.spawn(async move {
+            let _turn = room.acquire().await;
+            // Boxed, so that the many which wait for their turn stay small.
+            let result = Box::pin(endpoint.deliver(&place.order_key, json)).await;
+            (Try::First(place.order_key), result)
+        });
+    }
+
+    fn send_again(&mut self, retry: Retry, event: Bytes) {
+        let endpoint = self.endpoint.clone();
+        self.retrying.insert(retry.order.clone());
+        self.sending.spawn(async move {
+            let result = endpoint.deliver(&retry.order, event).await;
+            (Try::Again(retry), result)
+        });
+    }
+
+    fn take(&mut self, (tried, result): (Try, Result<(), Note>)) {
+        if result.is_ok() {
+            (self.first_tries.failures, self.retries.failures) = (0, 0);
+        }
+        match (tried, result) {
+            (Try::First(order), Ok(())) => {
+                if let Some(next) = self.window.delivered(&order) {
+                    self.send(next);
+                }
+            }
+            (Try::First(order), Err(error)) => {
+                if self.first_tries.failures == 0 {
+                    let Endpoint { merchant, label, .. } = &*self.endpoint;
+                    tracing::warn!(merchant, endpoint = label, %error, "an event was not delivered");
+                }
+                self.first_tries.failures = self.first_tries.failures.saturating_add(1);
+                self.window.failed(order, error);
+            }
+            (Try::Again(retry), result) => {
+                self.retries.failures =
+                    self.retries.failures.saturating_add(result.is_err().into());
+                self.retried.push((retry, result.err()));
+            }
+        }
+    }
+}
+
+/// Slows one kind of try down while the endpoint seems to be down.
+#[derive(Default)]
+struct Pace {
+    /// Since the endpoint last took an event.
+    failures: u32,
+    last_used: Option<Instant>,
+}
+
+impl Pace {
+    /// How many of `wanted` may start now.
+    fn allowance(&self, wanted: usize) -> Option<usize> {
+        if self.failures < DOWN_AFTER {
+            return Some(wanted);
+        }
+        self.last_used.is_none_or(|at| at.elapsed() >= PROBE_EVERY).then_some(wanted.min(PROBES))
+    }
+
+    fn used(&mut self) {
+        self.last_used = Some(Instant::now());
+    }
+}

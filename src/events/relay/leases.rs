@@ -1,0 +1,59 @@
+//! Which process serves an endpoint, and how far it has come.
+
+use uuid::Uuid;
+
+use crate::domain::Rejection;
+use crate::events::endpoint::Endpoint;
+use crate::events::outbox::{self, Place};
+use crate::store::{Connections, Store};
+
+pub struct Lease {
+    pub endpoint: Uuid,
+    pub cursor: Place,
+    /// False when it is time to hand the endpoint over.
+    pub is_preferred: bool,
+}
+
+pub struct Progress {
+    pub endpoint: Uuid,
+    pub cursor: Place,
+    /// Gives up the lease.
+    pub is_finished: bool,
+}
+
+pub async fn register(store: &Store, endpoints: &[Endpoint]) -> Result<(), Rejection> {
+    let horizon = outbox::horizon(&store.query(outbox::HORIZON, &[]).await?)?;
+    let (ids, merchants, labels): (Vec<_>, Vec<&str>, Vec<&str>) =
+        endpoints.iter().map(|it| (it.id, &*it.merchant, &*it.label)).collect();
+    let sql = include_str!("../../../sql/events/register.sql");
+    store.query(sql, &[&ids, &merchants, &labels, &horizon]).await.map(drop)
+}
+
+/// Saves progress, shows that this process is alive, and returns the leases that it now holds.
+pub async fn renew(
+    db: &Connections,
+    process: Uuid,
+    offered: &[Uuid],
+    progress: &[Progress],
+) -> Result<Vec<Lease>, Rejection> {
+    let (ids, positions, orders, sequences, released): (Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+        progress
+            .iter()
+            .map(|Progress { endpoint, cursor, is_finished }| {
+                (*endpoint, cursor.position, &*cursor.order_key, cursor.sequence, *is_finished)
+            })
+            .collect();
+    let save = include_str!("../../../sql/events/save.sql");
+    db.query_prepared(save, &[&process, &ids, &positions, &orders, &sequences, &released]).await?;
+    let heartbeat = include_str!("../../../sql/events/heartbeat.sql");
+    db.query_prepared(heartbeat, &[&process, &offered]).await?;
+
+    let held =
+        db.query_prepared(include_str!("../../../sql/events/claim.sql"), &[&process]).await?;
+    let leases = held.iter().map(|row| Lease {
+        endpoint: row.get("id"),
+        cursor: Place::of(row),
+        is_preferred: row.get("is_preferred"),
+    });
+    Ok(leases.collect())
+}

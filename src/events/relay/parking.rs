@@ -1,0 +1,83 @@
+//! Orders whose delivery failed. They wait in PostgreSQL, so that the rest can go on.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::window::Stuck;
+use crate::domain::{Note, Policy, Rejection};
+use crate::events::endpoint::Endpoint;
+use crate::store::Connections;
+
+pub struct Parking {
+    pub db: Rc<Connections>,
+    pub endpoint: Arc<Endpoint>,
+    pub policy: Policy,
+}
+
+/// A parked order's next event.
+pub struct Retry {
+    pub order: Arc<str>,
+    sequence: i32,
+    failures: i32,
+}
+
+impl Parking {
+    pub async fn park(&self, stuck: &[Stuck<'_>]) -> Result<(), Rejection> {
+        let (orders, firsts, lasts, times): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = stuck
+            .iter()
+            .map(|Stuck { first, last_sequence, .. }| {
+                (&*first.place.order_key, first.place.sequence, *last_sequence, first.at)
+            })
+            .collect();
+        let (errors, delays): (Vec<_>, Vec<_>) =
+            stuck.iter().map(|stuck| self.error_and_delay(stuck.error, 0)).collect();
+        let (sql, id) = (include_str!("../../../sql/events/park.sql"), &self.endpoint.id);
+        self.db
+            .query_prepared(sql, &[id, &orders, &firsts, &lasts, &times, &errors, &delays])
+            .await?;
+        Ok(())
+    }
+
+    /// An order that comes without an event had none left, and is no longer parked.
+    pub async fn due(
+        &self,
+        except: &[&str],
+        limit: i64,
+    ) -> Result<Vec<(Retry, Option<Bytes>)>, Rejection> {
+        let Endpoint { id, merchant, .. } = &*self.endpoint;
+        let sql = include_str!("../../../sql/events/due.sql");
+        let rows = self.db.query_prepared(sql, &[id, merchant, &except, &limit]).await?;
+        let due = rows.iter().map(|row| {
+            let order = row.get::<_, &str>("order_key").into();
+            let retry =
+                Retry { order, sequence: row.get("next_sequence"), failures: row.get("failures") };
+            (retry, row.get::<_, Option<String>>("event").map(Bytes::from))
+        });
+        Ok(due.collect())
+    }
+
+    pub async fn record(&self, tried: &[(Retry, Option<Note>)]) -> Result<(), Rejection> {
+        let (orders, sequences, (errors, delays)): (Vec<_>, Vec<_>, (Vec<_>, Vec<_>)) = tried
+            .iter()
+            .map(|(Retry { order, sequence, failures }, error)| {
+                (&**order, *sequence, self.error_and_delay(error.as_ref(), *failures))
+            })
+            .collect();
+        let (sql, id) = (include_str!("../../../sql/events/retried.sql"), &self.endpoint.id);
+        self.db.query_prepared(sql, &[id, &orders, &sequences, &errors, &delays]).await?;
+        Ok(())
+    }
+
+    pub async fn is_empty(&self) -> Result<bool, Rejection> {
+        let sql = include_str!("../../../sql/events/any_parked.sql");
+        Ok(self.db.query_prepared(sql, &[&self.endpoint.id]).await?.is_empty())
+    }
+
+    /// The seconds until the order's next try.
+    fn error_and_delay<'a>(&self, error: Option<&'a Note>, earlier: i32) -> (Option<&'a str>, f64) {
+        let back_off = |_| self.policy.back_off(earlier.unsigned_abs() + 1, rand::random());
+        (error.map(Note::as_str), error.map(back_off).unwrap_or_default().as_secs_f64())
+    }
+}

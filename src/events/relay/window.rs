@@ -1,0 +1,120 @@
+//! The events that have been read for an endpoint, and are neither delivered nor parked yet.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use crate::domain::Note;
+use crate::events::outbox::{Entry, Place};
+
+#[derive(Default)]
+pub struct Window {
+    read_to: Place,
+    /// Each event's place, with the place before it.
+    open: BTreeMap<Place, Place>,
+    /// By order. The first of each queue is being sent, unless the order is in `to_park`.
+    queues: foldhash::HashMap<Arc<str>, VecDeque<Entry>>,
+    to_park: Vec<(Arc<str>, Option<Note>)>,
+}
+
+/// One order's events that must wait, and why, if the first was tried.
+pub struct Stuck<'a> {
+    pub first: &'a Entry,
+    pub last_sequence: i32,
+    pub error: Option<&'a Note>,
+}
+
+impl Window {
+    pub fn after(cursor: Place) -> Self {
+        Self { read_to: cursor, ..Self::default() }
+    }
+
+    pub fn read_to(&self) -> &Place {
+        &self.read_to
+    }
+
+    /// Everything up to here is delivered or parked.
+    pub fn cursor(&self) -> &Place {
+        self.open.values().next().unwrap_or(&self.read_to)
+    }
+
+    pub fn len(&self) -> usize {
+        self.open.len()
+    }
+
+    /// Takes the stream's next event, and returns it if it can be sent now.
+    pub fn admit(&mut self, entry: Entry) -> Option<Entry> {
+        let before = std::mem::replace(&mut self.read_to, entry.place.clone());
+        self.open.insert(entry.place.clone(), before);
+        let queue = self.queues.entry(entry.place.order_key.clone()).or_default();
+        queue.push_back(entry.clone());
+        if queue.len() > 1 {
+            return None;
+        }
+        if entry.is_parked {
+            self.to_park.push((entry.place.order_key, None));
+            return None;
+        }
+        Some(entry)
+    }
+
+    /// Returns the order's next event to send.
+    pub fn delivered(&mut self, order: &str) -> Option<Entry> {
+        let queue = self.queues.get_mut(order)?;
+        self.open.remove(&queue.pop_front()?.place);
+        let next = queue.front().cloned();
+        if next.is_none() {
+            self.queues.remove(order);
+        }
+        next
+    }
+
+    pub fn failed(&mut self, order: Arc<str>, error: Note) {
+        self.to_park.push((order, Some(error)));
+    }
+
+    pub fn stuck(&self) -> Vec<Stuck<'_>> {
+        let stuck = self.to_park.iter().filter_map(|(order, error)| {
+            let queue = self.queues.get(order)?;
+            let last_sequence = queue.back()?.place.sequence;
+            Some(Stuck { first: queue.front()?, last_sequence, error: error.as_ref() })
+        });
+        stuck.collect()
+    }
+
+    /// All that was [`Self::stuck`] is now in the database.
+    pub fn parked(&mut self) {
+        for (order, _) in self.to_park.drain(..) {
+            for entry in self.queues.remove(&order).unwrap_or_default() {
+                self.open.remove(&entry.place);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(position: i64, order: &str, sequence: i32) -> Entry {
+        let place = Place { position, order_key: order.into(), sequence };
+        Entry { place, at: jiff::Timestamp::UNIX_EPOCH, json: "{}".into(), is_parked: false }
+    }
+
+    #[test]
+    fn the_cursor_passes_only_what_is_delivered_or_parked() {
+        let mut window = Window::default();
+        let stream = [entry(1, "a", 1), entry(2, "b", 1), entry(3, "b", 2), entry(4, "c", 1)];
+        assert_eq!(stream.map(|it| window.admit(it).is_some()), [true, true, false, true]);
+
+        window.delivered("c");
+        assert_eq!(window.cursor().position, 0);
+        window.delivered("a");
+        window.failed("b".into(), Note::new("HTTP 500"));
+        assert_eq!(window.cursor().position, 1);
+
+        let [stuck] = &window.stuck()[..] else { panic!("only b is stuck") };
+        assert_eq!((stuck.first.place.sequence, stuck.last_sequence), (1, 2));
+        window.parked();
+        assert_eq!((window.cursor().position, window.len()), (4, 0));
+    }
+}
