@@ -5,7 +5,8 @@ from (
     select merchant, label, parked.*
     from event_endpoints, lateral (
         select * from parked_orders
-        where endpoint = id and failures > 0 and since <= now() - make_interval(secs => $2)
+        where endpoint = id and next_sequence <= last_sequence and failures > 0
+            and since <= now() - make_interval(secs => $2)
         order by since
         limit $3
     ) as parked

@@ -1,2 +1,3 @@
 select count(*) from parked_orders
-where endpoint = any($1) and failures > 0 and since <= now() - make_interval(secs => $2)
+where endpoint = any($1) and next_sequence <= last_sequence and failures > 0
+    and since <= now() - make_interval(secs => $2)

@@ -32,7 +32,8 @@ create table parked_orders (
 
 -- Both are partial, so that no plan made on an empty table takes them for a look-up by key.
 create index parked_orders_due on parked_orders (endpoint, due_at) where due_at > '-infinity';
-create index parked_orders_failing on parked_orders (endpoint, since) where failures > 0;
+create index parked_orders_waiting on parked_orders (endpoint, since)
+    where next_sequence <= last_sequence;
 
 create table skipped_events (
     merchant text collate "C" not null,

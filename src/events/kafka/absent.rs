@@ -1,5 +1,7 @@
 //! Stands in for `broker.rs` in a build without the `kafka` feature.
 
+use std::convert::Infallible;
+
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -8,7 +10,7 @@ use crate::config::KafkaConfig;
 use crate::domain::Note;
 
 #[derive(Clone)]
-pub enum Broker {}
+pub struct Broker(Infallible);
 
 impl Broker {
     pub fn connect(_: &KafkaConfig) -> anyhow::Result<Self> {
@@ -16,7 +18,7 @@ impl Broker {
     }
 
     pub fn reply_topic(&self) -> &str {
-        match *self {}
+        match self.0 {}
     }
 
     pub async fn publish(
@@ -26,7 +28,7 @@ impl Broker {
         _payload: &[u8],
         _headers: &[(&str, &str)],
     ) -> Result<(), Note> {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn consume(
@@ -35,6 +37,6 @@ impl Broker {
         _stop: CancellationToken,
         _handle: impl AsyncFn(&[u8]) -> Result<(), Unhandled> + Send + 'static,
     ) -> anyhow::Result<oneshot::Receiver<()>> {
-        match *self {}
+        match self.0 {}
     }
 }

@@ -41,6 +41,7 @@ async fn an_order_that_fails_or_hangs_holds_back_itself_alone_even_across_a_cras
     for id in ["fails", "moved", "hangs", "fine"] {
         pay_and_refund_twice(&world.gateway, id).await;
     }
+    receiver.takes("fails", 1).await;
     receiver.takes("fine", 3).await;
     world.gateway.restart().await;
     pay_and_refund_twice(&world.gateway, "later").await;
