@@ -4,6 +4,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::actors::Orders;
 use crate::config::Config;
+use crate::events::kafka::Broker;
 use crate::merchants::Merchants;
 use crate::providers::{self, Providers};
 use crate::store::Store;
@@ -13,6 +14,7 @@ pub struct Gateway {
     pub config: Config,
     pub store: Arc<Store>,
     pub providers: Arc<Providers>,
+    pub broker: Option<Broker>,
     pub merchants: Merchants,
     pub orders: Arc<Orders>,
     /// Cancelled when the process begins to drain.
@@ -20,12 +22,14 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    /// Needs an actix `System`. Touches neither the database nor the network.
+    /// Needs an actix `System`. Waits for neither the database nor the network.
     pub fn new(config: Config) -> anyhow::Result<Self> {
         let store = Arc::new(Store::new(&config.database)?);
         let providers = Arc::new(providers::connect_all(&config.providers)?);
+        let broker = config.kafka.as_ref().map(Broker::connect).transpose()?;
         Ok(Self {
-            merchants: Merchants::new(&config, &providers),
+            merchants: Merchants::new(&config, &providers, broker.as_ref()),
+            broker,
             orders: Arc::new(Orders::new(&config, store.clone())?),
             stopping: CancellationToken::new(),
             config,

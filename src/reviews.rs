@@ -33,12 +33,16 @@ pub enum Action {
 pub async fn list(gateway: &Gateway) -> Result<Vec<Case>, Rejection> {
     let mut cases = payment_cases(gateway).await?;
     cases.extend(crate::books::cases(gateway).await?);
+    cases.extend(crate::events::cases(gateway).await?);
     cases.sort_by_key(|case| case.since);
     Ok(cases)
 }
 
 pub async fn act(gateway: &Gateway, id: Uuid, action: &Action) -> Result<(), Rejection> {
-    if act_on_payment(gateway, id, action).await? || crate::books::act(gateway, id, action).await? {
+    if act_on_payment(gateway, id, action).await?
+        || crate::books::act(gateway, id, action).await?
+        || crate::events::act(gateway, id, action).await?
+    {
         return Ok(());
     }
     Err(Rejection::InvalidState("this case has moved on, or never was in the queue"))

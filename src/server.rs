@@ -13,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::actors::Supervisor;
 use crate::config::Config;
 use crate::gateway::Gateway;
-use crate::{admin, api, metrics, traces};
+use crate::{admin, api, events, metrics, traces};
 
 /// Longer than load balancers keep an idle connection, so that they are the ones to close it.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
@@ -25,6 +25,7 @@ pub struct Server {
     gateway: Arc<Gateway>,
     api: ServerHandle,
     admin: ServerHandle,
+    events: events::Running,
 }
 
 impl Server {
@@ -35,6 +36,7 @@ impl Server {
         for warning in gateway.store.durability_warnings().await? {
             tracing::warn!("{warning}");
         }
+        let events = events::start(&gateway).await?;
         let (config, data) = (&gateway.config, Data::from(gateway.clone()));
         let cannot_listen = |key, address| format!("cannot listen on {address} ({key})");
 
@@ -66,7 +68,7 @@ impl Server {
         Supervisor::start_all(&gateway);
         crate::books::start(&gateway);
         actix::spawn(metrics::log_duplicates());
-        Ok(Self { address, admin_address, gateway, api, admin })
+        Ok(Self { address, admin_address, gateway, api, admin, events })
     }
 
     /// Answers the requests it has and records the calls in flight, within `shutdown_timeout`.
@@ -79,6 +81,7 @@ impl Server {
             while self.gateway.orders.active() > 0 {
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
+            self.events.stop().await;
         };
         if tokio::time::timeout(self.gateway.config.server.shutdown_timeout, drained).await.is_err()
         {

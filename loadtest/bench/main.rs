@@ -3,6 +3,7 @@
 mod baseline;
 mod books;
 mod constant;
+mod events;
 mod servers;
 mod turn;
 mod workloads;
@@ -64,7 +65,7 @@ enum Serve {
 
 fn workload_names() -> PossibleValuesParser {
     let names = workloads::ALL.iter().chain([&MEMORY]).map(|workload| workload.name);
-    PossibleValuesParser::new(names.chain([books::NAME]))
+    PossibleValuesParser::new(names.chain([books::NAME, events::NAME]))
 }
 
 #[actix_web::main]
@@ -114,6 +115,9 @@ async fn measure(options: Options) -> anyhow::Result<()> {
     }
     if workloads.is_empty() || workloads.iter().any(|name| name == books::NAME) {
         books::measure(&bench).await?;
+    }
+    if workloads.is_empty() || workloads.iter().any(|name| name == events::NAME) {
+        events::measure(&bench).await?;
     }
     Ok(())
 }

@@ -30,7 +30,7 @@ const DELIVERIES: usize = 3;
 pub struct Orders {
     pub shards: Shards,
     pub(super) store: Arc<Store>,
-    pub(super) policy: Policy,
+    pub policy: Policy,
     pub(super) wait: Duration,
     slots: DashMap<OrderRef, Slot, RandomState>,
     /// Orders whose actors have stopped. Only what cannot go stale is answered from here.

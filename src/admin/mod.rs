@@ -13,6 +13,7 @@ use crate::api::respond::{self, resource};
 pub fn routes(app: &mut ServiceConfig) {
     app.configure(health::routes)
         .configure(crate::books::admin_routes)
+        .configure(crate::events::admin_routes)
         .service(resource("/admin/orders/{merchant}/{orderId}").get(timeline::get))
         .service(resource("/admin/reviews").get(reviews::list))
         .service(resource("/admin/reviews/{reviewId}/retry").post(reviews::retry))

@@ -23,6 +23,7 @@ pub fn routes(app: &mut ServiceConfig) {
         .service(resource("/payments").get(payments::list))
         .service(resource("/refunds/{refundId}").get(payments::get_refund))
         .service(resource("/orders/{orderId}/cancel").post(orders::cancel))
+        .configure(crate::events::routes)
         .configure(health::routes)
         .default_service(web::to(respond::no_such_path));
 }

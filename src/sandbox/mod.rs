@@ -56,6 +56,8 @@ pub struct Args {
     /// Keep the ledger in this file, so that it survives a restart
     #[arg(long)]
     pub state_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub kafka: shop::KafkaArgs,
 }
 
 pub struct Options {
@@ -92,6 +94,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let address = listener.local_addr()?;
     let shop = (args.database_url.zip(args.step_secret))
         .map(|(database_url, step_secret)| ShopOptions { database_url, step_secret });
+    args.kafka.serve(shop.as_ref()).await?;
     let webhook = args
         .webhook_url
         .zip(args.webhook_secret)

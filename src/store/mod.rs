@@ -19,7 +19,7 @@ use crate::config::DatabaseConfig;
 use crate::domain::{Attempt, Name, Order, OrderId, OrderKey, PaymentId, Rejection};
 use batch::Batcher;
 pub use commit::{Commit, Write};
-use connections::Connections;
+pub use connections::Connections;
 pub use due::{DueOrder, Duty};
 pub use search::PaymentFilter;
 
