@@ -9,13 +9,13 @@ use actix_web::web::{self, Json, Query};
 use actix_web::{App, HttpServer};
 use anyhow::ensure;
 use jiff::{SignedDuration, Timestamp};
-use payonce::local_postgres::random_secret;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::servers::{Server, peak_megabytes};
-use crate::turn::Bench;
+use crate::stage::Bench;
 
 pub const NAME: &str = "books";
 
@@ -28,27 +28,21 @@ const FEE: u64 = 597;
 pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     println!("\n| Command | Transactions | Seconds | Peak MB |\n|---|--:|--:|--:|");
     for &size in &bench.options.transactions {
-        let file = |name| bench.postgres.folder().join(name);
+        let mut stage = bench.stage().await?;
         let mut list = Command::new(std::env::current_exe()?);
-        let list = Server::start(list.args(["list", &size.to_string()]), &file("list.log"))?;
-        let database = bench.postgres.database(&format!("books_{size}")).await?;
-        let config = include_str!("payonce.toml")
-            .replace("{secret}", &random_secret())
-            .replace("{database}", &database)
-            .replace("{sandbox}", &list.url)
-            .replace("{steps}", &list.url);
-        std::fs::write(file("payonce.toml"), config)?;
+        stage.sandbox =
+            Server::start(list.args(["list", &size.to_string()]), &bench.file("list.log"))?;
+        stage.configure("")?;
         let run = |name: &str, day: &str| {
-            let mut command = Command::new(&bench.payonce);
-            command.args([name, "--merchant", "plain", "--to", day, "--config"]);
-            command.arg(file("payonce.toml")).arg("--out").arg(file("books.csv"));
-            time(&mut command, &file("books.txt"))
+            let mut command = stage.payonce(name);
+            command
+                .args(["--merchant", "plain", "--to", day, "--out"])
+                .arg(bench.file("books.csv"));
+            time(&mut command, &bench.file("books.txt"))
         };
 
         run("reconcile", "2026-01-01")?; // makes the tables
-        let (client, connection) =
-            tokio_postgres::connect(&database, tokio_postgres::NoTls).await?;
-        tokio::spawn(connection);
+        let client = &stage.database;
         let seed = include_str!("../../sql/books/bench_seed.sql");
         client.execute(seed, &[&i64::from(size), &MIDNIGHT]).await?;
 

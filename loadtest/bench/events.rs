@@ -9,13 +9,13 @@ use actix_web::{App, HttpResponse, HttpServer};
 use anyhow::{Context, ensure};
 use hdrhistogram::Histogram;
 use jiff::Timestamp;
-use payonce::local_postgres::random_secret;
+
 use serde::Deserialize;
-use tokio_postgres::{Client, NoTls};
 
 use crate::servers::Server;
-use crate::turn::{Bench, Contender};
-use crate::{median, workloads, wrk};
+use crate::stage::{Bench, Stage};
+use crate::turn::Contender;
+use crate::{median, workloads};
 
 pub const NAME: &str = "events";
 
@@ -30,17 +30,17 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     let (mut baseline, mut full, mut half) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..bench.options.rounds {
         baseline.push(bench.turn(&workloads::ALL[0], Contender::Baseline, 0).await?.rate);
-        let stage = Stage::set(bench).await?;
-        let gateway = stage.gateway()?;
-        let at_full = stage.at_full_rate(&gateway).await?;
-        half.push(stage.at_rate(&gateway, at_full.rate / 2.0).await?);
+        let webhook = Webhook::set(bench).await?;
+        let gateway = webhook.stage.gateway()?;
+        let at_full = webhook.at_full_rate(&gateway).await?;
+        half.push(webhook.at_rate(&gateway, at_full.rate / 2.0).await?);
         full.push(at_full);
         drop(gateway);
-        stage.clear().await?;
+        webhook.receiver.stop(false).await;
     }
-    let stage = Stage::set(bench).await?;
-    let (seconds, peak) = stage.drain_backlog().await?;
-    stage.clear().await?;
+    let webhook = Webhook::set(bench).await?;
+    let (seconds, peak) = webhook.drain_backlog().await?;
+    webhook.receiver.stop(false).await;
 
     println!("\n| With a webhook | Checkouts/s | Event delay p50 ms | p99 ms | Longest ms |");
     println!("|---|--:|--:|--:|--:|");
@@ -69,17 +69,14 @@ struct Run {
     longest: f64,
 }
 
-/// A fresh database, sandbox and receiver.
-struct Stage<'a> {
-    bench: &'a Bench<'a>,
-    database: Client,
-    sandbox: Server,
+/// A stage whose merchant has a webhook.
+struct Webhook<'a> {
+    stage: Stage<'a>,
     receiver: actix_web::dev::ServerHandle,
     delays: Delays,
-    key: String,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Webhook<'a> {
     async fn set(bench: &'a Bench<'a>) -> anyhow::Result<Self> {
         let delays: Delays = Data::new(Mutex::new(Histogram::new(3)?));
         let shared = delays.clone();
@@ -89,77 +86,53 @@ impl<'a> Stage<'a> {
         let receiver = running.handle();
         actix_web::rt::spawn(running);
 
-        let folder = bench.postgres.folder();
-        let mut sandbox = Command::new(&bench.payonce);
-        sandbox.args(["sandbox", "--listen", "127.0.0.1:0"]);
-        let sandbox = Server::start(&mut sandbox, &folder.join("sandbox.log"))?;
-        let (url, secret) = (bench.postgres.database(NAME).await?, random_secret());
-        let webhook = format!(
-            "[[merchants.plain.webhooks]]\nurl = 'http://{address}'\nsecret = 'whsec_{secret}'"
-        );
-        let config = include_str!("payonce.toml")
-            .replace("{secret}", &secret)
-            .replace("{database}", &url)
-            .replace("{sandbox}", &sandbox.url)
-            .replace("{steps}", &sandbox.url);
-        std::fs::write(folder.join("events.toml"), config + &webhook)?;
-        let (database, key) = (connect(&url).await?, format!("{secret}-plain"));
-        Ok(Self { bench, database, sandbox, receiver, delays, key })
-    }
-
-    fn gateway(&self) -> anyhow::Result<Server> {
-        let folder = self.bench.postgres.folder();
-        let mut serve = Command::new(&self.bench.payonce);
-        serve.args(["serve", "--config"]).arg(folder.join("events.toml"));
-        Server::start(&mut serve, &folder.join("server.log"))
+        let stage = bench.stage().await?;
+        stage.configure(&format!(
+            "[[merchants.plain.webhooks]]\nurl = 'http://{address}'\nsecret = 'whsec_{{secret}}'"
+        ))?;
+        Ok(Self { stage, receiver, delays })
     }
 
     async fn at_full_rate(&self, gateway: &Server) -> anyhow::Result<Run> {
-        let nothing_paid = "/dev/null".as_ref();
-        let load =
-            wrk::run(self.bench.options, &gateway.url, "new_orders", &self.key, nothing_paid)?;
-        let all_paid = load.socket_errors == 0 && load.statuses.keys().eq(&[200]);
-        ensure!(all_paid, "{} socket errors, statuses {:?}", load.socket_errors, load.statuses);
-        self.finish(load.requests as f64 / load.seconds, 0).await
+        self.finish(self.stage.checkout_rate(gateway)?, 0).await
     }
 
     /// wrk cannot keep to a schedule, and the storm can.
     async fn at_rate(&self, gateway: &Server, rate: f64) -> anyhow::Result<Run> {
         let (earlier, rate) = (self.committed().await?, rate.ceil() as u64);
         let began = Timestamp::now();
-        let storm = Command::new(&self.bench.payonce)
-            .args(["storm", "--url", &gateway.url, "--sandbox-url", &self.sandbox.url])
-            .args(["--key", &self.key, "--clicks=1", &format!("--rate={rate}")])
-            .arg(format!("--orders={}", rate * self.bench.options.seconds))
+        let storm = Command::new(&self.stage.bench.payonce)
+            .args(["storm", "--url", &gateway.url, "--sandbox-url", &self.stage.sandbox.url])
+            .args(["--key", &self.stage.key("plain"), "--clicks=1", &format!("--rate={rate}")])
+            .arg(format!("--orders={}", rate * self.stage.bench.options.seconds))
             .output()?;
         ensure!(storm.status.success(), "{}", String::from_utf8_lossy(&storm.stdout));
         let sql = "select (count(*) / extract(epoch from max(at) - min(at)))::float8 \
                    from order_journal where events is not null and at >= $1";
-        self.finish(self.database.query_one(sql, &[&began]).await?.get(0), earlier).await
+        self.finish(self.stage.database.query_one(sql, &[&began]).await?.get(0), earlier).await
     }
 
     /// Returns the seconds that it took, and the gateway's peak memory.
     async fn drain_backlog(&self) -> anyhow::Result<(f64, Option<f64>)> {
         // The first start registers the webhook, whose lease ends with it.
-        drop(self.gateway()?);
-        self.database.batch_execute("delete from relay_processes").await?;
-        let (sql, events) =
-            (include_str!("../../sql/events/synthetic_events.sql"), self.bench.options.orders);
+        drop(self.stage.gateway()?);
+        self.stage.database.batch_execute("delete from relay_processes").await?;
+        let (sql, events) = (
+            include_str!("../../sql/events/synthetic_events.sql"),
+            self.stage.bench.options.orders,
+        );
         for first in (0..events).step_by(EVENTS_PER_COMMIT as usize) {
             let count = EVENTS_PER_COMMIT.min(events - first) as i32;
-            self.database.execute(sql, &[&"plain", &format!("{first}-"), &count]).await?;
+            self.stage.database.execute(sql, &[&"plain", &format!("{first}-"), &count]).await?;
         }
-        let (gateway, began) = (self.gateway()?, Instant::now());
+        let (gateway, began) = (self.stage.gateway()?, Instant::now());
         self.await_arrivals(events).await?;
         Ok((began.elapsed().as_secs_f64(), gateway.peak_megabytes()))
     }
 
     /// Waits for the run's events, and leaves the receiver's count at zero for the next.
     async fn finish(&self, rate: f64, earlier: u64) -> anyhow::Result<Run> {
-        let open = "select from payment_attempts where due_at is not null limit 1";
-        while self.database.query_opt(open, &[]).await?.is_some() {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
+        self.stage.await_rest().await?;
         self.await_arrivals(self.committed().await? - earlier).await?;
         let mut delays = self.delays.lock().ok().context("the receiver panicked")?;
         let [p50, p99, longest] = [0.5, 0.99, 1.0].map(|it| delays.value_at_quantile(it) as f64);
@@ -170,7 +143,7 @@ impl<'a> Stage<'a> {
 
     async fn committed(&self) -> anyhow::Result<u64> {
         let sql = "select coalesce(sum(cardinality(events)), 0) from order_journal";
-        Ok(self.database.query_one(sql, &[]).await?.get::<_, i64>(0).try_into()?)
+        Ok(self.stage.database.query_one(sql, &[]).await?.get::<_, i64>(0).try_into()?)
     }
 
     async fn await_arrivals(&self, expected: u64) -> anyhow::Result<()> {
@@ -184,12 +157,6 @@ impl<'a> Stage<'a> {
         }
         ensure!(arrived == expected, "{arrived} events arrived, not {expected}");
         Ok(())
-    }
-
-    async fn clear(self) -> anyhow::Result<()> {
-        self.receiver.stop(false).await;
-        let server = connect(&self.bench.postgres.url("postgres")).await?;
-        Ok(server.batch_execute(&format!("DROP DATABASE {NAME} (FORCE)")).await?)
     }
 }
 
@@ -206,10 +173,4 @@ async fn receive(delays: Delays, body: Bytes) -> HttpResponse {
     // The histogram grows to fit any value.
     let _ = delays.record(delay);
     HttpResponse::NoContent().finish()
-}
-
-async fn connect(url: &str) -> anyhow::Result<Client> {
-    let (client, connection) = tokio_postgres::connect(url, NoTls).await?;
-    tokio::spawn(connection);
-    Ok(client)
 }

@@ -3,8 +3,13 @@
 mod baseline;
 mod books;
 mod constant;
+mod delay;
 mod events;
+mod overload;
+mod peers;
 mod servers;
+mod stage;
+mod stuck;
 mod turn;
 mod workloads;
 mod wrk;
@@ -17,14 +22,15 @@ use clap::builder::PossibleValuesParser;
 use clap::{Parser, Subcommand, value_parser};
 use payonce::local_postgres::LocalPostgres;
 
-use turn::{Bench, Contender, Figures};
+use stage::Bench;
+use turn::{Contender, Figures};
 use workloads::{MEMORY, Workload};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Measures payonce beside the textbook design, in turns, on one PostgreSQL.
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 struct Options {
     /// Which to run, separated by commas [default: all]
     #[arg(long, value_delimiter = ',', value_parser = workload_names())]
@@ -36,7 +42,7 @@ struct Options {
     rounds: u64,
     #[arg(long, default_value_t = 256, value_parser = value_parser!(u64).range(1..))]
     connections: u64,
-    /// How many orders the memory workload pays
+    /// How many orders the memory and console workloads store, and how many events the backlog holds
     #[arg(long, default_value_t = 1_000_000)]
     orders: u64,
     /// The sizes of the books workload's day, separated by commas
@@ -45,7 +51,10 @@ struct Options {
     /// The baseline's database connections
     #[arg(long, default_value_t = 32, value_parser = value_parser!(u16).range(1..=90))]
     baseline_pool: u16,
-    /// Use the payonce that is already built
+    /// Also measure Restate and DBOS, which needs Node.js
+    #[arg(long)]
+    peers: bool,
+    /// Use the programs that are already built
     #[arg(long)]
     no_build: bool,
     #[command(subcommand)]
@@ -53,7 +62,7 @@ struct Options {
 }
 
 /// The benchmark starts these itself.
-#[derive(Subcommand)]
+#[derive(Clone, Subcommand)]
 enum Serve {
     #[command(hide = true)]
     Baseline { config: PathBuf },
@@ -65,7 +74,7 @@ enum Serve {
 
 fn workload_names() -> PossibleValuesParser {
     let names = workloads::ALL.iter().chain([&MEMORY]).map(|workload| workload.name);
-    PossibleValuesParser::new(names.chain([books::NAME, events::NAME]))
+    PossibleValuesParser::new(names.chain([stuck::NAME, overload::NAME, events::NAME, books::NAME]))
 }
 
 #[actix_web::main]
@@ -87,8 +96,9 @@ async fn measure(options: Options) -> anyhow::Result<()> {
     let bench =
         Bench { options: &options, payonce, postgres: LocalPostgres::temporary(&[]).await? };
     let Options { connections, seconds, rounds, orders, workloads, .. } = &options;
-    let chosen =
-        |it: &Workload| workloads.is_empty() || workloads.iter().any(|name| name == it.name);
+    let chosen = |name: &str| workloads.is_empty() || workloads.iter().any(|it| it == name);
+    let takes_part =
+        |who: &Contender| options.peers || ![Contender::Restate, Contender::Dbos].contains(who);
 
     let cores = std::thread::available_parallelism()?;
     println!(
@@ -96,8 +106,9 @@ async fn measure(options: Options) -> anyhow::Result<()> {
     );
     println!("| Workload | Server | Requests/s | p50 ms | p99 ms | Peak MB | payonce's ratio |");
     println!("|---|---|--:|--:|--:|--:|--:|");
-    for workload in workloads::ALL.iter().filter(|it| chosen(it)) {
-        let contenders = [workload.rivals, &[Contender::Payonce]].concat();
+    for workload in workloads::ALL.iter().filter(|it| chosen(it.name)) {
+        let rivals = workload.rivals.iter().copied().filter(takes_part);
+        let contenders: Vec<_> = rivals.chain([Contender::Payonce]).collect();
         let mut results = vec![Vec::new(); contenders.len()];
         for round in 0..*rounds as usize {
             // Each round has another go first, so that a drifting machine favours nobody.
@@ -109,15 +120,21 @@ async fn measure(options: Options) -> anyhow::Result<()> {
             print_row(workload, contender, theirs, &results[contenders.len() - 1]);
         }
     }
-    if chosen(&MEMORY) {
+    if chosen(MEMORY.name) {
         let figures = [bench.turn(&MEMORY, Contender::Payonce, *orders).await?];
         print_row(&MEMORY, Contender::Payonce, &figures, &figures);
     }
-    if workloads.is_empty() || workloads.iter().any(|name| name == books::NAME) {
-        books::measure(&bench).await?;
+    if chosen(stuck::NAME) {
+        stuck::measure(&bench).await?;
     }
-    if workloads.is_empty() || workloads.iter().any(|name| name == events::NAME) {
+    if chosen(overload::NAME) {
+        overload::measure(&bench).await?;
+    }
+    if chosen(events::NAME) {
         events::measure(&bench).await?;
+    }
+    if chosen(books::NAME) {
+        books::measure(&bench).await?;
     }
     Ok(())
 }
@@ -132,6 +149,9 @@ fn build(options: &Options) -> anyhow::Result<PathBuf> {
         cargo.args(["build", "--bin", "payonce"]).current_dir(env!("CARGO_MANIFEST_DIR"));
         cargo.args((!cfg!(debug_assertions)).then_some("--release"));
         ensure!(cargo.status()?.success(), "payonce did not build");
+        if options.peers {
+            peers::build()?;
+        }
     }
     let this = std::env::current_exe()?;
     Ok(this.ancestors().nth(2).context("not in a target folder")?.join("payonce"))

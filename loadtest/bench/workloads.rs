@@ -1,7 +1,9 @@
 //! What is measured. A workload is a row here and, if no pattern fits, a function in
 //! `wrk/requests.lua`.
 
-use crate::turn::Contender;
+use std::time::Duration;
+
+use crate::turn::Contender::{self, Baseline, Constant, Dbos, Restate};
 
 /// As in `wrk/requests.lua`.
 pub const AMOUNT: u64 = 19_900;
@@ -22,6 +24,13 @@ pub struct Workload {
     pub refunds: u64,
     /// What payonce is compared with.
     pub rivals: &'static [Contender],
+    /// These two override the command line's.
+    pub connections: Option<u64>,
+    pub seconds: Option<u64>,
+    pub provider_latency: &'static str,
+    pub database_round_trip: Option<Duration>,
+    /// The server is restarted after the orders that are paid beforehand.
+    pub after_restart: bool,
 }
 
 const NEW_ORDERS: Workload = Workload {
@@ -32,21 +41,52 @@ const NEW_ORDERS: Workload = Workload {
     statuses: &[200],
     captures: AMOUNT,
     refunds: 0,
-    rivals: &[Contender::Baseline],
+    rivals: &[Baseline],
+    connections: None,
+    seconds: None,
+    provider_latency: "0s",
+    database_round_trip: None,
+    after_restart: false,
 };
 
-pub const MEMORY: Workload = Workload { name: "memory", rivals: &[], ..NEW_ORDERS };
+const ALONE: Workload = Workload { rivals: &[], ..NEW_ORDERS };
+const BESIDE_PEERS: Workload = Workload { rivals: &[Baseline, Restate, Dbos], ..NEW_ORDERS };
+
+pub const MEMORY: Workload = Workload { name: "memory", ..ALONE };
 
 pub const ALL: &[Workload] = &[
-    NEW_ORDERS,
-    Workload { name: "storm", pattern: "storm", statuses: &[200, 409], ..NEW_ORDERS },
+    BESIDE_PEERS,
+    Workload { name: "storm", pattern: "storm", statuses: &[200, 409], ..BESIDE_PEERS },
     Workload {
         name: "replay",
         pattern: "replays",
         paid_per_second: 100,
         captures: 0,
-        rivals: &[Contender::Baseline, Contender::Constant],
+        rivals: &[Baseline, Constant],
         ..NEW_ORDERS
+    },
+    Workload {
+        name: "cold",
+        pattern: "each_once",
+        paid_per_second: 75_000,
+        statuses: &[200, 409],
+        captures: 0,
+        seconds: Some(2),
+        after_restart: true,
+        ..ALONE
+    },
+    Workload { name: "status", pattern: "statuses", paid_per_second: 1000, captures: 0, ..ALONE },
+    Workload { name: "browser", pattern: "browser", ..ALONE },
+    Workload { name: "one", connections: Some(1), ..NEW_ORDERS },
+    Workload { name: "crowd", connections: Some(2560), ..ALONE },
+    Workload { name: "remote", database_round_trip: Some(Duration::from_millis(1)), ..NEW_ORDERS },
+    Workload {
+        name: "slow",
+        pattern: "staggered_orders",
+        connections: Some(5000),
+        seconds: Some(10),
+        provider_latency: "1s",
+        ..ALONE
     },
     Workload { name: "steps", merchant: "steps", ..NEW_ORDERS },
     Workload {

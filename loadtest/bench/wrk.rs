@@ -24,6 +24,20 @@ pub struct Load {
     pub begun: u64,
 }
 
+impl Load {
+    pub fn rate(&self) -> f64 {
+        self.requests as f64 / self.seconds
+    }
+
+    pub fn check(&self, statuses: &[u16]) -> anyhow::Result<()> {
+        ensure!(self.requests > 0, "nothing was answered");
+        ensure!(self.socket_errors == 0, "{} requests got no answer", self.socket_errors);
+        let expected = self.statuses.keys().all(|status| statuses.contains(status));
+        ensure!(expected, "the statuses were {:?}, not only {statuses:?}", self.statuses);
+        Ok(())
+    }
+}
+
 /// One thread fills two cores' worth of server, and keeps an order's clicks close together.
 pub fn threads(options: &Options) -> u64 {
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);

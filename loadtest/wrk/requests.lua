@@ -16,14 +16,20 @@ local function uuid()
     random(0, 2 ^ 12 - 1), random(0, 2 ^ 12 - 1), random(0, 2 ^ 48 - 1))
 end
 
+local function http(method, path, credential, more_headers, body)
+  return string.format("%s %s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\n"
+    .. "Content-Type: application/json\r\n%sContent-Length: %d\r\n\r\n%s",
+    method, path, wrk.headers.Host, credential, more_headers, #body, body)
+end
+
 local function post(path, key, body)
-  return string.format("POST %s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\n"
-    .. "Content-Type: application/json\r\nIdempotency-Key: %s\r\nContent-Length: %d\r\n\r\n%s",
-    path, wrk.headers.Host, secret_key, key, #body, body)
+  return http("POST", path, secret_key, "Idempotency-Key: " .. key .. "\r\n", body)
 end
 
 local function checkout(order, key)
-  return post("/payments/checkout", key, CHECKOUT:format(order))
+  -- Restate's URL ends with a virtual object's name, and the order is that object's key.
+  local path = wrk.path == "/" and "/payments/checkout" or wrk.path .. "/" .. order .. "/checkout"
+  return post(path, key, CHECKOUT:format(order))
 end
 
 -- Each returns a function from a request's number (0, 1, ...) to that request, and counts in
@@ -34,6 +40,31 @@ function patterns.new_orders()
   return function()
     begun = begun + 1
     return checkout(uuid(), uuid())
+  end
+end
+
+-- Each connection rests for a tenth of a second after every answer.
+function patterns.paced_orders()
+  function delay()
+    return math.random(50, 150)
+  end
+  return patterns.new_orders()
+end
+
+-- Buyers arrive over the first second, and not all in its first instant.
+function patterns.staggered_orders()
+  function delay()
+    return next(statuses) == nil and math.random(0, 999) or 0
+  end
+  return patterns.new_orders()
+end
+
+-- A replay and a losing click by turns, each for an order that no other request names.
+function patterns.each_once()
+  return function(n)
+    local it = paid[n + 1]
+    -- Running out of orders fails the run, with a 400.
+    return it and checkout(it.order, n % 2 == 0 and it.key or uuid()) or checkout("", "")
   end
 end
 
@@ -50,16 +81,47 @@ function patterns.storm()
   end
 end
 
-function patterns.replays()
+-- A server's PUT of a new order, then a page's checkout with the client secret from its answer.
+function patterns.browser()
+  local unpaid, count = {}, response
+  function response(status, _, body)
+    count(status)
+    local secret = body:match('"clientSecret":"([^"]+)"')
+    if secret then
+      table.insert(unpaid, { order = body:match('"orderId":"([^"]+)"'), secret = secret })
+    end
+  end
+  return function()
+    local it = table.remove(unpaid)
+    if not it then
+      return http("PUT", "/orders/" .. uuid(), secret_key, "", '{"amount":19900,"currency":"KRW"}')
+    end
+    begun = begun + 1
+    return http("POST", "/payments/checkout", it.secret,
+      "Origin: https://shop.example\r\nIdempotency-Key: " .. uuid() .. "\r\n",
+      '{"orderId":"' .. it.order .. '","paymentMethodToken":"tok_ok"}')
+  end
+end
+
+-- Sends, again and again, the request that `make` gives for each order that was paid beforehand.
+local function in_rotation(make)
   -- At these rates a call for each answer would measure wrk, which counts failures by itself.
   response = nil
   local requests = {}
   for index, it in ipairs(paid) do
-    requests[index] = checkout(it.order, it.key)
+    requests[index] = make(it)
   end
   return function(n)
     return requests[n % #requests + 1]
   end
+end
+
+function patterns.replays()
+  return in_rotation(function(it) return checkout(it.order, it.key) end)
+end
+
+function patterns.statuses()
+  return in_rotation(function(it) return http("GET", "/payments/" .. it.payment, secret_key, "", "") end)
 end
 
 function patterns.refunds()

@@ -1,0 +1,71 @@
+//! What sagas that are stuck on a dead service cost other merchants, and how they drain.
+
+use std::net::TcpListener;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use actix_web::web::{self, Bytes, Data};
+use actix_web::{App, HttpResponse, HttpServer};
+use anyhow::ensure;
+use futures_util::StreamExt;
+
+use crate::servers::Server;
+use crate::stage::{Bench, Stage};
+use crate::{median, turn};
+
+pub const NAME: &str = "stuck";
+
+const SAGAS: usize = 10_000;
+/// Back-off has then reached about half a minute, a tenth of where it ends.
+const OUTAGE_BEFORE_MEASURING: Duration = Duration::from_secs(30);
+
+pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
+    let stage = bench.stage().await?;
+    let service = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+    stage.configure(&format!(
+        "[merchants.stuck]\nsecret_keys = ['{{secret}}-stuck']\nproviders = ['main']\n\
+         [[merchants.stuck.steps]]\nname = 'dead'\nphase = 'after_capture'\nattempts = 1\n\
+         url = 'http://{service}'\nsecret = 'whsec_{{secret}}'\n"
+    ))?;
+    let (gateway, key) = (stage.gateway()?, stage.key("stuck"));
+    let before = rates(&stage, &gateway)?;
+
+    let clicks = futures_util::stream::iter(0..SAGAS).map(|_| turn::pay(&gateway.url, &key));
+    clicks.buffer_unordered(SAGAS).count().await;
+    tokio::time::sleep(OUTAGE_BEFORE_MEASURING).await;
+    let sql = "select count(*) from payment_attempts where due_at is not null and saga_state = 'COMPENSATING'";
+    let stuck: i64 = stage.database.query_one(sql, &[]).await?.get(0);
+    ensure!(stuck == SAGAS as i64, "{stuck} sagas are stuck, not {SAGAS}");
+    let during = rates(&stage, &gateway)?;
+
+    let (calls, returned) = (Data::new(Mutex::new(Vec::<Instant>::new())), Instant::now());
+    let shared = calls.clone();
+    let app = move || App::new().app_data(shared.clone()).default_service(web::to(undo));
+    let service = HttpServer::new(app).workers(1).disable_signals().bind(service)?.run();
+    actix_web::rt::spawn(service);
+    stage.await_rest().await?;
+    let drained = returned.elapsed();
+    let after = rates(&stage, &gateway)?;
+
+    let calls = calls.lock().map(|calls| calls.clone()).unwrap_or_default();
+    let seconds = calls.chunk_by(|a, b| (*a - returned).as_secs() == (*b - returned).as_secs());
+    let busiest = seconds.map(<[_]>::len).max().unwrap_or_default();
+    ensure!(calls.len() == SAGAS, "the service had {} calls, not {SAGAS}", calls.len());
+    eprintln!("  before {before:.0?}, during {during:.0?}, after {after:.0?}");
+    let (alone, beside) = (median(before.into_iter().chain(after)), median(during.into_iter()));
+    println!(
+        "\nNew orders a second: {alone:.0} alone, {beside:.0} beside {SAGAS} stuck sagas ({:+.1}%).\n\
+         They drained in {drained:.0?}, with {busiest} calls in the busiest second.",
+        100.0 * (beside / alone - 1.0)
+    );
+    Ok(())
+}
+
+fn rates(stage: &Stage, gateway: &Server) -> anyhow::Result<Vec<f64>> {
+    (0..stage.bench.options.rounds).map(|_| stage.checkout_rate(gateway)).collect()
+}
+
+async fn undo(calls: Data<Mutex<Vec<Instant>>>, _: Bytes) -> HttpResponse {
+    calls.lock().iter_mut().for_each(|calls| calls.push(Instant::now()));
+    HttpResponse::Ok().finish()
+}
