@@ -4,14 +4,14 @@ use std::future::{Ready, ready};
 use std::sync::Arc;
 
 use actix_web::dev::Payload;
-use actix_web::http::header::AUTHORIZATION;
+use actix_web::http::header::{AUTHORIZATION, HeaderMap};
 use actix_web::web::Data;
 use actix_web::{FromRequest, HttpRequest};
 
 use super::client_secret::{self, Grant};
 use crate::domain::{Caller, OrderId, Rejection};
 use crate::gateway::Gateway;
-use crate::merchants::Merchant;
+use crate::merchants::{Merchant, Merchants};
 
 /// A merchant's server, with its secret key.
 pub struct SecretKey(pub Arc<Merchant>);
@@ -28,8 +28,12 @@ impl Principal {
         self.grant.as_ref().map_or(Ok(Caller::Merchant), |grant| grant.caller(order))
     }
 
-    fn of(request: &HttpRequest) -> Result<Self, Rejection> {
-        let (merchants, credential) = (&gateway(request)?.merchants, bearer(request)?);
+    fn behind(request: &HttpRequest) -> Result<Self, Rejection> {
+        Self::of(request.headers(), &gateway(request)?.merchants)
+    }
+
+    pub(super) fn of(headers: &HeaderMap, merchants: &Merchants) -> Result<Self, Rejection> {
+        let credential = bearer_in(headers)?;
         if let Some(merchant) = merchants.with_key(credential) {
             return Ok(Self { merchant: merchant.clone(), grant: None });
         }
@@ -46,7 +50,7 @@ impl FromRequest for Principal {
     type Future = Ready<Result<Self, Rejection>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        ready(Self::of(request))
+        ready(Self::behind(request))
     }
 }
 
@@ -55,7 +59,7 @@ impl FromRequest for SecretKey {
     type Future = Ready<Result<Self, Rejection>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        ready(Principal::of(request).and_then(|principal| match principal.grant {
+        ready(Principal::behind(request).and_then(|principal| match principal.grant {
             None => Ok(Self(principal.merchant)),
             Some(_) => Err(Rejection::Forbidden(
                 "this request needs the merchant's secret key, not a client secret",
@@ -65,7 +69,11 @@ impl FromRequest for SecretKey {
 }
 
 pub fn bearer(request: &HttpRequest) -> Result<&str, Rejection> {
-    let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+    bearer_in(request.headers())
+}
+
+fn bearer_in(headers: &HeaderMap) -> Result<&str, Rejection> {
+    let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     let credential = header
         .and_then(|value| value.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));

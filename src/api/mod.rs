@@ -3,7 +3,9 @@
 pub mod auth;
 pub mod body;
 mod client_secret;
+pub mod cors;
 pub mod health;
+pub mod openapi;
 mod orders;
 mod payments;
 mod requests;
@@ -12,6 +14,12 @@ pub mod respond;
 use actix_web::web::{self, ServiceConfig};
 
 pub fn routes(app: &mut ServiceConfig) {
+    app.configure(payment_routes)
+        .configure(health::routes)
+        .default_service(web::to(respond::no_such_path));
+}
+
+fn payment_routes(app: &mut ServiceConfig) {
     use respond::resource;
 
     app.service(resource("/payments/checkout").post(payments::checkout))
@@ -22,7 +30,5 @@ pub fn routes(app: &mut ServiceConfig) {
         .service(resource("/payments/{paymentId}/void").post(payments::void))
         .service(resource("/payments").get(payments::list))
         .service(resource("/refunds/{refundId}").get(payments::get_refund))
-        .service(resource("/orders/{orderId}/cancel").post(orders::cancel))
-        .configure(health::routes)
-        .default_service(web::to(respond::no_such_path));
+        .service(resource("/orders/{orderId}/cancel").post(orders::cancel));
 }

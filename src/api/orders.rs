@@ -1,10 +1,12 @@
 use actix_web::HttpRequest;
 use actix_web::web::{Data, Payload};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::auth::{Principal, SecretKey};
 use super::body::{self, optional};
 use super::client_secret;
+use super::openapi::OrderPath;
 use super::requests::{CancelBody, OrderBody};
 use super::respond::{self, Response};
 use crate::domain::{Input, OrderView, Rejection};
@@ -13,15 +15,27 @@ use crate::gateway::Gateway;
 /// Where the order's id stands in `/orders/{orderId}`.
 const ID_SEGMENT: usize = 2;
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 struct OrderWithSecret<'a> {
     #[serde(flatten)]
     order: OrderView<'a>,
+    /// Lets a browser pay and read this order.
     client_secret: String,
+    #[schema(format = DateTime)]
     client_secret_expires_at: String,
 }
 
+/// Read an order and its payments
+#[utoipa::path(
+    get, path = "/orders/{orderId}", operation_id = "getOrder", tag = "orders",
+    security(("secretKey" = []), ("clientSecret" = [])),
+    params(OrderPath),
+    responses(
+        (status = 200, body = OrderView, description = "The order as it stands."),
+        (status = 404, description = "`not_found`."),
+    ),
+)]
 pub async fn get(gateway: Data<Gateway>, who: Principal, request: HttpRequest) -> Response {
     let id = body::order_id(&request, ID_SEGMENT)?;
     who.caller(&id)?;
@@ -32,6 +46,21 @@ pub async fn get(gateway: Data<Gateway>, who: Principal, request: HttpRequest) -
     Ok(respond::json(&order.view()))
 }
 
+/// Set an order's terms, and get a client secret
+///
+/// The terms can change only while the order is `OPEN`, and earlier client secrets can then only
+/// read. The same terms may be sent at any time, for a new secret.
+#[utoipa::path(
+    put, path = "/orders/{orderId}", operation_id = "putOrder", tag = "orders",
+    security(("secretKey" = [])),
+    params(OrderPath),
+    request_body = OrderBody,
+    responses(
+        (status = 200, body = OrderWithSecret, description = "The order has these terms."),
+        (status = 404, description = "`not_found`."),
+        (status = 409, description = "`order_in_progress`, `order_already_paid`, `order_cancelled`."),
+    ),
+)]
 pub async fn put(
     gateway: Data<Gateway>,
     SecretKey(merchant): SecretKey,
@@ -50,6 +79,20 @@ pub async fn put(
     }))
 }
 
+/// Close an order for good
+///
+/// Undoes its steps, and returns whatever was or later turns out to be charged.
+#[utoipa::path(
+    post, path = "/orders/{orderId}/cancel", operation_id = "cancelOrder", tag = "orders",
+    security(("secretKey" = [])),
+    params(OrderPath),
+    request_body = Option<CancelBody>,
+    responses(
+        (status = 200, body = OrderView, description = "Cancelled and undone."),
+        (status = 202, body = OrderView, description = "Cancelled, and still being undone."),
+        (status = 404, description = "`not_found`."),
+    ),
+)]
 pub async fn cancel(
     gateway: Data<Gateway>,
     SecretKey(merchant): SecretKey,

@@ -3,19 +3,21 @@ use std::time::Instant;
 use actix_web::HttpRequest;
 use actix_web::web::{Data, Payload};
 use serde::Serialize;
+use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::auth::{Principal, SecretKey};
 use super::body::{self, optional};
+use super::openapi::{KeyHeader, PaymentPath};
 use super::requests::{CaptureBody, CheckoutBody, EmptyBody, PaymentQuery, RefundBody};
 use super::respond::{self, Response};
 use crate::actors::Answered;
-use crate::domain::{Attempt, Checkout, Input, PaymentView, RefundRequest, Rejection};
+use crate::domain::{Attempt, Checkout, Input, PaymentView, RefundRequest, RefundView, Rejection};
 use crate::gateway::Gateway;
 use crate::merchants::Merchant;
 use crate::metrics::CHECKOUTS;
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 struct PaymentPage<'a> {
     items: Vec<PaymentView<'a>>,
@@ -23,6 +25,24 @@ struct PaymentPage<'a> {
     next_cursor: Option<Uuid>,
 }
 
+/// Pay an order
+///
+/// An order is charged once, whatever is sent and however often. `amount` and `currency` are
+/// required unless a `PUT` has set them.
+#[utoipa::path(
+    post, path = "/payments/checkout", operation_id = "checkout", tag = "payments",
+    security(("secretKey" = []), ("clientSecret" = [])),
+    params(KeyHeader),
+    request_body = CheckoutBody,
+    responses(
+        (status = 200, body = PaymentView, description = "Paid, or held for a manual capture."),
+        (status = 202, body = PaymentView, description = "Not settled yet, or see `nextAction`."),
+        (status = 402, description = "`payment_failed`, with `payment`. Try again under a new key."),
+        (status = 409, description = "`order_in_progress` or `order_already_paid`, with the winning \
+            `paymentId`; `order_cancelled`; `invalid_state`."),
+        (status = 422, description = "`idempotency_key_reused`, `order_mismatch`, `not_supported`."),
+    ),
+)]
 pub async fn checkout(
     gateway: Data<Gateway>,
     who: Principal,
@@ -56,12 +76,31 @@ async fn click(
     gateway.orders.submit(&who.merchant, &body.order_id.0, Input::Checkout(checkout)).await
 }
 
+/// Read a payment
+#[utoipa::path(
+    get, path = "/payments/{paymentId}", operation_id = "getPayment", tag = "payments",
+    security(("secretKey" = []), ("clientSecret" = [])),
+    params(PaymentPath),
+    responses(
+        (status = 200, body = PaymentView, description = "The payment as it stands."),
+        (status = 404, description = "`not_found`."),
+    ),
+)]
 pub async fn get(gateway: Data<Gateway>, who: Principal, request: HttpRequest) -> Response {
     let payment = in_path(&gateway, &who.merchant, &request).await?;
     who.caller(&payment.order_id)?;
     Ok(respond::json(&payment.view()))
 }
 
+/// List payments
+#[utoipa::path(
+    get, path = "/payments", operation_id = "listPayments", tag = "payments",
+    security(("secretKey" = [])),
+    params(PaymentQuery),
+    responses(
+        (status = 200, body = PaymentPage, description = "Newest first."),
+    ),
+)]
 pub async fn list(
     gateway: Data<Gateway>,
     SecretKey(merchant): SecretKey,
@@ -76,6 +115,21 @@ pub async fn list(
     }))
 }
 
+/// Capture a held payment
+#[utoipa::path(
+    post, path = "/payments/{paymentId}/capture", operation_id = "capturePayment", tag = "payments",
+    security(("secretKey" = [])),
+    params(PaymentPath, KeyHeader),
+    request_body = Option<CaptureBody>,
+    responses(
+        (status = 200, body = PaymentView, description = "Captured."),
+        (status = 202, body = PaymentView, description = "Not settled yet."),
+        (status = 402, description = "`capture_failed`, with `payment`."),
+        (status = 404, description = "`not_found`."),
+        (status = 409, description = "`invalid_state`."),
+        (status = 422, description = "`capture_exceeds_authorization`, `idempotency_key_reused`."),
+    ),
+)]
 pub async fn capture(
     gateway: Data<Gateway>,
     SecretKey(merchant): SecretKey,
@@ -89,6 +143,22 @@ pub async fn capture(
     gateway.orders.submit(&merchant, &payment.order_id, input).await.map(respond::answered)
 }
 
+/// Give up a payment that has not completed
+///
+/// The order is free again once that is proven. A client secret may do this only while the
+/// payment is `REQUIRES_ACTION`.
+#[utoipa::path(
+    post, path = "/payments/{paymentId}/void", operation_id = "voidPayment", tag = "payments",
+    security(("secretKey" = []), ("clientSecret" = [])),
+    params(PaymentPath),
+    responses(
+        (status = 200, body = PaymentView, description = "The payment has ended."),
+        (status = 202, body = PaymentView, description = "Still being undone."),
+        (status = 404, description = "`not_found`."),
+        (status = 409, description = "`invalid_state`: it has completed."),
+        (status = 413, description = "`too_large`."),
+    ),
+)]
 pub async fn void(
     gateway: Data<Gateway>,
     who: Principal,
@@ -101,6 +171,23 @@ pub async fn void(
     gateway.orders.submit(&who.merchant, &payment.order_id, input).await.map(respond::answered)
 }
 
+/// Refund a completed payment
+///
+/// Undoes no steps, and the order stays paid.
+#[utoipa::path(
+    post, path = "/payments/{paymentId}/refunds", operation_id = "refundPayment", tag = "refunds",
+    security(("secretKey" = [])),
+    params(PaymentPath, KeyHeader),
+    request_body = Option<RefundBody>,
+    responses(
+        (status = 200, body = RefundView, description = "Refunded."),
+        (status = 202, body = RefundView, description = "Not settled yet."),
+        (status = 402, description = "`refund_failed`, with `refund`."),
+        (status = 404, description = "`not_found`."),
+        (status = 409, description = "`invalid_state`."),
+        (status = 422, description = "`refund_exceeds_balance`, `idempotency_key_reused`."),
+    ),
+)]
 pub async fn refund(
     gateway: Data<Gateway>,
     SecretKey(merchant): SecretKey,
@@ -120,6 +207,16 @@ pub async fn refund(
     gateway.orders.submit(&merchant, &payment.order_id, input).await.map(respond::answered)
 }
 
+/// Read a refund
+#[utoipa::path(
+    get, path = "/refunds/{refundId}", operation_id = "getRefund", tag = "refunds",
+    security(("secretKey" = [])),
+    params(("refundId" = Uuid, Path)),
+    responses(
+        (status = 200, body = RefundView, description = "The refund as it stands."),
+        (status = 404, description = "`not_found`."),
+    ),
+)]
 pub async fn get_refund(
     gateway: Data<Gateway>,
     SecretKey(merchant): SecretKey,

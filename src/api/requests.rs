@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use super::body::{Field, Label, ReturnUrl, Text, invalid, named, optional};
@@ -15,19 +16,31 @@ const DEFAULT_PAGE: u16 = 50;
 const MAX_PAGE: u16 = 200;
 
 /// Declares a body with an order's terms and its own fields. Serde's `flatten` cannot do this while
-/// also refusing unknown fields.
+/// also refusing unknown fields. The two types are how the OpenAPI document shows the price.
 macro_rules! body_with_terms {
-    ($name:ident { $($own:tt)* }) => {
-        #[derive(Deserialize)]
+    ($name:ident, [$($amount:tt)*], [$($currency:tt)*], $example:tt, { $($own:tt)* }) => {
+        #[derive(Deserialize, ToSchema)]
+        #[schema(example = json!($example))]
         #[serde(rename_all = "camelCase", deny_unknown_fields)]
         pub struct $name {
             $($own)*
+            /// In minor units: 1999 for USD 19.99.
+            #[schema(value_type = $($amount)*, minimum = 1, maximum = 9007199254740991_i64)]
             amount: Option<Field<Amount>>,
+            /// ISO 4217, in either case.
+            #[schema(value_type = $($currency)*, pattern = "^[A-Za-z]{3}$")]
             currency: Option<Field<Currency>>,
+            #[schema(value_type = Option<CaptureMode>)]
             capture: Option<Field<CaptureMode>>,
+            /// At most 16 KiB; passed to steps and events.
+            #[schema(value_type = Option<Object>)]
             metadata: Option<Field<Metadata>>,
+            #[schema(value_type = Option<String>, max_length = 1000)]
             description: Option<Field<Text>>,
+            #[schema(value_type = Option<String>, min_length = 1, max_length = 255)]
             customer_id: Option<Field<Label>>,
+            /// The buyer is not there to pass a challenge.
+            #[schema(value_type = Option<bool>)]
             off_session: Option<Field<bool>>,
         }
 
@@ -47,32 +60,48 @@ macro_rules! body_with_terms {
     };
 }
 
-body_with_terms!(CheckoutBody {
+body_with_terms!(CheckoutBody, [Option<i64>], [Option<String>],
+    {"orderId": "order-1", "amount": 19900, "currency": "KRW", "paymentMethodToken": "tok_ok"}, {
+    /// Your id for the order: at most 255 bytes. An integer is read as its digits.
+    #[schema(value_type = String, min_length = 1, max_length = 255)]
     pub order_id: Field<OrderId>,
+    /// From the provider's own card form or window.
+    #[schema(value_type = String, min_length = 1, max_length = 8192)]
     pub payment_method_token: Field<Token>,
+    /// One of the merchant's providers; the first by default.
+    #[schema(value_type = Option<String>)]
     pub provider: Option<Field<Label>>,
+    /// Where the buyer comes back to after a challenge.
+    #[schema(value_type = Option<String>, format = "uri", max_length = 2048)]
     pub return_url: Option<Field<ReturnUrl>>,
 });
 
-body_with_terms!(OrderBody {});
+body_with_terms!(OrderBody, [i64], [String], {"amount": 19900, "currency": "KRW"}, {});
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CaptureBody {
+    /// By default, all that is held.
+    #[schema(value_type = Option<i64>, minimum = 1, maximum = 9007199254740991_i64)]
     pub amount: Option<Field<Amount>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RefundBody {
+    /// By default, all that is left.
+    #[schema(value_type = Option<i64>, minimum = 1, maximum = 9007199254740991_i64)]
     pub amount: Option<Field<Amount>>,
+    #[schema(value_type = Option<String>, max_length = 1000)]
     pub reason: Option<Field<Text>>,
+    #[schema(value_type = Option<Object>)]
     pub metadata: Option<Field<Metadata>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CancelBody {
+    #[schema(value_type = Option<String>, max_length = 1000)]
     pub reason: Option<Field<Text>>,
 }
 
@@ -80,17 +109,24 @@ pub struct CancelBody {
 #[serde(deny_unknown_fields)]
 pub struct EmptyBody {}
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct PaymentQuery {
     order_id: Option<String>,
     status: Option<PaymentStatus>,
     saga_state: Option<SagaState>,
     provider: Option<String>,
     currency: Option<String>,
+    /// Created at or after this time.
+    #[param(value_type = Option<String>, format = DateTime)]
     from: Option<Timestamp>,
+    /// Created before this time.
+    #[param(value_type = Option<String>, format = DateTime)]
     to: Option<Timestamp>,
+    /// The `nextCursor` of the page before.
     cursor: Option<Uuid>,
+    #[param(minimum = 1, maximum = 200, default = 50)]
     limit: Option<u16>,
 }
 

@@ -11,7 +11,7 @@ use crate::domain::{Json, Problem, Rejection};
 
 pub type Response = Result<HttpResponse, Rejection>;
 
-const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
+pub(super) const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 
 pub fn answered(Answered { reply, replayed, .. }: Answered) -> HttpResponse {
     let mut response = document(reply.answer.status, reply.answer.body);

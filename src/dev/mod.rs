@@ -1,8 +1,11 @@
 //! `payonce dev`: a private PostgreSQL, the sandbox and the gateway, with nothing to set up.
 
+mod demo;
+
 use std::fs;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -55,9 +58,16 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
     let _logging = logging::init(&config.telemetry)?;
     let stop_signal = server::stop_signal()?;
-    let gateway = Server::start(config).await?;
+    let demo = demo::Demo::new(OnceLock::new());
+    let shared = demo.clone();
+    let gateway = Server::start_with(config, move |app| demo::routes(app, &shared)).await?;
+    let urls = demo.get_or_init(|| demo::Urls {
+        gateway: url_of(gateway.address),
+        admin: url_of(gateway.admin_address),
+        sandbox: sandbox_url.clone(),
+    });
     // The gateway's first calls wait in the listener's queue.
-    let webhook_url = format!("{}/providers/main/webhooks", url_of(gateway.address));
+    let webhook_url = format!("{}/providers/main/webhooks", urls.gateway);
     let sandbox = sandbox::start(sandbox::Options {
         listener,
         shop: Some(shop),
@@ -72,8 +82,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
     print!(
         include_str!("welcome.txt"),
-        gateway = url_of(gateway.address),
-        admin = url_of(gateway.admin_address),
+        gateway = urls.gateway,
+        admin = urls.admin,
         sandbox = sandbox_url,
         demo_key = DEV_KEY,
         shop_key = DEV_SHOP_KEY,

@@ -1,0 +1,82 @@
+//! Lets pages on a merchant's `allowed_origins` call the API.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_cors::Cors;
+use actix_web::body::BoxBody;
+use actix_web::dev::{RequestHead, ServiceRequest, ServiceResponse};
+use actix_web::guard::fn_guard;
+use actix_web::http::Method;
+use actix_web::http::header::{LOCATION, ORIGIN, RETRY_AFTER};
+use actix_web::middleware::{Next, from_fn};
+use actix_web::web::{self, ServiceConfig};
+
+use super::auth::{Principal, gateway};
+use super::respond::REPLAYED;
+use crate::config::MerchantConfig;
+use crate::domain::Rejection;
+use crate::gateway::Gateway;
+
+/// The longest that Chromium remembers a preflight.
+const PREFLIGHT_LIFETIME: Duration = Duration::from_hours(2);
+
+#[derive(PartialEq)]
+enum Origin {
+    Allowed,
+    /// It passed the preflight, which carries no credential, on another merchant's list.
+    AnotherMerchants,
+    /// A browser gets this far only from the gateway's own origin, so the request is served.
+    Unlisted,
+}
+
+/// The routes again, for requests with an `Origin`, so that all others pass no middleware.
+pub fn routes(app: &mut ServiceConfig, gateway: &Arc<Gateway>) {
+    let gateway = gateway.clone();
+    let cors = Cors::default()
+        .allowed_origin_fn(move |_, head| Origin::of(head, &gateway) == Origin::Allowed)
+        .allowed_methods([Method::GET, Method::POST, Method::PUT])
+        .allow_any_header()
+        .expose_headers([LOCATION, RETRY_AFTER, REPLAYED])
+        .max_age(PREFLIGHT_LIFETIME.as_secs() as usize);
+    app.service(
+        web::scope("")
+            .guard(fn_guard(|context| is_from_a_page(context.head())))
+            .wrap(from_fn(refuse_another_merchants_page))
+            .wrap(cors)
+            .configure(super::payment_routes),
+    );
+}
+
+fn is_from_a_page(head: &RequestHead) -> bool {
+    head.headers.contains_key(ORIGIN)
+        && matches!(head.uri.path().split('/').nth(1), Some("payments" | "orders" | "refunds"))
+}
+
+/// Such a page may not read the answer, so it must not start a payment either.
+async fn refuse_another_merchants_page(
+    request: ServiceRequest,
+    next: Next<BoxBody>,
+) -> actix_web::Result<ServiceResponse> {
+    if Origin::of(request.head(), gateway(request.request())?) == Origin::AnotherMerchants {
+        let cause = "the page's origin is not in this merchant's allowed_origins";
+        return Ok(request.error_response(Rejection::Forbidden(cause)));
+    }
+    next.call(request).await
+}
+
+impl Origin {
+    /// Without a good credential any merchant's list will do, so that a page can read its 401.
+    fn of(head: &RequestHead, gateway: &Gateway) -> Self {
+        let Some(origin) = head.headers.get(ORIGIN) else { return Self::Unlisted };
+        let lists = |it: &MerchantConfig| it.allowed_origins.iter().any(|listed| listed == origin);
+        let merchants = &gateway.config.merchants;
+        let caller = Principal::of(&head.headers, &gateway.merchants).ok();
+        match caller.and_then(|caller| merchants.get(&*caller.merchant.name)) {
+            Some(merchant) if lists(merchant) => Self::Allowed,
+            _ if !merchants.values().any(lists) => Self::Unlisted,
+            Some(_) => Self::AnotherMerchants,
+            None => Self::Allowed,
+        }
+    }
+}

@@ -1,0 +1,125 @@
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde_json::json;
+
+use super::{click, client_secret};
+use crate::harness::{AMOUNT, Answer, Call, OTHER_KEY, World, order_with};
+
+#[track_caller]
+fn assert_refused(answer: Answer, status: u16, cause: &str) {
+    assert!(answer.expect(status).string("detail").contains(cause), "no {cause:?} in the detail");
+}
+
+#[tokio::test]
+async fn a_secret_pays_its_order_once_on_the_terms_that_the_server_set() {
+    let World { gateway, sandbox, .. } = &World::start().await;
+    let secret = client_secret(gateway, "o", json!({"metadata": {"sku": "mug"}})).await;
+
+    for change in [
+        json!({"amount": 1}),
+        json!({"currency": "USD"}),
+        json!({"metadata": {"sku": "piano"}}),
+        json!({"metadata": {}}),
+        json!({"capture": "manual"}),
+        json!({"customerId": "another"}),
+        json!({"offSession": true}),
+    ] {
+        let checkout = gateway.checkout("key", order_with("o", change)).bearer(&secret);
+        checkout.await.expect_problem(422, "order_mismatch");
+    }
+    sandbox.assert_not_charged("o").await;
+
+    let clicks = (0..20).map(|n| click(gateway, &secret, "o", &format!("key-{n}"), "tok_ok"));
+    let answers = Call::all(clicks).await;
+    let paid: Vec<_> = answers.iter().filter(|answer| answer.status != 409).collect();
+    assert_eq!(paid.len(), 1, "{answers:?}");
+    assert_eq!(paid[0]["metadata"], json!({"sku": "mug"}));
+    sandbox.assert_charged_once("o").await;
+    assert_eq!(gateway.get("/orders/o").bearer(&secret).await["status"], "PAID");
+}
+
+#[tokio::test]
+async fn a_foreign_or_altered_secret_says_which_and_changes_nothing() {
+    let World { gateway, sandbox, .. } = &World::start().await;
+    let secret = client_secret(gateway, "mine", json!({})).await;
+    client_secret(gateway, "your", json!({})).await;
+    assert_refused(click(gateway, &secret, "your", "k", "tok_ok").await, 403, "another order");
+    assert_refused(gateway.get("/orders/your").bearer(&secret).await, 403, "another order");
+
+    let (grant, tag) = secret.strip_prefix("cs_").unwrap().split_once('.').unwrap();
+    let text = String::from_utf8(URL_SAFE_NO_PAD.decode(grant).unwrap()).unwrap();
+    let edited = |from, to| format!("cs_{}.{tag}", URL_SAFE_NO_PAD.encode(text.replace(from, to)));
+    let cut = secret[..secret.len() - 1].to_owned();
+    for altered in [edited("mine", "your"), edited("shop", "other"), cut, format!("cs_{grant}.")] {
+        assert_refused(click(gateway, &altered, "your", "k", "tok_ok").await, 401, "altered");
+    }
+    assert_eq!(gateway.get("/orders/your").await["payments"], json!([]));
+    assert_eq!(sandbox.summary().await.orders, 0);
+}
+
+#[tokio::test]
+async fn an_expired_secret_says_so_and_changes_nothing() {
+    let setup = World::setup().env("FAILPOINTS", "client_secret_is_born_expired=return");
+    let World { gateway, sandbox, .. } = &setup.start().await;
+    let secret = client_secret(gateway, "o", json!({})).await;
+    assert_refused(click(gateway, &secret, "o", "k", "tok_ok").await, 401, "expired");
+    assert_refused(gateway.get("/orders/o").bearer(&secret).await, 401, "expired");
+    assert_eq!(sandbox.summary().await.orders, 0);
+}
+
+#[tokio::test]
+async fn a_secret_reaches_no_merchant_operation_and_no_other_payment() {
+    let World { gateway, sandbox, .. } = &World::start().await;
+    let secret = client_secret(gateway, "o", json!({})).await;
+    let paid = click(gateway, &secret, "o", "k", "tok_ok").await.expect(200);
+    let payment = format!("/payments/{}", paid.string("paymentId"));
+    for call in [
+        gateway.call("PUT", "/orders/o").json(json!({"amount": 1, "currency": "KRW"})),
+        gateway.post("/orders/o/cancel"),
+        gateway.post(&format!("{payment}/refunds")).key("r"),
+        gateway.post(&format!("{payment}/capture")).key("c"),
+        gateway.post(&format!("{payment}/void")),
+        gateway.get("/payments"),
+    ] {
+        call.bearer(&secret).await.expect_problem(403, "forbidden");
+    }
+    sandbox.assert_charged_once("o").await;
+
+    let neighbours = client_secret(gateway, "next", json!({})).await;
+    assert_refused(gateway.get(&payment).bearer(&neighbours).await, 403, "another order");
+    let terms = json!({"amount": AMOUNT, "currency": "KRW"});
+    let namesake = gateway.call("PUT", "/orders/o").bearer(OTHER_KEY).json(terms).await;
+    gateway.get(&payment).bearer(namesake.string("clientSecret")).await.expect(404);
+
+    // A buyer's keys cannot collide with another buyer's.
+    click(gateway, &neighbours, "next", "k", "tok_ok").await.expect(200);
+    sandbox.assert_charged_once("next").await;
+}
+
+#[tokio::test]
+async fn a_secret_only_reads_after_new_terms_or_ten_attempts() {
+    let World { gateway, sandbox, .. } = &World::start().await;
+    let stale = client_secret(gateway, "o", json!({"amount": 100})).await;
+    let secret = client_secret(gateway, "o", json!({})).await;
+    assert_refused(click(gateway, &stale, "o", "k", "tok_ok").await, 403, "terms have changed");
+    assert_eq!(gateway.get("/orders/o").bearer(&stale).await["amount"], AMOUNT);
+
+    for n in 0..10 {
+        click(gateway, &secret, "o", &format!("key-{n}"), "tok_declined").await.expect(402);
+    }
+    assert_refused(click(gateway, &secret, "o", "k", "tok_ok").await, 403, "ten attempts");
+    let fresh = client_secret(gateway, "o", json!({})).await;
+    click(gateway, &fresh, "o", "k", "tok_ok").await.expect(200);
+    sandbox.assert_charged_once("o").await;
+}
+
+#[tokio::test]
+async fn a_secret_outlives_a_key_rotation_but_not_its_key() {
+    let mut world = World::start().await;
+    let secret = client_secret(&world.gateway, "o", json!({})).await;
+    for (keys, status) in [("'new-{key}', '{key}'", 200), ("'new-{key}'", 401)] {
+        world.reconfigure(&format!("merchants.shop.secret_keys = [{keys}]"));
+        world.gateway.restart().await;
+        world.gateway.get("/orders/o").bearer(&secret).await.expect(status);
+    }
+}
