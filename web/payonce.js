@@ -127,8 +127,11 @@ export async function resume(options) {
 export async function abandon(options) {
   const waiting = (await readOrder(options)).payments.find((payment) => payment.nextAction);
   if (!waiting) return null;
+  const paying = running.get(nameOf(options));
   const voided = await send(options, "POST", `payments/${waiting.paymentId}/void`);
-  return settled(options, voided);
+  // Otherwise the next `pay` could still join the call that is about to fail.
+  const [ended] = await Promise.all([settled(options, voided), paying?.outcome.catch(() => {})]);
+  return ended;
 }
 
 /**
@@ -172,13 +175,16 @@ async function follow(options, payment, show) {
  * @param {(action: NextAction) => void} [show]
  */
 async function settled(options, payment, show) {
+  const name = nameOf(options);
+  const key = keys.get(name);
   for (let tries = 0; !isSettled(payment); tries++) {
     options.onUpdate?.(payment);
     if (payment.nextAction) show?.(payment.nextAction);
     await sleep(delay(tries), options.signal);
     payment = await send(options, "GET", `payments/${payment.paymentId}`);
   }
-  keys.forget(nameOf(options));
+  // A later payment may have made its own key meanwhile.
+  if (keys.get(name) === key) keys.forget(name);
   options.onUpdate?.(payment);
   return payment;
 }

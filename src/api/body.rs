@@ -31,11 +31,11 @@ pub async fn json<T: DeserializeOwned>(payload: Payload) -> Result<T, Rejection>
     parse(&bytes(payload).await?)
 }
 
-/// An empty body counts as an empty object.
+/// An empty or `null` body counts as an empty object.
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Rejection> {
     let text = str::from_utf8(body).map_err(|_| invalid("the body must be UTF-8"))?;
     let text = match text.trim_start_matches('\u{feff}').trim_ascii() {
-        "" => "{}",
+        "" | "null" => "{}",
         object if object.starts_with('{') => object,
         _ => return Err(invalid("the body must be a JSON object")),
     };

@@ -2,6 +2,7 @@
 
 pub mod auth;
 pub mod body;
+pub mod chunked;
 mod client_secret;
 pub mod cors;
 pub mod health;

@@ -33,7 +33,7 @@ macro_rules! body_with_terms {
             #[schema(value_type = Option<CaptureMode>)]
             capture: Option<Field<CaptureMode>>,
             /// At most 16 KiB; passed to steps and events.
-            #[schema(value_type = Option<Object>)]
+            #[schema(value_type = Option<HashMap<String, Value>>)]
             metadata: Option<Field<Metadata>>,
             #[schema(value_type = Option<String>, max_length = 1000)]
             description: Option<Field<Text>>,
@@ -80,6 +80,7 @@ body_with_terms!(OrderBody, [i64], [String], {"amount": 19900, "currency": "KRW"
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(example = json!({"amount": 15000}))]
 pub struct CaptureBody {
     /// By default, all that is held.
     #[schema(value_type = Option<i64>, minimum = 1, maximum = 9007199254740991_i64)]
@@ -88,18 +89,20 @@ pub struct CaptureBody {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(example = json!({"amount": 3000, "reason": "A stain on the sleeve"}))]
 pub struct RefundBody {
     /// By default, all that is left.
     #[schema(value_type = Option<i64>, minimum = 1, maximum = 9007199254740991_i64)]
     pub amount: Option<Field<Amount>>,
     #[schema(value_type = Option<String>, max_length = 1000)]
     pub reason: Option<Field<Text>>,
-    #[schema(value_type = Option<Object>)]
+    #[schema(value_type = Option<HashMap<String, Value>>)]
     pub metadata: Option<Field<Metadata>>,
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(example = json!({"reason": "Ordered by mistake"}))]
 pub struct CancelBody {
     #[schema(value_type = Option<String>, max_length = 1000)]
     pub reason: Option<Field<Text>>,

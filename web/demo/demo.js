@@ -101,12 +101,12 @@ async function byHand({ orderId, clientSecret, paymentMethodToken, signal }, key
   const { status } = answer;
   const { code = "" } = await answer.json();
   if (answer.headers.has("Idempotent-Replayed")) {
-    return { tone: "echo", title: `${status} replayed`, stopped: true };
+    return { tone: "echo", title: "replayed", status, stopped: true };
   }
-  if (status === 200) return { tone: "good", title: "200 paid" };
-  if (status === 202) return { tone: "warn", title: "202 under way" };
-  const title = `${status} ${words(code).replace(/^(order|payment) /, "")}`;
-  return status === 409 ? { tone: "", title, stopped: true } : { tone: "bad", title };
+  if (status === 200) return { tone: "good", title: "paid", status };
+  if (status === 202) return { tone: "warn", title: "under way", status };
+  const title = words(code).replace(/^(order|payment) /, "");
+  return status === 409 ? { tone: "", title, status, stopped: true } : { tone: "bad", title, status };
 }
 
 /**

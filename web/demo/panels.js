@@ -1,7 +1,7 @@
 // Draws the clicks, the saga and the ledger.
 
 /** @typedef {"" | "good" | "echo" | "warn" | "bad"} Tone */
-/** @typedef {{ tone: Tone, title: string, stopped?: boolean }} Outcome */
+/** @typedef {{ tone: Tone, title: string, status?: number, stopped?: boolean }} Outcome */
 /** @typedef {{ at: string, cause: string, note: string | null, status: string | null, sagaState: string | null }} Change */
 /** @typedef {{ status: string, amount: number, capturedAmount: number, shutOut: boolean, refunds: { amount: number, status: string }[], calls: Record<string, number> }} LedgerPayment */
 
@@ -39,14 +39,14 @@ export function clear() {
 
 /** @param {Promise<Outcome>} answered */
 export async function showClick(answered) {
-  const number = `#${element("clicks").childElementCount + 1}`;
   const began = performance.now();
-  const waiting = item("", "waiting…", number);
+  const waiting = item("", "sent", "waiting…");
   element("clicks").append(waiting);
   countClicks();
 
-  const { tone, title, stopped } = await answered;
-  const done = item(tone, title, `${number} · ${Math.round(performance.now() - began)} ms`);
+  const { tone, title, status, stopped } = await answered;
+  const took = `${Math.round(performance.now() - began)} ms`;
+  const done = item(tone, title, status ? `${status} · ${took}` : took);
   done.classList.toggle("stopped", stopped === true);
   waiting.replaceWith(done);
   countClicks();
@@ -100,7 +100,7 @@ function changeItem({ at, cause, note, status, sagaState }, start) {
 function ledgerItem(payment) {
   const { status, amount, capturedAmount, shutOut, calls } = payment;
   const received = Object.entries(calls).filter(([, count]) => count > 0);
-  const details = `Calls: ${received.map(([call, count]) => `${count} ${call}`).join(", ")}`;
+  const details = received.map(([call, count]) => `${count} ${call}`).join(" · ");
   if (shutOut) return item("", "Shut out before it arrived", details);
   if (capturedAmount > 0 && kept(payment) === 0) {
     return item("warn", `${won(amount)} captured, then refunded`, details);

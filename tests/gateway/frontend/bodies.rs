@@ -47,6 +47,21 @@ async fn a_body_that_stalls_is_refused_and_its_connection_closed() {
 }
 
 #[tokio::test]
+async fn a_chunked_body_keeps_its_connection_only_if_it_was_read() {
+    let World { gateway, sandbox, .. } = &World::start().await;
+    let body = order("o").to_string();
+    let chunks: String = body.chars().map(|letter| format!("1\r\n{letter}\r\n")).collect();
+    let mut socket = begin(gateway, "Transfer-Encoding: chunked", &(chunks + "0\r\n\r\n")).await;
+    socket.peek(&mut [0]).await.unwrap();
+    let stranger = "POST /payments/checkout HTTP/1.1\r\nHost: test\r\n\
+        Transfer-Encoding: chunked\r\n\r\n1\r\n{\r\n";
+    socket.write_all(stranger.as_bytes()).await.unwrap();
+    let said = last_words(socket).await;
+    assert!(said.starts_with("HTTP/1.1 200") && said.contains("HTTP/1.1 401"), "{said}");
+    sandbox.assert_charged_once("o").await;
+}
+
+#[tokio::test]
 async fn a_body_that_is_cut_off_pays_nothing_even_if_its_json_is_whole() {
     let world = World::start().await;
     let body = order("o").to_string();
@@ -96,6 +111,7 @@ async fn a_bad_body_is_refused_with_its_cause() {
         (with(r#""amount": "19,900""#), "amount must be a JSON integer"),
         (with(r#""amount": 1, "amount": 2"#), "duplicate field `amount`"),
         (with(r#""amount": 1"#), "currency is required"),
+        ("null".into(), "orderId is required"),
         ("orderId=o&amount=1".into(), "must be a JSON object"),
     ] {
         let answer = world.gateway.post("/payments/checkout").key("key").body(body).await;

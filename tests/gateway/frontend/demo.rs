@@ -44,6 +44,7 @@ async fn the_demo_shows_twenty_clicks_and_what_the_ledger_holds() {
         browser.shows("#ledger", ledger).await;
         browser.shows("#stopped-count", "19").await;
         assert_eq!(browser.shows("#charge-count", "").await, charges, "{fault}");
+        browser.run("scrollTo(0, 0)", &[]).await;
         browser.snap(&format!("demo-{fault}")).await;
     }
 

@@ -1,15 +1,17 @@
 use std::process::Command;
 
+use serde_json::json;
+
 use super::{assert_succeeded, run_long};
 use crate::browser::{Browser, on_path};
-use crate::harness::{AMOUNT, KEY, World};
+use crate::harness::{AMOUNT, Answer, Gateway, KEY, World, order, order_with};
 
 #[tokio::test]
 async fn every_documented_operation_is_served_and_asks_for_the_credential_it_names() {
     let World { gateway, .. } = &World::start().await;
     let document = gateway.get("/openapi.json").without("authorization").await.expect(200);
     assert_eq!(document["openapi"], "3.1.0");
-    let secret = super::client_secret(gateway, "o", serde_json::json!({})).await;
+    let secret = super::client_secret(gateway, "o", json!({})).await;
     for (path, operations) in document["paths"].as_object().unwrap() {
         for (method, operation) in operations.as_object().unwrap() {
             let path = path.replace("{orderId}", "o").replace(['{', '}'], "");
@@ -39,7 +41,7 @@ async fn the_reference_page_needs_no_network() {
     browser.snap("docs-checkout").await;
     let elsewhere = "return performance.getEntriesByType('resource').map(it => it.name)
         .filter(name => !name.startsWith(location.origin))";
-    assert_eq!(browser.run(elsewhere, &[]).await, serde_json::json!([]));
+    assert_eq!(browser.run(elsewhere, &[]).await, json!([]));
 }
 
 #[tokio::test]
@@ -67,14 +69,38 @@ async fn schemathesis_finds_no_server_error_and_no_undocumented_answer() {
     const CHECKS: &str = "not_a_server_error,status_code_conformance,content_type_conformance,\
         response_headers_conformance,response_schema_conformance";
     let World { gateway, sandbox, database, .. } = &World::start().await;
+    std::fs::write(database.scratch.path().join("schemathesis.toml"), real_ids(gateway).await)
+        .unwrap();
     let mut fuzz = Command::new("schemathesis");
     fuzz.args(["run", &format!("{}/openapi.json", gateway.url()), "--checks", CHECKS]);
     fuzz.args(["--header", &format!("Authorization: Bearer {KEY}"), "--max-redirects", "0"]);
-    fuzz.args("--seed 1 --max-examples 25 --request-timeout 60 --no-color".split(' '));
+    fuzz.args("--seed 1 --max-examples 50 --request-timeout 60 --no-color".split(' '));
     fuzz.args(["--suppress-health-check", "all"]);
-    let finished = run_long(fuzz.current_dir(database.scratch.path())).await;
-    assert_succeeded(&finished);
-    println!("{}", finished.stdout);
+    assert_succeeded(&run_long(fuzz.current_dir(database.scratch.path())).await);
     let ledger = sandbox.summary().await;
-    assert!(ledger.orders > 0 && ledger.double_charged_orders == 0, "{ledger:?}");
+    assert!(
+        ledger.calls.void > 0 && ledger.calls.capture > 0 && ledger.double_charged_orders == 0,
+        "{ledger:?}"
+    );
+}
+
+/// Settings that take schemathesis past the 404, for operations on an existing payment or refund.
+async fn real_ids(gateway: &Gateway) -> String {
+    let hold = |id| gateway.checkout(id, order_with(id, json!({"capture": "manual"})));
+    let paid = gateway.checkout("paid", order("paid")).await;
+    let refunds = format!("/payments/{}/refunds", paid.string("paymentId"));
+    let refund = gateway.post(&refunds).key("real").json(json!({"amount": 1})).await;
+    let settings = [
+        ("capturePayment", "paymentId", hold("to-capture").await),
+        ("voidPayment", "paymentId", hold("to-void").await),
+        ("refundPayment", "paymentId", paid),
+        ("getRefund", "refundId", refund),
+    ];
+    let table = |(operation, name, answer): (&str, &str, Answer)| {
+        let id = answer.string(name);
+        format!(
+            "[[operations]]\ninclude-operation-id = '{operation}'\nparameters.'path.{name}' = '{id}'\n"
+        )
+    };
+    settings.map(table).concat()
 }
