@@ -12,7 +12,9 @@ use super::openapi::{KeyHeader, PaymentPath};
 use super::requests::{CaptureBody, CheckoutBody, EmptyBody, PaymentQuery, RefundBody};
 use super::respond::{self, Response};
 use crate::actors::Answered;
-use crate::domain::{Attempt, Checkout, Input, PaymentView, RefundRequest, RefundView, Rejection};
+use crate::domain::{
+    Attempt, Checkout, Input, OrderId, PaymentId, PaymentView, RefundRequest, RefundView, Rejection,
+};
 use crate::gateway::Gateway;
 use crate::merchants::Merchant;
 use crate::metrics::CHECKOUTS;
@@ -87,7 +89,7 @@ async fn click(
     ),
 )]
 pub async fn get(gateway: Data<Gateway>, who: Principal, request: HttpRequest) -> Response {
-    let payment = in_path(&gateway, &who.merchant, &request).await?;
+    let payment = gateway.store.payment(&who.merchant.name, body::id(&request, "payment")?).await?;
     who.caller(&payment.order_id)?;
     Ok(respond::json(&payment.view()))
 }
@@ -138,9 +140,9 @@ pub async fn capture(
 ) -> Response {
     let CaptureBody { amount } = body::json(payload).await?;
     let key = body::idempotency_key(&request)?;
-    let payment = in_path(&gateway, &merchant, &request).await?;
-    let input = Input::Capture { payment: payment.id, key, amount: optional(amount) };
-    gateway.orders.submit(&merchant, &payment.order_id, input).await.map(respond::answered)
+    let (payment, order) = in_path(&gateway, &merchant, &request).await?;
+    let input = Input::Capture { payment, key, amount: optional(amount) };
+    gateway.orders.submit(&merchant, &order, input).await.map(respond::answered)
 }
 
 /// Give up a payment that has not completed
@@ -166,9 +168,9 @@ pub async fn void(
     payload: Payload,
 ) -> Response {
     let EmptyBody {} = body::json(payload).await?;
-    let payment = in_path(&gateway, &who.merchant, &request).await?;
-    let input = Input::Void { payment: payment.id, caller: who.caller(&payment.order_id)? };
-    gateway.orders.submit(&who.merchant, &payment.order_id, input).await.map(respond::answered)
+    let (payment, order) = in_path(&gateway, &who.merchant, &request).await?;
+    let input = Input::Void { payment, caller: who.caller(&order)? };
+    gateway.orders.submit(&who.merchant, &order, input).await.map(respond::answered)
 }
 
 /// Refund a completed payment
@@ -196,15 +198,15 @@ pub async fn refund(
 ) -> Response {
     let RefundBody { amount, reason, metadata } = body::json(payload).await?;
     let key = body::idempotency_key(&request)?;
-    let payment = in_path(&gateway, &merchant, &request).await?;
+    let (payment, order) = in_path(&gateway, &merchant, &request).await?;
     let input = Input::Refund(RefundRequest {
-        payment: payment.id,
+        payment,
         key,
         amount: optional(amount),
         reason: optional(reason).map(|text| text.0),
         metadata: optional(metadata).unwrap_or_default(),
     });
-    gateway.orders.submit(&merchant, &payment.order_id, input).await.map(respond::answered)
+    gateway.orders.submit(&merchant, &order, input).await.map(respond::answered)
 }
 
 /// Read a refund
@@ -236,6 +238,7 @@ async fn in_path(
     gateway: &Gateway,
     merchant: &Merchant,
     request: &HttpRequest,
-) -> Result<Attempt, Rejection> {
-    gateway.store.payment(&merchant.name, body::id(request, "payment")?).await
+) -> Result<(PaymentId, OrderId), Rejection> {
+    let payment = body::id(request, "payment")?;
+    Ok((payment, gateway.store.order_of_payment(&merchant.name, payment).await?))
 }
