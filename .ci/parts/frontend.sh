@@ -6,6 +6,7 @@ need python3-venv python3
 
 frontend_checks() {
     npm ci --no-audit --no-fund
+    npm ci --no-audit --no-fund --omit=optional --ignore-scripts --prefix loadtest/peers
     npm run check
     # The published types are the module's own.
     npm run types -- --outDir "$tools/types"
