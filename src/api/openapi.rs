@@ -11,7 +11,7 @@ use crate::domain::Problem;
 
 pub fn document() -> openapi::OpenApi {
     let mut document = Api::openapi();
-    // Other modules' paths are merged here: `document.merge(Theirs::openapi());`.
+    document.merge(crate::events::Api::openapi());
     document.info.license = None;
     for (name, description) in SECURITY_SCHEMES {
         let bearer =
