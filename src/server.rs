@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::dev::ServerHandle;
-use actix_web::web::Data;
+use actix_web::web::{Data, ServiceConfig};
 use actix_web::{App, HttpServer};
 use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
@@ -13,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::actors::Supervisor;
 use crate::config::Config;
 use crate::gateway::Gateway;
-use crate::{admin, api, events, metrics, traces};
+use crate::{admin, api, events, frontend, metrics, traces};
 
 /// Longer than load balancers keep an idle connection, so that they are the ones to close it.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
@@ -31,6 +31,14 @@ pub struct Server {
 impl Server {
     /// Migrates the database, then listens. Needs an actix `System`.
     pub async fn start(config: Config) -> anyhow::Result<Self> {
+        Self::start_with(config, |_| {}).await
+    }
+
+    /// With more routes beside the merchant API.
+    pub async fn start_with(
+        config: Config,
+        more_routes: impl Fn(&mut ServiceConfig) + Clone + Send + 'static,
+    ) -> anyhow::Result<Self> {
         let gateway = Arc::new(Gateway::new(config)?);
         gateway.store.migrate().await?;
         for warning in gateway.store.durability_warnings().await? {
@@ -42,7 +50,14 @@ impl Server {
 
         let shared = data.clone();
         let api = HttpServer::new(move || {
-            App::new().app_data(shared.clone()).wrap_fn(traces::serve).configure(api::routes)
+            App::new()
+                .app_data(shared.clone())
+                .wrap_fn(api::chunked::hang_up_if_unread)
+                .wrap_fn(traces::serve)
+                .configure(|app| api::cors::routes(app, &shared))
+                .configure(api::routes)
+                .configure(frontend::routes)
+                .configure(&more_routes)
         })
         .workers(config.server.workers.unwrap_or_else(half_the_cores))
         .backlog(BACKLOG)
@@ -52,12 +67,16 @@ impl Server {
         .disable_signals()
         .bind(config.server.listen)
         .with_context(|| cannot_listen("server.listen", config.server.listen))?;
-        let admin =
-            HttpServer::new(move || App::new().app_data(data.clone()).configure(admin::routes))
-                .workers(1)
-                .disable_signals()
-                .bind(config.admin.listen)
-                .with_context(|| cannot_listen("admin.listen", config.admin.listen))?;
+        let admin = HttpServer::new(move || {
+            App::new()
+                .app_data(data.clone())
+                .wrap_fn(api::chunked::hang_up_if_unread)
+                .configure(admin::routes)
+        })
+        .workers(1)
+        .disable_signals()
+        .bind(config.admin.listen)
+        .with_context(|| cannot_listen("admin.listen", config.admin.listen))?;
 
         let (address, admin_address) = (api.addrs()[0], admin.addrs()[0]);
         let [api, admin] = [api.run(), admin.run()].map(|server| {
