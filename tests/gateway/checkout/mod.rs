@@ -1,1 +1,13 @@
+//! One charge for each order, whatever clients, processes, the provider and the database do.
 
+mod actors;
+mod admission;
+mod database;
+mod idempotency;
+mod lifecycle;
+mod lists;
+mod logs;
+mod orders;
+mod storm;
+mod unknown;
+mod values;

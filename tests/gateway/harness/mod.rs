@@ -14,9 +14,11 @@
 mod database;
 mod gateway;
 mod http;
+pub mod payments;
 mod process;
 mod proxy;
 mod sandbox;
+pub mod shop;
 mod world;
 
 use std::time::{Duration, Instant};

@@ -1,1 +1,10 @@
+//! Steps, captures, refunds, and compensation that always finishes.
 
+mod cancel;
+mod capture;
+mod challenge;
+mod matrix;
+mod refunds;
+mod review;
+mod service;
+mod steps;

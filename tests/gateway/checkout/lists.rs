@@ -1,0 +1,42 @@
+use serde_json::json;
+
+use crate::harness::payments::*;
+use crate::harness::*;
+
+#[tokio::test]
+async fn payments_are_listed_newest_first_with_filters() {
+    let World { gateway, .. } = &World::start().await;
+    let list = async |query: &str| gateway.get(&format!("/payments?{query}")).await;
+    gateway.checkout("declined", card("a", "tok_declined")).await.expect(402);
+    pay(gateway, "a").await;
+    let dollars = gateway.checkout("b", order_with("b", json!({"currency": "USD"}))).await;
+    hold(gateway, "c").await;
+    gateway.checkout("x", order("x")).bearer(OTHER_KEY).await.expect(200);
+
+    let created = dollars.string("createdAt");
+    for (query, orders) in [
+        ("", &["c", "b", "a", "a"][..]),
+        ("orderId=a", &["a", "a"]),
+        ("orderId=a&status=FAILED", &["a"]),
+        ("orderId=x", &[]),
+        ("status=AUTHORIZED", &["c"]),
+        ("sagaState=COMPLETED", &["b", "a"]),
+        ("currency=usd", &["b"]),
+        ("provider=none", &[]),
+        (&format!("from={created}"), &["c", "b"]),
+        (&format!("to={created}"), &["a", "a"]),
+    ] {
+        assert_eq!(each(&list(query).await.expect(200)["items"], "orderId"), orders, "{query}");
+    }
+    for field in ["limit=0", "limit=201", "status=PAID", "from=today", "cursor=x", "colour=red"] {
+        let refused = list(field).await.expect_problem(400, "invalid_request");
+        assert!(refused.string("detail").contains(field.split('=').next().unwrap()), "{refused:?}");
+    }
+
+    let first = list("limit=2").await;
+    pay(gateway, "newer").await;
+    let second = list(&format!("limit=2&cursor={}", first.string("nextCursor"))).await;
+    assert_eq!(each(&first["items"], "orderId"), ["c", "b"]);
+    assert_eq!(each(&second["items"], "orderId"), ["a", "a"]);
+    assert!(second["nextCursor"].is_null());
+}

@@ -1,0 +1,217 @@
+use serde_json::{Value, json};
+
+use crate::harness::payments::*;
+use crate::harness::*;
+
+const SOON: &str = "retry.review_after = '300ms'\n";
+
+async fn case(gateway: &Gateway, reason: &str) -> Value {
+    eventually(&format!("a case of {reason} is in the queue"), async || {
+        let queue = gateway.admin("GET", "/admin/reviews").await;
+        queue["items"].as_array()?.iter().find(|case| case["reason"] == reason).cloned()
+    })
+    .await
+}
+
+async fn empties(gateway: &Gateway) {
+    let is_empty = async || gateway.admin("GET", "/admin/reviews").await["items"] == json!([]);
+    until("the queue is empty", is_empty).await;
+}
+
+fn act(gateway: &Gateway, case: &Value, action: &str) -> Call {
+    let id = case["reviewId"].as_str().unwrap();
+    gateway.admin("POST", &format!("/admin/reviews/{id}/{action}"))
+}
+
+fn resolve(gateway: &Gateway, case: &Value, outcome: &str) -> Call {
+    let body = json!({"outcome": outcome, "operator": "on-call", "note": "asked the provider"});
+    act(gateway, case, "resolve").json(body)
+}
+
+/// Order `o`, whose authorization met this fault and cannot be looked up.
+async fn unknown_payment(fault: &str) -> (World, Value) {
+    let world = World::with(SOON).await;
+    world.sandbox.fail_once("authorize", fault).await;
+    keep_failing(&world.sandbox, "lookup", "error").await;
+    world.gateway.checkout("k", order("o")).spawn();
+    world.sandbox.ledger_when("o", |line| line.calls.lookup > 1).await;
+    let case = case(&world.gateway, "payment_unknown").await;
+    (world, case)
+}
+
+#[tokio::test]
+async fn an_unknown_payment_is_listed_still_polled_and_leaves_by_itself() {
+    let (World { gateway, sandbox, .. }, case) = &unknown_payment("act_then_drop").await;
+    let reference = &sandbox.ledger("o").await.payments[0].reference;
+    assert_has(case, json!({"merchant": "shop", "orderId": "o", "paymentId": reference}));
+    assert!(case["lastError"].as_str().unwrap().contains("500") && case["since"].is_string());
+    assert!(gateway.logged("payment needs review").await.contains(&**reference));
+    for call in [
+        gateway.admin("GET", "/admin/reviews"),
+        gateway.admin("GET", "/admin/orders/shop/o"),
+        act(gateway, case, "retry"),
+        resolve(gateway, case, "not_charged"),
+    ] {
+        call.bearer(KEY).await.expect_problem(401, "unauthorized");
+    }
+
+    end_faults(sandbox).await;
+    empties(gateway).await;
+    resolve(gateway, case, "not_charged").await.expect_problem(409, "invalid_state");
+    assert_eq!(gateway.get("/orders/o").await["status"], "PAID");
+}
+
+#[tokio::test]
+async fn charged_completes_the_payment_and_the_timeline_says_who_and_why() {
+    let (World { gateway, .. }, case) = &unknown_payment("act_then_drop").await;
+    for incomplete in [
+        json!({"outcome": "charged", "operator": "on-call", "note": " "}),
+        json!({"outcome": "charged", "note": "why"}),
+        json!({"outcome": "paid", "operator": "on-call", "note": "why"}),
+    ] {
+        act(gateway, case, "resolve").json(incomplete).await.expect_problem(400, "invalid_request");
+    }
+    for misfit in ["undone", "refunded_externally", "skip_delivery"] {
+        resolve(gateway, case, misfit).await.expect_problem(409, "invalid_state");
+    }
+    resolve(gateway, case, "charged").await.expect(200);
+    resolve(gateway, case, "charged").await.expect_problem(409, "invalid_state");
+    gateway.checkout("k", order("o")).await.expect(200);
+
+    let story = gateway.admin("GET", "/admin/orders/shop/o").await.expect(200);
+    assert_has(&story["timeline"][0], json!({"idempotencyKey": "k", "status": "AUTHORIZING"}));
+    let notes = each(&story["timeline"], "note");
+    assert!(notes.contains(&json!("charged, by on-call: asked the provider")), "{notes:?}");
+    gateway.admin("GET", "/admin/orders/other/o").await.expect(404);
+}
+
+#[tokio::test]
+async fn not_charged_frees_the_order_and_money_that_still_turns_up_is_returned() {
+    let (World { gateway, sandbox, .. }, unknown) = &unknown_payment("act_then_drop").await;
+    resolve(gateway, unknown, "not_charged").await.expect(200);
+    let failed = gateway.checkout("k", order("o")).await.expect(402);
+    assert_eq!(failed["payment"]["failure"]["code"], "not_charged");
+    // The operator was wrong.
+    pay(gateway, "o").await;
+    end_faults(sandbox).await;
+
+    gateway.reaches(&path_of(&failed), "status", "REFUNDED").await;
+    let line = sandbox.ledger("o").await;
+    assert_eq!((line.captured, line.refunded), (2 * AMOUNT, AMOUNT));
+    assert_eq!(gateway.get("/orders/o").await["status"], "PAID");
+    resolve(gateway, &case(gateway, "late_charge").await, "undone").await.expect(200);
+    empties(gateway).await;
+}
+
+#[tokio::test]
+async fn a_stuck_undo_does_not_keep_the_money_and_undone_ends_it() {
+    let World { gateway, sandbox, .. } = &shop::setup("30s").config(SOON).start().await;
+    keep_failing(sandbox, "coupon.undo", "error").await;
+    let click = gateway.checkout("k", shop::basket_with("o", "tshirt", "poor"));
+    click.clone().spawn();
+    sandbox.ledger_when("o", |line| line.refunded == AMOUNT).await;
+    let case = case(gateway, "compensation_failed").await;
+    gateway.checkout("k2", order("o")).await.expect_problem(409, "order_in_progress");
+
+    resolve(gateway, &case, "undone").await.expect(200);
+    click.await.expect(402);
+    let left = json!({"placed": false, "quantity": 0, "coupons": 1});
+    assert_has(&shop::audit(sandbox, "o").await[0], left);
+    empties(gateway).await;
+}
+
+#[tokio::test]
+async fn retry_does_not_wait_for_the_back_off() {
+    let slow = "retry.first_delay = '1h'\nretry.max_delay = '1h'";
+    let World { gateway, sandbox, .. } =
+        &shop::setup("30s").config(SOON).config(slow).start().await;
+    sandbox.fail_once("order.undo", "error").await;
+    gateway.checkout("k", card("o", "tok_declined")).spawn();
+    let case = eventually("the undo has failed", async || {
+        Some(case(gateway, "compensation_failed").await).filter(|it| it["lastError"].is_string())
+    })
+    .await;
+    act(gateway, &case, "retry").await.expect(200);
+    gateway.reaches("/orders/o", "status", "OPEN").await;
+    shop::assert_wholly_undone(sandbox, "o").await;
+}
+
+#[tokio::test]
+async fn a_refund_that_the_provider_will_not_make_can_be_made_elsewhere() {
+    let World { gateway, sandbox, .. } = &World::with(SOON).await;
+    let payment = &pay(gateway, "o").await;
+    keep_failing(sandbox, "refund", "refuse").await;
+    cancel(gateway, "o").spawn();
+    let case = case(gateway, "compensation_failed").await;
+    resolve(gateway, &case, "refunded_externally").await.expect(200);
+
+    assert_has(
+        &gateway.get(payment).await.json,
+        json!({"status": "REFUNDED", "sagaState": "COMPENSATED"}),
+    );
+    empties(gateway).await;
+    sandbox.assert_charged_once("o").await;
+}
+
+#[tokio::test]
+async fn not_refunded_frees_the_amount_of_an_unresolved_refund() {
+    let World { gateway, sandbox, .. } = &World::with(SOON).await;
+    let payment = &pay(gateway, "o").await;
+    keep_failing(sandbox, "refund", "error").await;
+    let stuck = refund(gateway, payment, "r1", json!({}));
+    stuck.clone().spawn();
+    resolve(gateway, &case(gateway, "refund_unresolved").await, "not_refunded").await.expect(200);
+    stuck.await.expect_problem(402, "refund_failed");
+
+    end_faults(sandbox).await;
+    refund(gateway, payment, "r2", json!({})).await.expect(200);
+    sandbox.assert_money("o", AMOUNT, AMOUNT).await;
+}
+
+#[tokio::test]
+async fn a_saga_that_takes_too_long_is_listed_until_it_ends() {
+    let World { gateway, sandbox, .. } = &shop::setup("60s").config(SOON).start().await;
+    sandbox.fail_once("inventory.do", "hang").await;
+    gateway.checkout("k", shop::basket("o")).spawn();
+    sandbox.holds(1).await;
+    assert_eq!(case(gateway, "saga_stalled").await["orderId"], "o");
+    sandbox.release().await;
+    empties(gateway).await;
+    shop::assert_wholly_done(sandbox, "o").await;
+}
+
+#[tokio::test]
+async fn a_payment_whose_configuration_is_gone_waits_untouched_for_its_return() {
+    let mut world = shop::setup("30s").start().await;
+    let stranger = Sandbox::start().await;
+    let original = std::fs::read_to_string(&world.gateway.config_file).unwrap();
+    world.sandbox.fail_once("authorize", "act_then_hang").await;
+    world.gateway.checkout("k", shop::basket("o")).spawn();
+    world.sandbox.holds(1).await;
+
+    let provider_url = format!("url = \"{}\"", world.sandbox.url());
+    for (from, to, cause) in [
+        (&*provider_url, &*format!("url = \"{}\"", stranger.url()), "not the account"),
+        ("main", "renamed", "provider main"),
+        ("name = \"coupon\"", "name = \"voucher\"", "step coupon"),
+        ("merchants.shop", "merchants.renamed", "step order"),
+    ] {
+        std::fs::write(&world.gateway.config_file, original.replace(from, to)).unwrap();
+        world.gateway.restart().await;
+        let gateway = &world.gateway;
+        let case = eventually(cause, async || {
+            let case = case(gateway, "configuration_missing").await;
+            case["lastError"].as_str()?.contains(cause).then_some(case)
+        })
+        .await;
+        resolve(gateway, &case, "not_charged").await.expect_problem(409, "invalid_state");
+    }
+    assert_eq!(stranger.summary().await.orders, 0);
+    assert_eq!(world.sandbox.ledger("o").await.calls.lookup, 0);
+
+    std::fs::write(&world.gateway.config_file, original).unwrap();
+    world.gateway.restart().await;
+    world.gateway.reaches("/orders/o", "status", "PAID").await;
+    empties(&world.gateway).await;
+    shop::assert_wholly_done(&world.sandbox, "o").await;
+}

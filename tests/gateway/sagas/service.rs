@@ -1,0 +1,89 @@
+//! A step service that answers from a script and records what it is sent.
+
+use std::collections::{HashMap, VecDeque};
+use std::net::SocketAddr;
+use std::sync::Mutex;
+
+use actix_web::dev::ServerHandle;
+use actix_web::http::StatusCode;
+use actix_web::web::{self, Bytes, Data};
+use actix_web::{App, HttpRequest, HttpResponse, HttpServer};
+use serde_json::{Value, json};
+
+use crate::harness::SIGNING_SECRET;
+
+pub struct Service {
+    address: SocketAddr,
+    state: Data<Mutex<State>>,
+    server: ServerHandle,
+}
+
+#[derive(Default)]
+struct State {
+    script: HashMap<String, VecDeque<u16>>,
+    calls: Vec<Value>,
+}
+
+impl Service {
+    pub fn start() -> Self {
+        let state = Data::<Mutex<State>>::default();
+        let shared = state.clone();
+        let app = move || App::new().app_data(shared.clone()).default_service(web::to(answer));
+        let bound = HttpServer::new(app).workers(1).disable_signals().bind("127.0.0.1:0").unwrap();
+        let (address, running) = (bound.addrs()[0], bound.run());
+        let server = running.handle();
+        tokio::spawn(running);
+        Self { address, state, server }
+    }
+
+    /// Configuration for one step of the merchant `shop`. More of its keys may follow.
+    pub fn step(&self, name: &str, phase: &str) -> String {
+        format!(
+            "[[merchants.shop.steps]]\nname = '{name}'\nphase = '{phase}'\n\
+             url = 'http://{}'\nsecret = '{{signing_secret}}'\ntimeout = '30s'\n",
+            self.address
+        )
+    }
+
+    /// The next statuses for a call such as `stock.do`. After them, it answers 200.
+    pub fn answers(&self, call: &str, statuses: &[u16]) {
+        self.state.lock().unwrap().script.insert(call.into(), statuses.to_vec().into());
+    }
+
+    pub fn calls(&self, order_id: &str) -> Vec<Value> {
+        let calls = &self.state.lock().unwrap().calls;
+        calls.iter().filter(|call| call["orderId"] == order_id).cloned().collect()
+    }
+
+    /// The calls about one order, as in `stock.do stock.undo`.
+    pub fn story(&self, order_id: &str) -> String {
+        self.calls(order_id).iter().map(name).collect::<Vec<_>>().join(" ")
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        drop(self.server.stop(false));
+    }
+}
+
+async fn answer(state: Data<Mutex<State>>, request: HttpRequest, body: Bytes) -> HttpResponse {
+    let headers = request.headers().iter().map(|(name, value)| {
+        (name.as_str().parse().unwrap(), http::HeaderValue::from_bytes(value.as_bytes()).unwrap())
+    });
+    let verifier = standardwebhooks::Webhook::new(SIGNING_SECRET).unwrap();
+    if verifier.verify(&body, &headers.collect()).is_err() {
+        return HttpResponse::Unauthorized().finish();
+    }
+    let call: Value = serde_json::from_slice(&body).unwrap();
+    let mut state = state.lock().unwrap();
+    let status = state.script.get_mut(&name(&call)).and_then(VecDeque::pop_front).unwrap_or(200);
+    state.calls.push(call);
+    HttpResponse::build(StatusCode::from_u16(status).unwrap())
+        .insert_header(("location", "/elsewhere"))
+        .json(json!({"code": "sold_out", "message": "none\0left"}))
+}
+
+fn name(call: &Value) -> String {
+    format!("{}.{}", call["step"].as_str().unwrap(), call["action"].as_str().unwrap())
+}
