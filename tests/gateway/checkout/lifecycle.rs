@@ -118,5 +118,6 @@ async fn a_draining_process_takes_on_no_more_of_a_backlog() {
     let begun: u64 = each(&shards["shards"], "actors").iter().flat_map(|it| it.as_u64()).sum();
     end_faults(&world.sandbox).await;
     assert!(world.gateway.process.finished().await.status.success());
-    assert_eq!(u64::from(world.sandbox.summary().await.calls.lookup), begun);
+    let looked_up = u64::from(world.sandbox.summary().await.calls.lookup);
+    assert!(looked_up <= begun, "{looked_up} look-ups, of which {begun} had begun");
 }

@@ -3,6 +3,7 @@
 mod cancel;
 mod capture;
 mod challenge;
+mod failures;
 mod matrix;
 mod refunds;
 mod review;

@@ -52,7 +52,10 @@ async fn a_pending_refund_keeps_its_amount_until_it_fails() {
     sandbox.ledger_when("o", |line| !line.payments[0].refunds.is_empty()).await;
     at_provider(sandbox, &format!("{payment}{path}"), "fail").await;
     let failed = first.settled().await.expect_problem(402, "refund_failed");
-    assert_eq!(failed["refund"]["status"], "FAILED");
+    assert_has(
+        &failed["refund"],
+        json!({"status": "FAILED", "failure": {"code": "refund_failed"}}),
+    );
     second.settled().await.expect(200);
     sandbox.assert_money("o", AMOUNT, AMOUNT).await;
 }

@@ -28,11 +28,11 @@ fn resolve(gateway: &Gateway, case: &Value, outcome: &str) -> Call {
     act(gateway, case, "resolve").json(body)
 }
 
-/// Order `o`, whose authorization met this fault and cannot be looked up.
-async fn unknown_payment(fault: &str) -> (World, Value) {
+/// Order `o`, which was charged, but whose reply was lost and whose look-ups make no sense.
+async fn unknown_payment() -> (World, Value) {
     let world = World::with(SOON).await;
-    world.sandbox.fail_once("authorize", fault).await;
-    keep_failing(&world.sandbox, "lookup", "error").await;
+    world.sandbox.fail_once("authorize", "act_then_drop").await;
+    keep_failing(&world.sandbox, "lookup", "wrong_amount").await;
     world.gateway.checkout("k", order("o")).spawn();
     world.sandbox.ledger_when("o", |line| line.calls.lookup > 1).await;
     let case = case(&world.gateway, "payment_unknown").await;
@@ -41,10 +41,10 @@ async fn unknown_payment(fault: &str) -> (World, Value) {
 
 #[tokio::test]
 async fn an_unknown_payment_is_listed_still_polled_and_leaves_by_itself() {
-    let (World { gateway, sandbox, .. }, case) = &unknown_payment("act_then_drop").await;
+    let (World { gateway, sandbox, .. }, case) = &unknown_payment().await;
     let reference = &sandbox.ledger("o").await.payments[0].reference;
     assert_has(case, json!({"merchant": "shop", "orderId": "o", "paymentId": reference}));
-    assert!(case["lastError"].as_str().unwrap().contains("500") && case["since"].is_string());
+    assert!(case["lastError"].as_str().unwrap().contains("amount") && case["since"].is_string());
     assert!(gateway.logged("payment needs review").await.contains(&**reference));
     for call in [
         gateway.admin("GET", "/admin/reviews"),
@@ -63,7 +63,7 @@ async fn an_unknown_payment_is_listed_still_polled_and_leaves_by_itself() {
 
 #[tokio::test]
 async fn charged_completes_the_payment_and_the_timeline_says_who_and_why() {
-    let (World { gateway, .. }, case) = &unknown_payment("act_then_drop").await;
+    let (World { gateway, .. }, case) = &unknown_payment().await;
     for incomplete in [
         json!({"outcome": "charged", "operator": "on-call", "note": " "}),
         json!({"outcome": "charged", "note": "why"}),
@@ -87,7 +87,7 @@ async fn charged_completes_the_payment_and_the_timeline_says_who_and_why() {
 
 #[tokio::test]
 async fn not_charged_frees_the_order_and_money_that_still_turns_up_is_returned() {
-    let (World { gateway, sandbox, .. }, unknown) = &unknown_payment("act_then_drop").await;
+    let (World { gateway, sandbox, .. }, unknown) = &unknown_payment().await;
     resolve(gateway, unknown, "not_charged").await.expect(200);
     let failed = gateway.checkout("k", order("o")).await.expect(402);
     assert_eq!(failed["payment"]["failure"]["code"], "not_charged");
@@ -157,13 +157,14 @@ async fn a_refund_that_the_provider_will_not_make_can_be_made_elsewhere() {
 async fn not_refunded_frees_the_amount_of_an_unresolved_refund() {
     let World { gateway, sandbox, .. } = &World::with(SOON).await;
     let payment = &pay(gateway, "o").await;
-    keep_failing(sandbox, "refund", "error").await;
+    sandbox.fail_once("refund", "hang").await;
     let stuck = refund(gateway, payment, "r1", json!({}));
     stuck.clone().spawn();
+    sandbox.holds(1).await;
     resolve(gateway, &case(gateway, "refund_unresolved").await, "not_refunded").await.expect(200);
     stuck.await.expect_problem(402, "refund_failed");
 
-    end_faults(sandbox).await;
+    sandbox.call("POST", "/sandbox/release").json(json!({"discard": true})).await.expect(200);
     refund(gateway, payment, "r2", json!({})).await.expect(200);
     sandbox.assert_money("o", AMOUNT, AMOUNT).await;
 }

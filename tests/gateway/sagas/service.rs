@@ -36,16 +36,21 @@ impl Service {
         Self { address, state, server }
     }
 
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
     /// Configuration for one step of the merchant `shop`. More of its keys may follow.
     pub fn step(&self, name: &str, phase: &str) -> String {
         format!(
             "[[merchants.shop.steps]]\nname = '{name}'\nphase = '{phase}'\n\
-             url = 'http://{}'\nsecret = '{{signing_secret}}'\ntimeout = '30s'\n",
-            self.address
+             url = '{}'\nsecret = '{{signing_secret}}'\ntimeout = '30s'\n",
+            self.url()
         )
     }
 
     /// The next statuses for a call such as `stock.do`. After them, it answers 200.
+    /// Those for `unsigned` go to requests with no valid signature, which otherwise get a 401.
     pub fn answers(&self, call: &str, statuses: &[u16]) {
         self.state.lock().unwrap().script.insert(call.into(), statuses.to_vec().into());
     }
@@ -72,13 +77,14 @@ async fn answer(state: Data<Mutex<State>>, request: HttpRequest, body: Bytes) ->
         (name.as_str().parse().unwrap(), http::HeaderValue::from_bytes(value.as_bytes()).unwrap())
     });
     let verifier = standardwebhooks::Webhook::new(SIGNING_SECRET).unwrap();
-    if verifier.verify(&body, &headers.collect()).is_err() {
-        return HttpResponse::Unauthorized().finish();
-    }
-    let call: Value = serde_json::from_slice(&body).unwrap();
-    let mut state = state.lock().unwrap();
-    let status = state.script.get_mut(&name(&call)).and_then(VecDeque::pop_front).unwrap_or(200);
-    state.calls.push(call);
+    let State { script, calls } = &mut *state.lock().unwrap();
+    let mut next = |call: &str| script.get_mut(call).and_then(VecDeque::pop_front);
+    let status = if verifier.verify(&body, &headers.collect()).is_ok() {
+        calls.push(serde_json::from_slice(&body).unwrap());
+        next(&name(calls.last().unwrap())).unwrap_or(200)
+    } else {
+        next("unsigned").unwrap_or(401)
+    };
     HttpResponse::build(StatusCode::from_u16(status).unwrap())
         .insert_header(("location", "/elsewhere"))
         .json(json!({"code": "sold_out", "message": "none\0left"}))
