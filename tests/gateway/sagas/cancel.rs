@@ -70,6 +70,19 @@ async fn a_cancel_during_an_unknown_outcome_returns_what_turns_out_to_be_charged
 }
 
 #[tokio::test]
+async fn a_cancel_does_not_wait_for_a_step_that_hangs_in_another_process() {
+    let world = shop::setup("10m").start().await;
+    world.sandbox.fail_once("coupon.do", "hang").await;
+    let click = world.gateway.checkout("k", shop::basket("o")).spawn();
+    world.sandbox.holds(1).await;
+    cancel(&world.another_gateway().await, "o").await.expect(200);
+    click.await.unwrap().unwrap().expect_problem(402, "payment_failed");
+
+    world.sandbox.release().await;
+    shop::assert_wholly_undone(&world.sandbox, "o").await;
+}
+
+#[tokio::test]
 async fn a_cancel_makes_up_for_a_pending_refund_that_then_fails() {
     let World { gateway, sandbox, .. } = &World::with(SHORT_WAIT).await;
     let payment = &pay(gateway, "o").await;
@@ -97,7 +110,7 @@ async fn refunds_a_cancel_and_a_compensation_racing_return_exactly_what_was_capt
         click.clone().spawn();
         let line = sandbox.ledger_when(id, |line| line.captured > 0).await;
         let payment = &format!("/payments/{}", line.payments[0].reference);
-        if n % 4 == 0 {
+        if n.is_multiple_of(4) {
             gateways[1].reaches(payment, "sagaState", "COMPLETED").await;
         }
 

@@ -3,6 +3,12 @@ use serde_json::json;
 use crate::harness::payments::*;
 use crate::harness::*;
 
+async fn hold_a_basket(gateway: &Gateway, id: &str) -> String {
+    let mut manual = shop::basket(id);
+    manual["capture"] = "manual".into();
+    path_of(&gateway.checkout(id, manual).await.expect(200))
+}
+
 #[tokio::test]
 async fn a_hold_is_captured_once_for_at_most_its_amount() {
     let World { gateway, sandbox, .. } = &World::start().await;
@@ -49,9 +55,7 @@ async fn a_refused_capture_leaves_the_hold_for_another_try() {
 #[tokio::test]
 async fn a_void_undoes_the_steps_and_frees_the_order() {
     let World { gateway, sandbox, .. } = &shop::setup("30s").start().await;
-    let mut manual = shop::basket("o");
-    manual["capture"] = "manual".into();
-    let payment = &path_of(&gateway.checkout("k", manual).await.expect(200));
+    let payment = &hold_a_basket(gateway, "o").await;
 
     let voided = void(gateway, payment).await.expect(200);
     assert_has(
@@ -85,9 +89,7 @@ async fn a_void_that_comes_too_late_becomes_a_refund() {
 #[tokio::test]
 async fn a_hold_that_lapses_is_noticed_and_its_steps_are_undone() {
     let World { gateway, sandbox, .. } = &shop::setup("30s").start().await;
-    let mut manual = shop::basket("o");
-    manual["capture"] = "manual".into();
-    let payment = &path_of(&gateway.checkout("k", manual).await.expect(200));
+    let payment = &hold_a_basket(gateway, "o").await;
     at_provider(sandbox, payment, "lapse").await;
 
     let lapsed = gateway.reaches(payment, "sagaState", "COMPENSATED").await;
