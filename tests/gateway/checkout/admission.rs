@@ -46,10 +46,15 @@ async fn one_merchant_cannot_take_all_of_a_process() {
 #[tokio::test]
 async fn one_order_has_room_for_1024_waiting_requests() {
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
-    let world = World::start().await;
+    let world = World::with("server.wait = '10m'\nproviders.main.timeout = '10m'").await;
     occupy(&world, 1).await;
-    let click = || world.gateway.checkout("busy-0", order("busy-0")).spawn();
-    let (shed, _, waiting) = select_all((0..1024).map(|_| click())).await;
+    let mut clicks = Vec::new();
+    // In waves, or a starved test would open connections long before it writes to them.
+    for _ in 0..32 {
+        clicks.extend((0..32).map(|_| world.gateway.checkout("busy-0", order("busy-0")).spawn()));
+        world.gateway.get("/healthz").await.expect(200);
+    }
+    let (shed, _, waiting) = select_all(clicks).await;
     shed.unwrap().unwrap().expect_problem(429, "overloaded");
 
     world.sandbox.release().await;

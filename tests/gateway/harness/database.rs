@@ -3,11 +3,15 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use hmac::{Hmac, KeyInit, Mac};
 use payonce::local_postgres::LocalPostgres;
+use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 use tokio_postgres::types::FromSqlOwned;
-use tokio_postgres::{Client, NoTls, Row};
+use tokio_postgres::{Client, Config, NoTls, Row};
 
 /// Nobody crashes this one, so it need not wait for the disk.
 const SHARED_SETTINGS: [&str; 2] = ["fsync=off", "max_connections=2000"];
@@ -25,13 +29,12 @@ pub struct Database {
 
 impl Database {
     pub async fn shared() -> Self {
-        let start = async || LocalPostgres::temporary(&SHARED_SETTINGS).await.unwrap();
-        Self::create(SHARED.get_or_init(start).await).await
+        Self::create(SHARED.get_or_init(|| start(&SHARED_SETTINGS)).await).await
     }
 
     /// On a PostgreSQL that the test may stop, crash and restart.
     pub async fn private() -> Self {
-        let postgres = LocalPostgres::temporary(&[]).await.unwrap();
+        let postgres = start(&[]).await;
         let mut database = Self::create(&postgres).await;
         database.private = Some(postgres);
         database
@@ -111,6 +114,27 @@ impl Drop for Database {
             runtime.block_on(async { connect(&url).await.batch_execute(&drop).await })
         });
     }
+}
+
+/// Stores the random password with one round of SCRAM. In an unoptimized build the usual 4,096 cost
+/// so much that, on a loaded machine, a gateway's connections time out.
+async fn start(settings: &[&str]) -> LocalPostgres {
+    let postgres = LocalPostgres::temporary(settings).await.unwrap();
+    let url = postgres.url("postgres");
+    let login: Config = url.parse().unwrap();
+    let mac = |key: &[u8], message: &[u8]| {
+        Hmac::<Sha256>::new_from_slice(key).unwrap().chain_update(message).finalize().into_bytes()
+    };
+    let salted = mac(login.get_password().unwrap(), b"salt\0\0\0\x01");
+    let verifier = format!(
+        "SCRAM-SHA-256$1:{}${}:{}",
+        STANDARD.encode("salt"),
+        STANDARD.encode(Sha256::digest(mac(&salted, b"Client Key"))),
+        STANDARD.encode(mac(&salted, b"Server Key")),
+    );
+    let alter = format!("ALTER ROLE CURRENT_USER PASSWORD '{verifier}'");
+    connect(&url).await.batch_execute(&alter).await.unwrap();
+    postgres
 }
 
 async fn connect(url: &str) -> Client {
