@@ -387,7 +387,8 @@ impl OrderActor {
         let Some(first_deadline) = self.waiters.iter().map(|waiter| waiter.deadline).min() else {
             if self.calls == 0 && !self.is_awaiting_store {
                 fail::fail_point!("order_actor_stops");
-                if self.orders.retire(&self.at, &self.merchant, &self.order, self.received) {
+                let snapshot = self.confirmed_at.map(|at| (self.order.clone(), at));
+                if self.orders.retire(&self.at, &self.merchant, snapshot, self.received) {
                     self.leave(ctx);
                 }
             }

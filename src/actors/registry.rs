@@ -14,12 +14,14 @@ use tokio::sync::oneshot;
 use super::order::{Command, OrderActor};
 use super::shards::{Shard, Shards};
 use crate::config::Config;
-use crate::domain::{Awaited, Checkout, Input, Known, Order, OrderId, Policy, Rejection, Reply};
+use crate::domain::{
+    Awaited, Checkout, Input, Known, Order, OrderId, OrderStatus, Policy, Rejection, Reply,
+};
 use crate::merchants::Merchant;
 use crate::store::{OrderRef, Store};
 use crate::traces::Trace;
 
-/// Another process may have moved an order on, so "in progress" is believed for this long.
+/// Another process may have moved an order on, so "in progress" and "paid" are believed this long.
 pub(super) const TRUST: Duration = Duration::from_secs(1);
 /// On top of the wait: time for a commit and a read that each run into their limit.
 pub(super) const DATABASE_GRACE: Duration = Duration::from_secs(7);
@@ -33,8 +35,8 @@ pub struct Orders {
     pub policy: Policy,
     pub(super) wait: Duration,
     slots: DashMap<OrderRef, Slot, RandomState>,
-    /// Orders whose actors have stopped. Only what cannot go stale is answered from here.
-    cache: Cache<OrderRef, Arc<Order>, Footprint, RandomState>,
+    /// Orders whose actors have stopped.
+    cache: Cache<OrderRef, Snapshot, Footprint, RandomState>,
     active: AtomicUsize,
     max_active: usize,
     fair_share: usize,
@@ -45,8 +47,11 @@ struct Slot {
     shard: Arc<Shard>,
     /// Counted under the map's lock, so that an actor can tell that none is still on its way.
     sent: u64,
-    snapshot: Option<(Arc<Order>, Instant)>,
+    snapshot: Option<Snapshot>,
 }
+
+/// An order, and a moment at which it was the latest.
+type Snapshot = (Arc<Order>, Instant);
 
 pub struct Answered {
     pub reply: Reply,
@@ -125,7 +130,12 @@ impl Orders {
     ) -> Option<Result<Answered, Rejection>> {
         let (order, is_recent) = match self.slots.get(at).and_then(|slot| slot.snapshot.clone()) {
             Some((order, confirmed_at)) => (order, confirmed_at.elapsed() < TRUST),
-            None => (self.cache.get(at)?, false),
+            // With no actor here, it is another process that moves an order in progress along.
+            None => {
+                let (order, confirmed_at) = self.cache.get(at)?;
+                let is_paid = order.status() == OrderStatus::Paid;
+                (order, is_paid && confirmed_at.elapsed() < TRUST)
+            }
         };
         match order.recognize(checkout, is_recent) {
             Known::Repeat(attempt) if attempt.answer.is_some() => {
@@ -155,7 +165,8 @@ impl Orders {
             }
             Entry::Vacant(vacant) => {
                 // A guess is enough to start from: the version guard catches a wrong one.
-                let guess = self.cache.peek(at).unwrap_or_else(|| Arc::new(Order::new(id.clone())));
+                let guess =
+                    self.cache.peek(at).map_or_else(|| Arc::new(Order::new(id.clone())), |it| it.0);
                 let shard = self.shards.next();
                 for count in [&self.active, &merchant.active_orders, &shard.actors] {
                     count.fetch_add(1, Relaxed);
@@ -195,11 +206,11 @@ impl Orders {
         &self,
         at: &OrderRef,
         merchant: &Merchant,
-        order: &Arc<Order>,
+        snapshot: Option<Snapshot>,
         received: u64,
     ) -> bool {
-        if order.exists() {
-            self.cache.insert(at.clone(), order.clone());
+        if let Some(snapshot) = snapshot.filter(|(order, _)| order.exists()) {
+            self.cache.insert(at.clone(), snapshot);
         }
         self.vacate(at, merchant, received, |slot| slot.sent == received)
     }
@@ -232,8 +243,8 @@ impl Orders {
 #[derive(Clone)]
 struct Footprint;
 
-impl quick_cache::Weighter<OrderRef, Arc<Order>> for Footprint {
-    fn weight(&self, _: &OrderRef, order: &Arc<Order>) -> u64 {
+impl quick_cache::Weighter<OrderRef, Snapshot> for Footprint {
+    fn weight(&self, _: &OrderRef, (order, _): &Snapshot) -> u64 {
         order.footprint() as u64
     }
 }

@@ -104,8 +104,10 @@ async fn wake_due_orders(gateway: Arc<Gateway>, duty: Duty, merchant: Name, sinc
             // What fails stays due, and is found again.
             let _ = gateway.orders.submit(&owner, &due.id, Input::Due).await;
         };
-        stream::iter(&page).for_each_concurrent(ORDERS_AT_ONCE, wake).await;
-        match page.get(usize::from(PAGE) - 1) {
+        // A draining process leaves the rest to others, rather than begin calls that it may cut off.
+        let waiting = page.iter().take_while(|_| !gateway.stopping.is_cancelled());
+        stream::iter(waiting).for_each_concurrent(ORDERS_AT_ONCE, wake).await;
+        match page.get(usize::from(PAGE) - 1).filter(|_| !gateway.stopping.is_cancelled()) {
             Some(last) => after = last.place,
             None => break,
         }

@@ -45,13 +45,14 @@ pub enum Known<'a> {
 }
 
 impl Order {
-    /// Keys and closed orders stay as they are for good; "in progress" holds only while `is_recent`.
+    /// Keys and cancellations are for good; "in progress" and "paid" hold only while `is_recent`.
     pub fn recognize(&self, checkout: &Checkout, is_recent: bool) -> Known<'_> {
         match self.judge(checkout) {
             Ok(Some(attempt)) => Known::Repeat(attempt),
             Err(Rejection::KeyReused) => Known::Rejected(Rejection::KeyReused),
             Err(rejection) => match self.status() {
-                OrderStatus::Paid | OrderStatus::Cancelled => Known::Rejected(rejection),
+                OrderStatus::Cancelled => Known::Rejected(rejection),
+                OrderStatus::Paid if is_recent => Known::Rejected(rejection),
                 OrderStatus::InProgress
                     if is_recent && matches!(rejection, Rejection::OrderInProgress(_)) =>
                 {
