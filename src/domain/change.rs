@@ -9,8 +9,8 @@ use uuid::Uuid;
 
 use super::view::as_text;
 use super::{
-    Attempt, Env, IdempotencyKey, Input, Json, Money, Note, Order, OrderId, Outcome, Refund,
-    RefundId, RefundStatus, SagaState, StepId, StepOutcome, Time,
+    Attempt, Env, IdempotencyKey, Input, Json, Note, Order, OrderId, Outcome, Refund, RefundId,
+    RefundStatus, SagaState, StepId, StepOutcome, Time,
 };
 
 #[derive(Clone, Debug)]
@@ -154,7 +154,7 @@ impl Change {
             self.refunds.push((new.clone(), refund.clone()));
             let (movement, event) =
                 match (earlier.map_or(RefundStatus::Pending, |it| it.status), refund.status) {
-                    (RefundStatus::Pending, RefundStatus::Succeeded) => {
+                    (RefundStatus::Pending | RefundStatus::Failed, RefundStatus::Succeeded) => {
                         (Some(MovementKind::Refund), EventType::RefundSucceeded)
                     }
                     (RefundStatus::Pending, RefundStatus::Failed) => {
@@ -196,8 +196,7 @@ fn milestone(attempt: &Attempt) -> Option<EventType> {
         None if attempt.completed => Some(EventType::PaymentCompleted),
         None if attempt.failure.is_some() => None,
         None if attempt.answer.is_some() => Some(EventType::PaymentAuthorized),
-        None => matches!(attempt.money, Money::RequiresAction { .. })
-            .then_some(EventType::PaymentActionRequired),
+        None => attempt.next_action().map(|_| EventType::PaymentActionRequired),
     }
 }
 

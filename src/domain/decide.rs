@@ -107,6 +107,7 @@ impl Draft<'_> {
         let ticket = Ticket { version: self.order.version + 1, at: self.env.now };
         let attempt = self.order.attempts.iter_mut().rev().find(|attempt| attempt.id == payment);
         let attempt = attempt.ok_or(Rejection::NotFound("payment"))?;
+        let case = attempt.case();
         let mut saga = Saga {
             attempt: Arc::make_mut(attempt),
             env: self.env,
@@ -116,6 +117,7 @@ impl Draft<'_> {
         };
         let result = edit(&mut saga)?;
         saga.advance();
+        saga.renew_review_if_moved_on(case);
 
         self.effects.extend(saga.calls.into_iter().map(|call| {
             let attempt = attempt.clone();

@@ -10,6 +10,9 @@ use super::{
 
 /// Rides out a dropped connection or a rate limit while the buyer is still waiting.
 const SENDS_BEFORE_GIVING_UP: u32 = 3;
+/// Some hours by default. A provider that still contradicts a settled payment after that is a
+/// matter for reconciliation.
+const ROUNDS_OF_DISAGREEMENT: u32 = 40;
 
 impl Saga<'_> {
     pub(super) fn on_provider_result(
@@ -44,6 +47,9 @@ impl Saga<'_> {
         if let Money::Authorizing { arrives_by } = self.attempt.money {
             self.attempt.money = Money::Unknown { arrives_by };
         }
+        if matches!(outcome, Outcome::Seen(_) | Outcome::NotFound) {
+            self.end_spent_watch(ticket);
+        }
         match proved {
             Ok(()) if operation == Operation::LookUp => self.on_looked_up(ticket, outcome),
             Ok(()) => {}
@@ -61,6 +67,18 @@ impl Saga<'_> {
                     self.retry_or_fail_unsent(operation, outcome, &rules);
                 }
             }
+        }
+    }
+
+    /// Looking for news that may never come ends on the provider's answer, believed or not, and
+    /// never on the clock alone: no process may have been running meanwhile.
+    fn end_spent_watch(&mut self, ticket: Ticket) {
+        let Some(watch) = &mut self.attempt.watch else { return };
+        if watch.wary_until.take_if(|until| ticket.at >= *until).is_some() {
+            watch.is_payable = false;
+        }
+        if watch.rounds >= ROUNDS_OF_DISAGREEMENT {
+            watch.owed_since.take_if(|since| ticket.version >= *since);
         }
     }
 
@@ -237,7 +255,7 @@ impl Saga<'_> {
             (Standing::Held { expires_at }, _) => {
                 self.take_money(Money::Held { expires_at: *expires_at })
             }
-            (_, gone) if gone.is_gone() => {}
+            (_, gone) if gone.is_gone() => self.observe_given_up(standing),
             (Standing::Voided, _) => self.on_voided(),
             (Standing::Declined(decline), _) if is_undecided => {
                 self.set_money(Money::Absent);
@@ -256,6 +274,19 @@ impl Saga<'_> {
             _ => return Err(Note::new("the provider no longer shows our hold")),
         }
         Ok(())
+    }
+
+    /// A payment that arrived after we gave it up is watched while it is open, and voided if it can be.
+    fn observe_given_up(&mut self, standing: &Standing) {
+        let Some(watch) = self.attempt.watch.as_mut().filter(|watch| watch.wary_until.is_some())
+        else {
+            return;
+        };
+        watch.is_payable =
+            matches!(standing, Standing::RequiresAction { .. } | Standing::Failing(_));
+        if watch.is_payable || *standing == Standing::Pending {
+            self.stay_wary();
+        }
     }
 
     /// A saga that is going backwards returns whatever was taken.

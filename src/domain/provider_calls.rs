@@ -16,6 +16,8 @@ const TAKE_OVER_AFTER: Duration = Duration::from_secs(3);
 const ACTION_DOUBLINGS: u32 = 4;
 /// A hold can rest for days; it is looked at after up to this many times the longest delay.
 const HOLD_SLOWDOWN: u32 = 12;
+/// Longer than any queue between us and a provider keeps a request.
+const WARY_FOR: Duration = Duration::from_hours(24);
 
 /// Present while the provider has something left to tell us.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,9 +35,12 @@ pub(super) struct Watch {
     /// A look-up released at this version or later is owed.
     #[serde(skip_serializing_if = "is_default")]
     pub owed_since: Option<i32>,
-    /// The attempt was given up without proof, so money may turn up until then.
+    /// Something was given up without proof, so look-ups go on until one from after this time.
     #[serde(skip_serializing_if = "is_default")]
     pub wary_until: Option<Time>,
+    /// The attempt was given up, yet the provider shows that the buyer could still pay it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_payable: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -124,6 +129,9 @@ impl Saga<'_> {
             Money::RequiresAction { .. } | Money::Held { .. } if is_going_back => {
                 Some(Operation::Void).filter(is_deduplicated)
             }
+            Money::Voided | Money::Absent => {
+                attempt.watch.as_ref().filter(|watch| watch.is_payable).map(|_| Operation::Void)
+            }
             Money::Held { .. } if attempt.is_ready_to_capture() => attempt
                 .amount_to_capture()
                 .map(|amount| Operation::Capture { amount })
@@ -153,9 +161,10 @@ impl Saga<'_> {
 
     fn expects_news(&self) -> bool {
         let attempt = &*self.attempt;
-        let is_owed_a_look = attempt.watch.as_ref().is_some_and(|watch| {
-            watch.owed_since.is_some() || watch.wary_until.is_some_and(|until| self.env.now < until)
-        });
+        let is_owed_a_look = attempt
+            .watch
+            .as_ref()
+            .is_some_and(|watch| watch.owed_since.is_some() || watch.wary_until.is_some());
         match attempt.money {
             Money::Unsent => false,
             Money::Voided | Money::Absent => is_owed_a_look,
@@ -260,11 +269,15 @@ impl Saga<'_> {
         }
     }
 
-    /// Fails the attempt without the provider's word for it, and so keeps looking for a day.
+    /// Fails the attempt without the provider's word for it, and so keeps looking.
     pub(super) fn give_up(&mut self, money: Money, failure: Failure) {
         self.set_money(money);
         self.fail(failure);
-        self.watch().wary_until = Some(self.env.now + Duration::from_hours(24));
+        self.stay_wary();
+    }
+
+    pub(super) fn stay_wary(&mut self) {
+        self.watch().wary_until = Some(self.env.now + WARY_FOR);
     }
 
     /// Asks for a look-up that is newer than anything known now.

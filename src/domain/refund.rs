@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::saga::Saga;
 use super::tries::Tries;
 use super::{
-    Amount, Answer, Failure, IdempotencyKey, Metadata, RefundId, RefundSeen, Time, is_default,
+    Amount, Answer, Failure, FailureSource, IdempotencyKey, Metadata, RefundId, RefundSeen, Time,
+    is_default,
 };
 
 /// A provider that fails this many compensating refunds in a row needs an operator, not another.
@@ -45,7 +46,8 @@ pub(super) struct Requested {
     pub metadata: Metadata,
 }
 
-/// Only ever moves down this list: a bank can send a refund back after it succeeded.
+/// The provider's word only moves it down this list: a bank can send a refund back after it
+/// succeeded. One that an operator failed still succeeds if the provider makes it after all.
 #[derive(
     Clone,
     Copy,
@@ -74,6 +76,11 @@ impl Refund {
 
     pub(super) fn is_pending(&self) -> bool {
         self.status == RefundStatus::Pending
+    }
+
+    /// It failed on an operator's word alone, so a send may still have been on its way.
+    fn was_given_up(&self) -> bool {
+        self.failure.as_ref().is_some_and(|failure| failure.source == FailureSource::Gateway)
     }
 }
 
@@ -122,7 +129,21 @@ impl Saga<'_> {
         match seen.status {
             RefundStatus::Pending if refund.is_pending() => self.refund_mut(number).accepted = true,
             RefundStatus::Succeeded if refund.is_pending() => self.settle_refund(number, None),
-            RefundStatus::Failed if refund.status != RefundStatus::Failed => {
+            RefundStatus::Pending | RefundStatus::Succeeded if refund.was_given_up() => {
+                // A later refund may have reserved its amount, until the provider refuses that one.
+                if seen.status == RefundStatus::Succeeded
+                    && seen.amount <= self.attempt.refundable()
+                {
+                    self.settle_refund(number, None);
+                } else if seen.status == RefundStatus::Pending
+                    || self.attempt.oldest_pending_refund().is_some()
+                {
+                    self.stay_wary();
+                }
+            }
+            RefundStatus::Failed
+                if refund.status != RefundStatus::Failed || refund.was_given_up() =>
+            {
                 let failure =
                     Failure::provider("refund_failed", "the provider failed the refund", None);
                 self.settle_refund(number, Some(failure));

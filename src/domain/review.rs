@@ -1,12 +1,13 @@
 //! When a payment needs a person, and what that person may declare.
 
+use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::saga::Saga;
-use super::{Amount, Failure, Money, Note, Rejection, StepState, Time};
+use super::{Amount, Attempt, Failure, Money, Note, Rejection, StepState, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Review {
@@ -51,7 +52,47 @@ pub enum ReviewOutcome {
     Acknowledged,
 }
 
+/// An open review, and all that an operator's outcome would be taken to be about.
+#[derive(PartialEq)]
+pub(super) struct Case {
+    review: Uuid,
+    money: Option<Discriminant<Money>>,
+    has_failed: bool,
+    refund: Option<usize>,
+    step: Option<usize>,
+}
+
+impl Attempt {
+    pub(super) fn case(&self) -> Option<Case> {
+        Some(Case {
+            review: self.review.as_ref()?.id,
+            money: (!self.money.is_in_doubt()).then(|| discriminant(&self.money)),
+            has_failed: self.failure.is_some(),
+            refund: self.oldest_pending_refund(),
+            step: self.step_being_undone(),
+        })
+    }
+
+    pub(super) fn oldest_pending_refund(&self) -> Option<usize> {
+        self.refunds.iter().position(|refund| refund.is_pending())
+    }
+
+    fn step_being_undone(&self) -> Option<usize> {
+        self.steps.iter().position(|step| matches!(step.state, StepState::Undoing(_)))
+    }
+}
+
 impl Saga<'_> {
+    /// Otherwise what an operator found about one step or refund would be applied to the next.
+    pub(super) fn renew_review_if_moved_on(&mut self, before: Option<Case>) {
+        if before.is_some()
+            && before != self.attempt.case()
+            && let Some(review) = &mut self.attempt.review
+        {
+            review.id = self.env.new_id();
+        }
+    }
+
     /// Opens, keeps or closes the attempt's case. Returns when one will open if nothing moves.
     pub(super) fn update_review(&mut self) -> Option<Time> {
         let concern = self.concern();
@@ -127,9 +168,8 @@ impl Saga<'_> {
             ));
         };
         let attempt = &*self.attempt;
-        let oldest_pending = attempt.refunds.iter().position(|refund| refund.is_pending());
-        let undoing =
-            attempt.steps.iter().position(|step| matches!(step.state, StepState::Undoing(_)));
+        let (oldest_pending, undoing) =
+            (attempt.oldest_pending_refund(), attempt.step_being_undone());
         let is_failed = attempt.failure.is_some();
         let not_charged =
             Failure::gateway("not_charged", "an operator found that the buyer was not charged");
@@ -171,6 +211,7 @@ impl Saga<'_> {
                     "an operator found that the refund was not made",
                 );
                 self.settle_refund(number, Some(failure));
+                self.stay_wary();
             }
             (ReviewOutcome::Undone, _) if let Some(index) = undoing => {
                 self.attempt.steps[index].state = StepState::Undone
@@ -193,8 +234,7 @@ impl Saga<'_> {
         if let Ok(rest) = Amount::new(self.attempt.refundable()) {
             self.add_refund(rest, None);
         }
-        while let Some(number) = self.attempt.refunds.iter().position(|refund| refund.is_pending())
-        {
+        while let Some(number) = self.attempt.oldest_pending_refund() {
             self.settle_refund(number, None);
         }
     }
