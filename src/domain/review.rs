@@ -58,6 +58,7 @@ pub(super) struct Case {
     review: Uuid,
     money: Option<Discriminant<Money>>,
     has_failed: bool,
+    refunded: i64,
     refund: Option<usize>,
     step: Option<usize>,
 }
@@ -68,6 +69,7 @@ impl Attempt {
             review: self.review.as_ref()?.id,
             money: (!self.money.is_in_doubt()).then(|| discriminant(&self.money)),
             has_failed: self.failure.is_some(),
+            refunded: self.refunded(),
             refund: self.oldest_pending_refund(),
             step: self.step_being_undone(),
         })
