@@ -1,0 +1,92 @@
+//! An operator, who reports truly what the provider's dashboard shows, but takes a while to type
+//! it and cannot see requests that are still on their way.
+
+use crate::domain::{
+    Attempt, Input, Money, RefundStatus, Resolution, ReviewOutcome, Standing, StepId, StepState,
+};
+use crate::history::History;
+use crate::scenario::SECOND;
+
+impl History<'_> {
+    pub fn visit_reviews(&mut self) {
+        for order in 0..self.checker.orders.len() {
+            for attempt in self.checker.orders[order].attempts.clone() {
+                let Some(review) = attempt.review.as_ref().map(|review| review.id) else {
+                    continue;
+                };
+                let input = match if self.chance(20) { None } else { self.investigate(&attempt) } {
+                    Some(outcome) => {
+                        let resolution =
+                            Resolution { outcome, operator: "op".into(), note: "".into() };
+                        Input::Resolve { review, resolution }
+                    }
+                    None => Input::Retry { review },
+                };
+                self.tell(format_args!("operator: {} {input:?}", attempt.id));
+                let typing = if self.is_stormy() { 15 * SECOND } else { 1 };
+                self.within(typing, move |history| history.submit(order, input, None));
+            }
+        }
+    }
+
+    /// Comes back until nothing is in review or could get there.
+    pub fn empty_review_queue(&mut self) {
+        self.visit_reviews();
+        let mut attempts = self.checker.orders.iter().flat_map(|order| &order.attempts);
+        if attempts.any(|attempt| attempt.review.is_some()) {
+            self.after(600 * SECOND, Self::empty_review_queue);
+        } else if self.checker.orders.iter().any(|order| order.due_at().is_some()) {
+            self.after(6 * 3600 * SECOND, Self::empty_review_queue);
+        }
+    }
+
+    fn investigate(&mut self, attempt: &Attempt) -> Option<ReviewOutcome> {
+        let undoing = attempt.steps.iter().position(|it| matches!(it.state, StepState::Undoing(_)));
+        if let Some(index) = undoing.filter(|_| self.rng.bool()) {
+            self.services.undo(StepId { payment: attempt.id, index });
+            return Some(ReviewOutcome::Undone);
+        }
+        let Some(payment) = self.ledger.payment_mut(attempt.id) else {
+            attempt.money.is_in_doubt().then(|| self.checker.excuse(attempt.id))?;
+            return Some(ReviewOutcome::NotCharged);
+        };
+        match (&attempt.money, &payment.standing) {
+            (Money::Unsent, _) => None,
+            (Money::Captured { .. }, _) => self.investigate_refunds(attempt),
+            (Money::Voided | Money::Absent, _) => {
+                undoing.is_none().then_some(ReviewOutcome::Undone)
+            }
+            (Money::Held { .. }, Standing::Captured { .. }) => Some(ReviewOutcome::Charged),
+            (money, Standing::Held { .. } | Standing::Captured { .. }) if money.is_in_doubt() => {
+                Some(ReviewOutcome::Charged)
+            }
+            _ => payment.can_be_voided().then(|| {
+                payment.standing = Standing::Voided;
+                ReviewOutcome::NotCharged
+            }),
+        }
+    }
+
+    fn investigate_refunds(&mut self, attempt: &Attempt) -> Option<ReviewOutcome> {
+        let payment = self.ledger.payment_mut(attempt.id)?;
+        let oldest = attempt.refunds.iter().find(|refund| refund.status == RefundStatus::Pending);
+        let is_settling = payment.refunds_that_are(RefundStatus::Pending).next().is_some();
+        if attempt.failure.is_some() && !is_settling && (oldest.is_none() || self.rng.bool()) {
+            payment.refunded_by_hand += payment.captured() - payment.refunded();
+            payment.has_judged_refunds = true;
+            return Some(ReviewOutcome::RefundedExternally);
+        }
+        match payment.refund(oldest?.id).map(|refund| refund.status) {
+            Some(RefundStatus::Succeeded) if attempt.failure.is_none() => {
+                Some(ReviewOutcome::RefundedExternally)
+            }
+            Some(RefundStatus::Failed) => Some(ReviewOutcome::NotRefunded),
+            Some(_) => None,
+            None => {
+                payment.has_judged_refunds = true;
+                self.checker.excuse(oldest?.id);
+                Some(ReviewOutcome::NotRefunded)
+            }
+        }
+    }
+}

@@ -1,0 +1,7 @@
+mod histories;
+#[rustfmt::skip]
+mod restarts;
+#[rustfmt::skip]
+mod stories;
+mod story;
+mod values;

@@ -1,0 +1,124 @@
+//! Writes as the rules make them, and some that a fault in the rules might.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use payonce::domain::*;
+use rand::RngExt;
+use rand::rngs::StdRng;
+use uuid::Uuid;
+
+const POLICY: Policy = Policy {
+    first_delay: Duration::from_secs(1),
+    max_delay: Duration::from_secs(60),
+    review_after: Duration::from_secs(20),
+};
+
+/// A process with its own copy of one order, which others' writes make stale.
+pub struct Writer {
+    pub copy: Order,
+    calls: Vec<ProviderCall>,
+}
+
+struct NoSteps;
+
+impl Writer {
+    pub fn new(id: OrderId) -> Self {
+        Self { copy: Order::new(id), calls: Vec::new() }
+    }
+
+    pub fn next_write(&mut self, rng: &mut StdRng, step: i64) -> Option<(Order, Change)> {
+        let input = self.next_input(rng);
+        let (now, seed) = (Time(1_800_000_000_000 + step * 1001), Uuid::from_u128(rng.random()));
+        let decision =
+            self.copy.decide(&input, &Env::new(now, seed, &POLICY, &NoSteps, &[])).ok()?;
+        let mut change = decision.change?;
+        if let Some(attempt) = change.attempts.last_mut().filter(|_| rng.random_ratio(1, 8)) {
+            break_a_constraint(Arc::make_mut(attempt), &self.copy, rng);
+        }
+        self.calls.extend(decision.effects.into_iter().filter_map(|effect| match effect {
+            Effect::Provider(call) => Some(call),
+            Effect::Step(_) => None,
+        }));
+        Some((decision.order, change))
+    }
+
+    fn next_input(&mut self, rng: &mut StdRng) -> Input {
+        if let Some(call) = self.calls.pop().filter(|_| rng.random_ratio(4, 5)) {
+            return call.result(outcome(&call, rng));
+        }
+        let key = IdempotencyKey::parse(&format!("key-{}", rng.random_range(0..8))).unwrap();
+        let metadata = serde_json::from_str(r#"{"note": "\u0000 한글", "n": 1.50}"#).unwrap();
+        let metadata = Metadata::parse(metadata).unwrap();
+        let terms = StatedTerms {
+            amount: Amount::new(100).ok(),
+            currency: Currency::parse("EUR").ok(),
+            metadata: Some(metadata.clone()),
+            ..StatedTerms::default()
+        };
+        match (rng.random_range(0..40), self.copy.live_attempt()) {
+            (0, _) => Input::Cancel { reason: Some("changed\0their mind".into()) },
+            (1..6, None) => Input::SetTerms(terms.resolve(None).unwrap()),
+            (_, None) => Input::Checkout(Checkout {
+                caller: Caller::Merchant,
+                key,
+                terms,
+                token: Token::parse("tok").unwrap(),
+                provider: None,
+                return_url: None,
+            }),
+            (10.., Some(paid)) if paid.completed => Input::Refund(RefundRequest {
+                payment: paid.id,
+                key,
+                amount: Amount::new(20).ok(),
+                reason: None,
+                metadata,
+            }),
+            _ => Input::Due,
+        }
+    }
+}
+
+fn outcome(call: &ProviderCall, rng: &mut StdRng) -> Outcome {
+    let standing = match rng.random_range(0..5) {
+        0 => return Outcome::Unknown(Note::new("reset\0")),
+        1 | 2 if call.attempt.captured() == 0 => Standing::Declined(Decline::new("no", None)),
+        _ => Standing::Captured { amount: 100 },
+    };
+    let refunds = call.attempt.refunds.iter().map(|refund| RefundSeen {
+        id: refund.id,
+        amount: refund.amount.get(),
+        status: if rng.random_ratio(1, 5) { RefundStatus::Failed } else { RefundStatus::Succeeded },
+    });
+    let total = Some((100, "EUR".into()));
+    Outcome::Seen(Observation { id: None, standing, total, refunds: refunds.collect() })
+}
+
+fn break_a_constraint(attempt: &mut Attempt, before: &Order, rng: &mut StdRng) {
+    if attempt.reserved() > 1 {
+        attempt.money = Money::Captured { amount: Amount::new(1).unwrap() };
+    } else if attempt.is_live() && before.live_attempt().is_some() && rng.random() {
+        attempt.id = Uuid::from_u128(rng.random());
+    } else {
+        attempt.money = Money::Captured { amount: Amount::new(101).unwrap() };
+    }
+}
+
+impl Setup for NoSteps {
+    fn plan(&self, _: Option<&str>, _: &Terms, _: &Token) -> Result<Plan<'_>, Rejection> {
+        let route = Route { provider: "main".into(), account: "main".into(), chosen: false };
+        Ok(Plan { route, steps: &[] })
+    }
+
+    fn rules(&self, _: &Attempt) -> Result<Rules, Note> {
+        Ok(Rules {
+            holds: true,
+            prepares: false,
+            shut_out: ShutOut::Void,
+            resend_authorization_for: Duration::ZERO,
+            deduplicates_for: Duration::MAX,
+            timeout: Duration::from_secs(10),
+            action_timeout: Duration::from_secs(60),
+        })
+    }
+}
