@@ -221,7 +221,9 @@ impl OrderActor {
     fn is_fresh_enough_for(&self, command: &Command) -> bool {
         command.reply.is_none()
             || self.confirmed_at.is_some_and(|at| at >= command.arrived)
-            || (matches!(*command.input, Input::Due) && self.calls > 0)
+            || (matches!(*command.input, Input::Due)
+                && self.calls > 0
+                && self.last_asked_store.elapsed() < POLL_DURING_CALL)
     }
 
     fn commit(

@@ -10,12 +10,13 @@ use dashmap::{DashMap, Entry};
 use foldhash::fast::RandomState;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use tokio::sync::oneshot;
+use tokio::time::timeout;
 
 use super::order::{Command, OrderActor};
 use super::shards::{Shard, Shards};
 use crate::config::Config;
 use crate::domain::{
-    Awaited, Checkout, Input, Known, Order, OrderId, OrderStatus, Policy, Rejection, Reply,
+    Checkout, Input, Known, Order, OrderId, OrderStatus, Policy, Rejection, Reply,
 };
 use crate::merchants::Merchant;
 use crate::store::{OrderRef, Store};
@@ -25,6 +26,7 @@ use crate::traces::Trace;
 pub(super) const TRUST: Duration = Duration::from_secs(1);
 /// On top of the wait: time for a commit and a read that each run into their limit.
 pub(super) const DATABASE_GRACE: Duration = Duration::from_secs(7);
+const SECOND_OPINION: Duration = Duration::from_millis(500);
 const CACHE_BYTES: u64 = 64 << 20;
 /// A request that has cost this many actors their lives is not sent to another.
 const DELIVERIES: usize = 3;
@@ -52,6 +54,15 @@ struct Slot {
 
 /// An order, and a moment at which it was the latest.
 type Snapshot = (Arc<Order>, Instant);
+
+/// What memory alone says about a click.
+enum Recalled {
+    Answer(Result<Answered, Rejection>),
+    /// It loses for good, but another process may since have cancelled the order, which is the
+    /// better thing to tell it if the database will say so promptly.
+    Paid(Rejection),
+    Nothing,
+}
 
 pub struct Answered {
     pub reply: Reply,
@@ -95,57 +106,70 @@ impl Orders {
         input: Input,
     ) -> Result<Answered, Rejection> {
         let at = OrderRef { merchant: merchant.name.clone(), key: id.key() };
-        if let Input::Checkout(checkout) = &input
-            && let Some(answer) = self.answer_from_memory(&at, checkout)
-        {
-            return answer;
-        }
-        let input = Arc::new(input);
-        // Every input is safe to repeat, so one that an actor dropped as it panicked is sent again.
-        for _ in 0..DELIVERIES {
-            let (reply, answer) = oneshot::channel();
-            self.deliver(
-                merchant,
-                &at,
-                id,
-                Command::new(input.clone(), Some(reply), Trace::current()),
-            )?;
-            match tokio::time::timeout(self.wait + DATABASE_GRACE, answer).await {
-                Ok(Ok(answer)) => return answer,
-                Ok(Err(_)) => {}
-                Err(_) => return Err(Rejection::DatabaseUnavailable),
+        let recalled = match &input {
+            Input::Checkout(checkout) => self.recall(&at, checkout),
+            _ => Recalled::Nothing,
+        };
+        match recalled {
+            Recalled::Answer(answer) => answer,
+            Recalled::Paid(already_paid) => {
+                match timeout(SECOND_OPINION, self.ask(merchant, &at, id, input)).await {
+                    Ok(Err(rejection)) if rejection.is_temporary() => Err(already_paid),
+                    Ok(current) => current,
+                    Err(_) => Err(already_paid),
+                }
             }
+            Recalled::Nothing => self.ask(merchant, &at, id, input).await,
         }
-        Err(Rejection::Internal)
     }
 
     pub fn active(&self) -> usize {
         self.active.load(Relaxed)
     }
 
-    fn answer_from_memory(
-        &self,
-        at: &OrderRef,
-        checkout: &Checkout,
-    ) -> Option<Result<Answered, Rejection>> {
-        let (order, is_recent) = match self.slots.get(at).and_then(|slot| slot.snapshot.clone()) {
-            Some((order, confirmed_at)) => (order, confirmed_at.elapsed() < TRUST),
-            // With no actor here, it is another process that moves an order in progress along.
-            None => {
-                let (order, confirmed_at) = self.cache.get(at)?;
-                let is_paid = order.status() == OrderStatus::Paid;
-                (order, is_paid && confirmed_at.elapsed() < TRUST)
-            }
+    fn recall(&self, at: &OrderRef, checkout: &Checkout) -> Recalled {
+        let live = self.slots.get(at).and_then(|slot| slot.snapshot.clone());
+        let has_actor = live.is_some();
+        let Some((order, confirmed_at)) = live.or_else(|| self.cache.get(at)) else {
+            return Recalled::Nothing;
         };
-        match order.recognize(checkout, is_recent) {
-            Known::Repeat(attempt) if attempt.answer.is_some() => {
+        let (is_recent, is_paid) =
+            (confirmed_at.elapsed() < TRUST, order.status() == OrderStatus::Paid);
+        // With no actor here, it is another process that moves an order in progress along.
+        match order.recognize(checkout, is_paid || (is_recent && has_actor)) {
+            Known::Repeat(attempt) => {
+                let Some(answer) = attempt.answer.clone() else { return Recalled::Nothing };
                 Trace::current().tag(attempt);
-                let reply = order.settled_reply(Awaited::Checkout(attempt.id))?;
-                Some(Ok(Answered { reply, replayed: true, order }))
+                Recalled::Answer(Ok(Answered { reply: answer.into(), replayed: true, order }))
             }
-            Known::Rejected(rejection) => Some(Err(rejection)),
-            Known::Repeat(_) | Known::Nothing => None,
+            Known::Rejected(paid @ Rejection::OrderAlreadyPaid(_)) if !is_recent => {
+                Recalled::Paid(paid)
+            }
+            Known::Rejected(rejection) => Recalled::Answer(Err(rejection)),
+            Known::Nothing => Recalled::Nothing,
         }
+    }
+
+    async fn ask(
+        self: &Arc<Self>,
+        merchant: &Arc<Merchant>,
+        at: &OrderRef,
+        id: &OrderId,
+        input: Input,
+    ) -> Result<Answered, Rejection> {
+        let input = Arc::new(input);
+        // Every input is safe to repeat, so one that an actor dropped as it panicked is sent again.
+        for _ in 0..DELIVERIES {
+            let (reply, answer) = oneshot::channel();
+            let command = Command::new(input.clone(), Some(reply), Trace::current());
+            self.deliver(merchant, at, id, command)?;
+            match timeout(self.wait + DATABASE_GRACE, answer).await {
+                Ok(Ok(answer)) => return answer,
+                Ok(Err(_)) => {}
+                Err(_) => return Err(Rejection::DatabaseUnavailable),
+            }
+        }
+        Err(Rejection::Internal)
     }
 
     fn deliver(

@@ -86,6 +86,7 @@ impl TryFrom<WrittenStep> for StepConfig {
                 return Err(r#"expected a secret ("whsec_…") to sign the calls to its url"#);
             }
             (Some(url), None) => StepTarget::Http { url, keys: secret },
+            (None, Some(_)) if !secret.is_empty() => return Err("expected no secret with a topic"),
             (None, Some(topic)) => StepTarget::Topic(topic),
             _ => return Err("expected either a url or a topic"),
         };

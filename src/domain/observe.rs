@@ -141,9 +141,19 @@ impl Saga<'_> {
                 self.watch().next_at = self.env.now + self.env.back_off(tries.count);
                 return;
             }
-            _ => Failure::gateway("provider_unavailable", "the provider could not be reached"),
+            _ => unreached(),
         };
         self.fail(failure);
+    }
+
+    /// After an outage of our own, the buyer of a payment that never left has gone too.
+    pub(super) fn drop_overdue_resend(&mut self, rules: &Rules) {
+        let was_due = self.attempt.watch.as_ref().map(|watch| watch.next_at);
+        if self.attempt.money == Money::Unsent
+            && was_due.is_some_and(|at| self.env.now >= at + rules.timeout)
+        {
+            self.fail(unreached());
+        }
     }
 
     fn on_looked_up(&mut self, ticket: Ticket, outcome: &Outcome) {
@@ -327,6 +337,10 @@ impl Saga<'_> {
             |closing| *closing,
         ));
     }
+}
+
+fn unreached() -> Failure {
+    Failure::gateway("provider_unavailable", "the provider could not be reached")
 }
 
 fn describe(refusal: &Decline) -> Note {

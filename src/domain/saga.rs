@@ -31,6 +31,7 @@ impl Saga<'_> {
         if self.attempt.failure.is_none() {
             self.do_next_step(&rules);
             self.close_abandoned_action();
+            self.drop_overdue_resend(&rules);
         }
         if self.attempt.failure.is_some() {
             if self.attempt.money == Money::Unsent {

@@ -112,6 +112,8 @@ impl Connections {
             error.as_db_error().filter(|it| it.parsed_severity() == Some(Severity::Error));
         let kind = match rolled_back.map(|it| it.code()) {
             None => FailureKind::InDoubt,
+            // A pooler speaks for a server that it has lost.
+            Some(state) if state.code().starts_with("08") => FailureKind::InDoubt,
             Some(&SqlState::LOCK_NOT_AVAILABLE | &SqlState::T_R_DEADLOCK_DETECTED) => {
                 FailureKind::Contended
             }

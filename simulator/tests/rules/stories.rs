@@ -302,3 +302,12 @@ fn a_process_without_the_provider_only_reports_it() {
         (Wait(6),           "authorizing order_created",                       "look_up"),
     ]);
 }
+
+#[test]
+fn a_payment_that_never_left_is_not_sent_after_a_long_outage() {
+    Story::new(Http, &[]).check([
+        (Pay("k"),                                   "authorizing order_created", "charge"),
+        (Hears(Outcome::NotSent(Note::new("down"))), "authorizing order_created", ""),
+        (Wait(3600),                                 "failed failed",             "payment.failed"),
+    ]);
+}

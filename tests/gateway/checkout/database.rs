@@ -255,3 +255,17 @@ async fn a_dump_restored_into_a_fresh_cluster_keeps_every_promise() {
     let behind = format!("order_journal WHERE order_key = 'running' AND position <= {last}");
     assert_eq!(fresh.count(&behind).await, 0, "readers of the journal would skip new rows");
 }
+
+#[tokio::test]
+async fn a_paid_order_answers_its_clicks_without_a_database() {
+    let world = World::setup().proxy_database().start().await;
+    let paid = world.gateway.checkout("first", order("paid")).await.expect(200);
+    world.database_proxy().hold(Toward::Server);
+    // Takes until its time limit, and so outlasts the second for which "paid" is simply believed.
+    world.gateway.get("/orders/paid").await.expect_problem(503, "database_unavailable");
+
+    assert_eq!(world.gateway.checkout("first", order("paid")).await.bytes, paid.bytes);
+    let loser = world.gateway.checkout("second", order("paid")).await;
+    assert_eq!(loser.expect_problem(409, "order_already_paid")["paymentId"], paid["paymentId"]);
+    world.sandbox.assert_charged_once("paid").await;
+}
