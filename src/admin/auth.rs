@@ -23,7 +23,22 @@ impl FromRequest for Operator {
     }
 }
 
-pub fn require(request: &HttpRequest, tokens: &Secrets) -> Result<(), Rejection> {
+/// Someone with the metrics token or the admin token.
+pub struct Scraper;
+
+impl FromRequest for Scraper {
+    type Error = Rejection;
+    type Future = Ready<Result<Self, Rejection>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        ready(gateway(request).and_then(|gateway| match &gateway.config.admin.metrics_token {
+            Some(tokens) if require(request, tokens).is_ok() => Ok(Self),
+            _ => require(request, &gateway.config.admin.token).map(|()| Self),
+        }))
+    }
+}
+
+fn require(request: &HttpRequest, tokens: &Secrets) -> Result<(), Rejection> {
     // Hashes compare in constant time.
     let sent = blake3::hash(bearer(request)?.as_bytes());
     if tokens.iter().any(|token| blake3::hash(token.as_bytes()) == sent) {

@@ -1,6 +1,9 @@
 //! The admin listener.
 
 pub mod auth;
+mod console;
+mod monitoring;
+mod payments;
 mod reviews;
 mod shards;
 mod timeline;
@@ -12,6 +15,17 @@ use crate::api::respond::{self, resource};
 
 pub fn routes(app: &mut ServiceConfig) {
     app.configure(health::routes)
+        .service(web::redirect("/", "/console"))
+        .service(web::redirect("/console/", "/console"))
+        .service(resource("/console").get(console::page).wrap(console::headers()))
+        .service(resource("/console/{file:.+}").get(console::file).wrap(console::headers()))
+        .service(resource("/metrics").get(monitoring::metrics))
+        .service(resource("/admin/about").get(console::about))
+        .service(resource("/admin/activity").get(monitoring::activity))
+        .service(resource("/admin/backlog").get(monitoring::backlog))
+        .service(resource("/admin/payments").get(payments::list))
+        .service(resource("/admin/search").get(payments::search))
+        .service(resource("/admin/orders/{merchant}").get(timeline::get))
         .service(resource("/admin/orders/{merchant}/{orderId}").get(timeline::get))
         .service(resource("/admin/reviews").get(reviews::list))
         .service(resource("/admin/reviews/{reviewId}/retry").post(reviews::retry))

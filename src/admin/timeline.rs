@@ -15,8 +15,10 @@ use crate::gateway::Gateway;
 const PAGE: i64 = 1000;
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Query {
+    /// In place of the path's, for an id such as `..` that a browser would not leave in a path.
+    order_id: Option<String>,
     /// A version, for the page of changes before it.
     before: Option<i32>,
 }
@@ -47,8 +49,13 @@ struct Entry<'a> {
 
 pub async fn get(gateway: Data<Gateway>, _: Operator, request: HttpRequest) -> Response {
     let merchant = body::named("merchant", OrderId::parse(request.match_info().query("merchant")))?;
-    let (merchant, id) = (merchant.as_str(), body::order_id(&request, 4)?);
-    let Query { before } = body::query(&request)?;
+    let merchant = merchant.as_str();
+    let Query { order_id, before } = body::query(&request)?;
+    let id = match (order_id, request.match_info().get("orderId")) {
+        (Some(_), Some(_)) => return Err(body::invalid("orderId must be given once")),
+        (Some(id), None) => body::named("orderId", OrderId::parse(&id))?,
+        (None, _) => body::order_id(&request, 4)?,
+    };
 
     let order = gateway.store.order(&merchant.into(), &id).await?;
     if !order.exists() {

@@ -1,4 +1,4 @@
-//! Prometheus metrics. No label takes its value from a request.
+//! How checkout requests were answered.
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};

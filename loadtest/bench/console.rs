@@ -1,0 +1,124 @@
+//! The console's requests on a large database, and what an open console and a scraper cost.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use payonce::local_postgres::random_secret;
+use payonce::outbound;
+use serde_json::Value;
+
+use crate::servers::Server;
+use crate::turn::{self, Bench};
+use crate::{median, wrk};
+
+pub const NAME: &str = "console";
+
+const LIMIT_MS: f64 = 100.0;
+const TIMES: usize = 11;
+/// Fetched each second, which is more often than the console and Prometheus fetch the last two.
+const WATCHED: [&str; 4] = ["/admin/activity", "/admin/shards", "/admin/backlog", "/metrics"];
+
+#[derive(Clone)]
+struct Admin {
+    url: String,
+    token: String,
+}
+
+pub async fn measure(Bench { options, payonce, postgres }: &Bench<'_>) -> anyhow::Result<()> {
+    let file = |name| postgres.folder().join(name);
+    let mut sandbox = Command::new(payonce);
+    let sandbox = sandbox.args(["sandbox", "--listen", "127.0.0.1:0"]);
+    let sandbox = Server::start(sandbox, &file("sandbox.log"))?;
+
+    let (secret, database) = (random_secret(), postgres.database(NAME).await?);
+    let config = turn::config(&secret, &database, &sandbox.url, &sandbox.url);
+    std::fs::write(file("payonce.toml"), config)?;
+    let mut serve = Command::new(payonce);
+    serve.args(["serve", "--config"]).arg(file("payonce.toml"));
+    let mut gateway = Server::start(&mut serve, &file("server.log"))?;
+    let admin = Admin { url: gateway.next_url()?, token: format!("{secret}-admin") };
+
+    let key = format!("{secret}-plain");
+    std::fs::write(file("paid.txt"), turn::pay(&gateway.url, &key).await?)?;
+    eprintln!("  storing {} payments", options.orders);
+    let (client, connection) = tokio_postgres::connect(&database, tokio_postgres::NoTls).await?;
+    tokio::spawn(connection);
+    let seed = include_str!("console.sql").replace("{orders}", &options.orders.to_string());
+    client.batch_execute(&seed).await?;
+    client.batch_execute("checkpoint").await?;
+
+    let slowest = time_pages(&admin).await?;
+    let mut rates = [Vec::new(), Vec::new()];
+    // Alone, watched, watched, alone, so that a drifting machine favours neither.
+    for turn in 0..2 * options.rounds as usize {
+        let is_watched = turn.div_ceil(2) % 2 == 1;
+        let watcher = is_watched.then(actix::Arbiter::new);
+        watcher.iter().for_each(|thread| _ = thread.spawn(admin.clone().watch()));
+        let run = wrk::run(options, &gateway.url, "new_orders", &key, &file("paid.txt"))?;
+        watcher.iter().for_each(|thread| _ = thread.stop());
+        ensure!(run.statuses.keys().eq(&[200]), "the statuses were {:?}", run.statuses);
+        rates[usize::from(is_watched)].push(run.requests as f64 / run.seconds);
+    }
+    eprintln!("  alone {:.0?}, watched {:.0?}", rates[0], rates[1]);
+    let [alone, watched] = rates.map(|rates| median(rates.into_iter()));
+    let cost = 100.0 * (1.0 - watched / alone);
+    println!("\nNew orders a second: {alone:.0} alone, {watched:.0} watched, a cost of {cost:.1}%");
+    ensure!(slowest < LIMIT_MS, "a page took {slowest:.0} ms, and the limit is {LIMIT_MS}");
+    Ok(())
+}
+
+/// Returns the slowest page's median.
+async fn time_pages(admin: &Admin) -> anyhow::Result<f64> {
+    let found: Value = serde_json::from_slice(&admin.get("/admin/search?q=key-3").await?)?;
+    let payment = found["items"][0]["paymentId"].as_str().context("the search found nothing")?;
+    let pages = [
+        "/admin/payments",
+        "/admin/payments?merchant=steps",
+        "/admin/payments?open=true",
+        &format!("/admin/payments?cursor={payment}"),
+        "/admin/search?q=order-3",
+        "/admin/search?q=o",
+        "/admin/search?q=key-3",
+        "/admin/search?q=nothing",
+        &format!("/admin/search?q={payment}"),
+        "/admin/orders/plain/order-3",
+        "/admin/reviews",
+    ];
+    println!("\n| Request | Median ms | Slowest ms |\n|---|--:|--:|");
+    let mut slowest = 0.0_f64;
+    for path in WATCHED.into_iter().chain(pages) {
+        let mut times = Vec::new();
+        for _ in 0..TIMES {
+            let began = Instant::now();
+            admin.get(path).await?;
+            times.push(began.elapsed().as_secs_f64() * 1000.0);
+        }
+        let (most, usual) = (times.iter().copied().fold(0.0, f64::max), median(times.into_iter()));
+        println!("| {path} | {usual:.1} | {most:.1} |");
+        slowest = slowest.max(usual);
+    }
+    Ok(slowest)
+}
+
+impl Admin {
+    async fn get(&self, path: &str) -> anyhow::Result<bytes::Bytes> {
+        let request = http::Request::get(format!("{}{path}", self.url))
+            .header("authorization", format!("Bearer {}", self.token))
+            .body(Default::default())?;
+        let answer = outbound::send(request, Duration::from_secs(60)).await?;
+        ensure!(answer.status() == 200, "{path} gave {}", answer.status());
+        Ok(answer.into_body())
+    }
+
+    async fn watch(self) {
+        loop {
+            for path in WATCHED {
+                if let Err(error) = self.get(path).await {
+                    eprintln!("  the watcher failed, so the cost is too low: {error}");
+                }
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The console's files, from `web/console/`.
+//!
+//! The page sends the admin token in a header and there is no cookie, so a request that another
+//! site causes carries no authority.
+
+use std::collections::BTreeMap;
+
+use actix_web::HttpResponse;
+use actix_web::http::header;
+use actix_web::middleware::DefaultHeaders;
+use actix_web::web::{Data, Path};
+use iso_currency::Currency;
+use serde_json::json;
+
+use super::auth::Operator;
+use crate::api::respond::{self, Response};
+use crate::config::MAX_SHARDS;
+use crate::domain::Rejection;
+use crate::gateway::Gateway;
+
+/// With trusted types and no policy, the browser itself refuses to turn text into markup.
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; \
+    frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+
+macro_rules! embed {
+    ($($name:literal),+ $(,)?) => {
+        &[$(($name, include_str!(concat!("../../web/console/", $name)))),+]
+    };
+}
+
+const FILES: &[(&str, &str)] = embed![
+    "api.js",
+    "chart.js",
+    "console.css",
+    "dom.js",
+    "format.js",
+    "icon.svg",
+    "main.js",
+    "view.js",
+    "pages/deliveries.js",
+    "pages/order.js",
+    "pages/overview.js",
+    "pages/payments.js",
+    "pages/providers.js",
+    "pages/reviews.js",
+    "pages/settlements.js",
+    "pages/shards.js",
+];
+
+pub fn headers() -> DefaultHeaders {
+    DefaultHeaders::new()
+        .add((header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY))
+        .add((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
+        .add((header::REFERRER_POLICY, "no-referrer"))
+        .add((header::CROSS_ORIGIN_OPENER_POLICY, "same-origin"))
+        .add((header::CACHE_CONTROL, "no-store"))
+}
+
+/// A browser cannot send the token yet, so the refusal carries the page, which asks for it.
+pub async fn page(operator: Option<Operator>) -> HttpResponse {
+    let mut response = HttpResponse::Ok();
+    if operator.is_none() {
+        response = HttpResponse::Unauthorized();
+        response.insert_header((header::WWW_AUTHENTICATE, "Bearer"));
+    }
+    response
+        .insert_header(header::ContentType::html())
+        .body(include_str!("../../web/console/index.html"))
+}
+
+pub async fn file(wanted: Path<String>) -> Response {
+    let (name, text) =
+        FILES.iter().find(|(name, _)| *name == *wanted).ok_or(Rejection::NotFound("path"))?;
+    let media_type = match name.rsplit('.').next() {
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    };
+    Ok(HttpResponse::Ok().content_type(media_type).body(*text))
+}
+
+/// What the console needs to know once.
+pub async fn about(gateway: Data<Gateway>, _: Operator) -> Response {
+    // Browsers round some currencies as shops do, which differs from ISO 4217's minor units.
+    let decimals = (0..1000)
+        .filter_map(Currency::from_numeric)
+        .filter_map(|currency| Some((currency.code(), currency.exponent()?)));
+    Ok(respond::json(&json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "merchants": gateway.config.merchants.keys().collect::<Vec<_>>(),
+        "maxShards": MAX_SHARDS,
+        "currencyDecimals": decimals.collect::<BTreeMap<_, _>>(),
+    })))
+}

@@ -1,0 +1,101 @@
+//! One scrape: the counters, and gauges that are read for it.
+
+use std::sync::LazyLock;
+
+use prometheus::core::Collector;
+use prometheus::proto::MetricFamily;
+use prometheus::{CounterVec, Gauge, GaugeVec, Opts, Result, TextEncoder};
+
+use super::{Backlog, CHECKOUTS};
+use crate::gateway::Gateway;
+
+/// Without the database its gauges are left out, since a zero would silence their alerts.
+pub async fn exposition(gateway: &Gateway) -> Result<String> {
+    LazyLock::force(&CHECKOUTS);
+    let backlog = Backlog::read(gateway).await.ok();
+    let mut scrape = Scrape(prometheus::gather());
+    let version = [(env!("CARGO_PKG_VERSION"), 1.0)];
+    scrape.gauges("payonce_build_info", "The running version.", "version", version)?;
+    let is_up = f64::from(backlog.is_some());
+    scrape.gauge("payonce_database_up", "Whether this scrape could read the database.", is_up)?;
+    scrape.actors(gateway)?;
+    if let Some(backlog) = &backlog {
+        scrape.backlog(backlog)?;
+    }
+    TextEncoder::new().encode_to_string(&scrape.0)
+}
+
+struct Scrape(Vec<MetricFamily>);
+
+impl Scrape {
+    fn actors(&mut self, gateway: &Gateway) -> Result<()> {
+        let (orders, limit) = (&gateway.orders, gateway.config.server.max_active_orders);
+        for (name, help, value) in [
+            ("payonce_active_orders", "Orders that have an actor.", orders.active()),
+            ("payonce_active_orders_limit", "server.max_active_orders.", limit),
+            ("payonce_shards", "Shards on which new actors start.", orders.shards.count()),
+        ] {
+            self.gauge(name, help, value as f64)?;
+        }
+
+        let loads = orders.shards.loads();
+        let shards = || loads.iter().map(|load| (load.shard.to_string(), load));
+        let actors = shards().map(|(shard, load)| (shard, load.actors as f64));
+        self.gauges("payonce_shard_actors", "Actors on a shard.", "shard", actors)?;
+        let queued = shards().map(|(shard, load)| (shard, load.queued as f64));
+        self.gauges("payonce_shard_queued", "Messages waiting on a shard.", "shard", queued)?;
+        let busy = Opts::new("payonce_shard_busy_seconds_total", "Time a shard has worked.");
+        let busy = CounterVec::new(busy, &["shard"])?;
+        for (shard, load) in shards() {
+            busy.with_label_values(&[shard]).inc_by(load.busy_seconds);
+        }
+        self.0.extend(busy.collect());
+        Ok(())
+    }
+
+    fn backlog(&mut self, backlog: &Backlog) -> Result<()> {
+        for (name, help, count) in [
+            ("payonce_payments_open", "Payments with work ahead.", backlog.payments_open),
+            ("payonce_payments_unknown", "Payments of unknown outcome.", backlog.payments_unknown),
+            (
+                "payonce_payments_compensating",
+                "Payments being undone.",
+                backlog.payments_compensating,
+            ),
+            ("payonce_reviews_open", "Cases in the review queue.", backlog.reviews_open),
+        ] {
+            self.gauge(name, help, count as f64)?;
+        }
+        let (overdue, outbox) = (backlog.overdue_seconds, backlog.outbox_oldest_seconds);
+        self.gauge("payonce_work_overdue_seconds", "How late the most overdue work is.", overdue)?;
+        self.gauge(
+            "payonce_outbox_oldest_seconds",
+            "Age of the oldest undelivered event.",
+            outbox,
+        )?;
+        let cases = backlog.payment_reviews.iter().map(|(reason, &cases)| (reason, cases as f64));
+        self.gauges("payonce_payment_reviews", "Payments in review, by reason.", "reason", cases)
+    }
+
+    fn gauge(&mut self, name: &str, help: &str, value: f64) -> Result<()> {
+        let gauge = Gauge::new(name, help)?;
+        gauge.set(value);
+        self.0.extend(gauge.collect());
+        Ok(())
+    }
+
+    fn gauges(
+        &mut self,
+        name: &str,
+        help: &str,
+        label: &str,
+        values: impl IntoIterator<Item = (impl AsRef<str>, f64)>,
+    ) -> Result<()> {
+        let gauges = GaugeVec::new(Opts::new(name, help), &[label])?;
+        for (of, value) in values {
+            gauges.with_label_values(&[of.as_ref()]).set(value);
+        }
+        self.0.extend(gauges.collect());
+        Ok(())
+    }
+}
