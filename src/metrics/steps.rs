@@ -14,9 +14,7 @@ static SECONDS: LazyLock<HistogramVec> = LazyLock::new(|| {
         .expect("metric names are valid and unique")
 });
 
-pub async fn measured(call: &StepCall, answer: impl Future<Output = StepOutcome>) -> StepOutcome {
-    let began = Instant::now();
-    let outcome = answer.await;
+pub fn record(call: &StepCall, outcome: &StepOutcome, began: Instant) {
     let label = match outcome {
         StepOutcome::Done => "done",
         StepOutcome::Accepted => "accepted",
@@ -26,5 +24,4 @@ pub async fn measured(call: &StepCall, answer: impl Future<Output = StepOutcome>
     };
     let labels = [&*call.plan().name, call.action.into(), label];
     SECONDS.with_label_values(&labels).observe(began.elapsed().as_secs_f64());
-    outcome
 }
