@@ -1,38 +1,30 @@
 -- Follows with_merchants.sql. $1 is the text, $2 the same as an order's key, and $3 as a UUID.
 -- An order appears once, under its best match, with the payment that matched or else its latest.
 , hits as (
-    select hit.*
-    from merchants
-    cross join lateral (
-        (
-            select
-                merchant, order_key, null::uuid as payment_id, order_key <> $2 as is_partial,
-                case when order_key = $2 then 'orderId' else 'orderIdPrefix' end as matched
-            from order_journal
-            where merchant = name and order_key between $2 and $2 || chr(1114111) and version = 1
-            order by order_key
-            limit $4
-        )
-        union all (
-            select merchant, order_key, payment_id, false, 'idempotencyKey'
-            from order_journal
-            where merchant = name and key = $1
-            order by key_scope
-            limit $4
-        )
-        union all (
-            select merchant, order_key, payment_id, false, 'paymentId'
-            from payment_attempts
-            where merchant = name and payment_id = $3
-            limit 1
-        )
-        union all (
-            select merchant, order_key, payment_id, false, 'refundId'
-            from refunds
-            where merchant = name and refund_id = $3
-            limit 1
-        )
-    ) as hit
+    (
+        select
+            merchant, order_key, null::uuid as payment_id, order_key <> $2 as is_partial,
+            case when order_key = $2 then 'orderId' else 'orderIdPrefix' end as matched
+        from order_journal
+        where order_key between $2 and $2 || chr(1114111) and version = 1
+        order by order_key
+        limit $4
+    )
+    union all (
+        select merchant, order_key, payment_id, false, 'idempotencyKey'
+        from order_journal
+        where key = $1
+        order by merchant, key_scope
+        limit $4
+    )
+    union all
+    select merchant, order_key, payment_id, false, 'paymentId'
+    from payment_attempts
+    where merchant = any(array(select name from merchants)) and payment_id = $3
+    union all
+    select merchant, order_key, payment_id, false, 'refundId'
+    from refunds
+    where refund_id = $3
     union all
     select merchant, order_key, payment_id, false, 'providerOrderId'
     from payment_attempts
