@@ -87,6 +87,7 @@ impl Server {
         Supervisor::start_all(&gateway);
         crate::books::start(&gateway);
         actix::spawn(metrics::log_duplicates());
+        actix::spawn(metrics::activity::keep_sampling());
         Ok(Self { address, admin_address, gateway, api, admin, events })
     }
 

@@ -2,6 +2,7 @@
 
 mod baseline;
 mod books;
+mod console;
 mod constant;
 mod delay;
 mod events;
@@ -74,7 +75,13 @@ enum Serve {
 
 fn workload_names() -> PossibleValuesParser {
     let names = workloads::ALL.iter().chain([&MEMORY]).map(|workload| workload.name);
-    PossibleValuesParser::new(names.chain([stuck::NAME, overload::NAME, events::NAME, books::NAME]))
+    PossibleValuesParser::new(names.chain([
+        stuck::NAME,
+        overload::NAME,
+        events::NAME,
+        books::NAME,
+        console::NAME,
+    ]))
 }
 
 #[actix_web::main]
@@ -135,6 +142,9 @@ async fn measure(options: Options) -> anyhow::Result<()> {
     }
     if chosen(books::NAME) {
         books::measure(&bench).await?;
+    }
+    if chosen(console::NAME) {
+        console::measure(&bench).await?;
     }
     Ok(())
 }

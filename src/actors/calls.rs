@@ -49,12 +49,14 @@ async fn ask_provider(
 async fn ask_step(merchant: &Merchant, call: &StepCall, trace: &Trace) -> StepOutcome {
     let name = || format!("step {} {}", call.plan().name, <&str>::from(call.action));
     let span = trace.child(SpanKind::Client, name, Some(&call.attempt));
+    let began = std::time::Instant::now();
     let outcome = match merchant.service(&call.plan().name) {
         Ok(service) => {
             contained(&span, || service.call(call)).await.unwrap_or_else(StepOutcome::Unknown)
         }
         Err(missing) => StepOutcome::NotSent(missing),
     };
+    crate::metrics::steps::record(call, &outcome, began);
     if let StepOutcome::NotSent(error) | StepOutcome::Unknown(error) = &outcome {
         span.mark_failed(error.as_str());
     }

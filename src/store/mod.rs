@@ -6,6 +6,7 @@ mod connections;
 mod due;
 mod load;
 mod migrate;
+mod pooler;
 mod rows;
 mod search;
 
