@@ -1,7 +1,11 @@
+use actix_web::http::header::HeaderMap;
 use jiff::Timestamp;
+use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
-use crate::domain::{Attempt, Note, Outcome, ProviderCall, Rejection, Rules, Terms, Token};
+use crate::domain::{
+    Amount, Attempt, Decline, Note, Outcome, ProviderCall, Rejection, Rules, Terms, Token,
+};
 use crate::outbound::{Request, Response};
 
 /// Builds one provider's requests and sorts its answers. It does no I/O.
@@ -11,9 +15,28 @@ pub trait Connector: Send + Sync {
     /// Refuses, before anything is claimed, what the provider cannot take.
     fn check(&self, terms: &Terms, token: &Token) -> Result<(), Rejection>;
 
-    fn request(&self, call: &ProviderCall) -> Result<Request, Note>;
+    /// Likewise for a partial capture or refund.
+    fn check_part(&self, _terms: &Terms, _part: Amount) -> Result<(), Rejection> {
+        Ok(())
+    }
 
-    fn read(&self, call: &ProviderCall, response: &Response) -> Outcome;
+    /// Changes whenever the provider would no longer recognize our earlier idempotency keys.
+    fn key_scope(&self) -> u32 {
+        0
+    }
+
+    fn rate_limits(&self) -> RateLimits {
+        RateLimits::default()
+    }
+
+    /// An error means that nothing can be sent.
+    fn begin<'a>(&'a self, call: &'a ProviderCall) -> Result<Exchange<'a>, Note>;
+
+    /// A read that changes nothing. Any answer but a 5xx shows that the provider is up.
+    fn probe(&self) -> Result<Request, Note>;
+
+    /// Verifies a webhook. Returns the payment id or `providerOrderId` that it names, if any.
+    fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Rejection>;
 
     fn transactions_request(&self, query: &TransactionQuery) -> Result<Request, Note>;
 
@@ -22,6 +45,66 @@ pub trait Connector: Send + Sync {
         query: &TransactionQuery,
         response: &Response,
     ) -> Result<TransactionPage, Note>;
+}
+
+/// What is left of one call: most are one request, and some answers call for another.
+#[expect(clippy::large_enum_variant, reason = "it is moved once and never stored")]
+pub enum Exchange<'a> {
+    Send(Request, Reader<'a>),
+    Done(Outcome),
+}
+
+/// An error is an answer that cannot be trusted, and so an unknown outcome.
+type Reader<'a> = Box<dyn FnOnce(&Response) -> Result<Exchange<'a>, Note> + Send + 'a>;
+
+impl<'a> Exchange<'a> {
+    pub fn send<T: Into<Self>>(
+        request: Request,
+        read: impl FnOnce(&Response) -> Result<T, Note> + Send + 'a,
+    ) -> Self {
+        Self::Send(request, Box::new(|response| read(response).map(Into::into)))
+    }
+}
+
+impl From<Outcome> for Exchange<'_> {
+    fn from(outcome: Outcome) -> Self {
+        Self::Done(outcome)
+    }
+}
+
+/// Requests a second; zero is no limit.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RateLimits {
+    pub account: u32,
+    /// For each kind of operation.
+    pub endpoint: u32,
+    /// What the simplest checkout costs beyond its authorization.
+    pub extra_per_checkout: u32,
+}
+
+/// The error leaves out serde's own, which would quote the answer.
+pub fn parse<T: DeserializeOwned>(response: &Response, what: &str) -> Result<T, Note> {
+    let status = response.status().as_u16();
+    serde_json::from_slice(response.body())
+        .map_err(|_| Note::new(format!("HTTP {status}, and the answer is not {what}")))
+}
+
+/// The provider's reason, without the token that it may quote. Once the token is gone there is no
+/// telling where it stands in a message, so only the code is kept.
+pub fn reason(call: &ProviderCall, code: &str, message: Option<&str>) -> Decline {
+    let Some(token) = &call.attempt.token else { return Decline::new(code, None) };
+    let redact = |text: &str| text.replace(token.expose(), "[token]");
+    Decline::new(&redact(code), message.map(redact).as_deref())
+}
+
+pub fn token(call: &ProviderCall) -> Result<&str, Note> {
+    call.attempt.token.as_ref().map(Token::expose).ok_or_else(|| Note::new("the token is gone"))
+}
+
+/// Pages will send the buyer there, so it must not be a script.
+pub fn web_address(url: Option<&str>) -> Option<std::sync::Arc<str>> {
+    let url = url::Url::parse(url?).ok()?;
+    ["https", "http"].contains(&url.scheme()).then(|| url.as_str().into())
 }
 
 #[derive(Clone, Debug)]

@@ -1,16 +1,29 @@
 //! Payment providers. A connector translates; [`Provider`] sends, limits and measures.
 
+mod api;
 mod connector;
+mod health;
 mod http;
+mod metrics;
+mod pace;
+mod pause;
 mod provider;
+mod webhooks;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use connector::{Connector, Transaction, TransactionKind, TransactionPage, TransactionQuery};
-pub use provider::{Admission, Provider};
+use actix_web::web::ServiceConfig;
 
+pub use connector::{
+    Connector, Exchange, RateLimits, Transaction, TransactionKind, TransactionPage,
+    TransactionQuery,
+};
+pub use provider::{Admission, Provider, ProviderStatus};
+
+use crate::api::respond::resource;
 use crate::config::{ProviderConfig, ProviderKind};
+use crate::gateway::Gateway;
 
 pub type Providers = BTreeMap<String, Arc<Provider>>;
 
@@ -25,4 +38,24 @@ pub fn connect_all(configs: &BTreeMap<String, ProviderConfig>) -> anyhow::Result
         Ok((name.clone(), Arc::new(Provider::new(name, config, connector))))
     };
     configs.iter().map(connect).collect()
+}
+
+/// Await this before listening, so that a paused provider takes no checkout after a restart.
+pub async fn start(gateway: &Arc<Gateway>) -> anyhow::Result<()> {
+    pause::refresh(gateway).await?;
+    let stopping = || gateway.stopping.clone();
+    actix::spawn(stopping().run_until_cancelled_owned(pause::follow(gateway.clone())));
+    for provider in gateway.providers.values() {
+        actix::spawn(stopping().run_until_cancelled_owned(health::watch(provider.clone())));
+    }
+    Ok(())
+}
+
+pub fn routes(app: &mut ServiceConfig) {
+    app.service(resource("/providers/{name}/webhooks").post(webhooks::receive));
+}
+
+pub fn admin_routes(app: &mut ServiceConfig) {
+    app.service(resource("/admin/providers").get(pause::list))
+        .service(resource("/admin/providers/{name}").put(pause::put));
 }

@@ -1,13 +1,19 @@
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{Connector, TransactionPage, TransactionQuery};
-use crate::config::ProviderConfig;
-use crate::domain::{Name, Note, Outcome, ProviderCall, Rejection};
-use crate::outbound::{self, SendError};
+use super::health::Health;
+use super::metrics::Metrics;
+use super::pace::{Endpoint, Pace};
+use super::{Connector, Exchange, RateLimits, TransactionPage, TransactionQuery};
+use crate::config::{ProviderConfig, ProviderKind};
+use crate::domain::{Decline, Name, Note, Outcome, ProviderCall, Rejection};
+use crate::outbound::{self, Request, Response, SendError};
 
 const TRANSACTION_PAGE_LIMIT: usize = 16 << 20;
 
@@ -17,87 +23,205 @@ pub struct Provider {
     /// A digest of which account this is, to which attempts are pinned.
     pub account: Arc<str>,
     pub connector: Box<dyn Connector>,
+    pub(super) health: Health,
+    pub(super) metrics: Metrics,
+    kind: ProviderKind,
     timeout: Duration,
+    pace: Pace,
+    max_in_flight: usize,
     in_flight: Arc<Semaphore>,
+    /// Half of `max_in_flight`, so that look-ups that hang leave room for payments.
+    look_ups: Semaphore,
+    paused: AtomicBool,
+    paused_as_of: Mutex<Instant>,
 }
 
 /// Room for one call.
 pub struct Admission(#[expect(dead_code, reason = "held for its drop")] OwnedSemaphorePermit);
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProviderStatus {
+    pub name: Name,
+    pub kind: ProviderKind,
+    /// By an operator, for all processes.
+    pub paused: bool,
+    /// As this process sees it, like the rest.
+    pub down: bool,
+    pub in_flight: usize,
+    pub max_in_flight: usize,
+}
+
 impl Provider {
     pub(super) fn new(name: &str, config: &ProviderConfig, connector: Box<dyn Connector>) -> Self {
         let account = blake3::hash(config.pinned_account().as_bytes());
+        let own = connector.rate_limits();
+        let limits = (config.requests_per_second).map_or(own, |account| RateLimits {
+            account,
+            endpoint: 0,
+            ..own
+        });
+        let max_in_flight = config.max_in_flight.min(Semaphore::MAX_PERMITS);
         Self {
             name: name.into(),
             account: hex::encode(&account.as_bytes()[..6]).into(),
             connector,
+            health: Health::default(),
+            metrics: Metrics::new(name.into()),
+            kind: config.kind,
             timeout: config.timeout,
-            in_flight: Arc::new(Semaphore::new(config.max_in_flight.min(Semaphore::MAX_PERMITS))),
+            pace: Pace::new(limits, config.timeout / 2),
+            max_in_flight,
+            in_flight: Arc::new(Semaphore::new(max_in_flight)),
+            look_ups: Semaphore::new(max_in_flight.div_ceil(2)),
+            paused: AtomicBool::new(false),
+            paused_as_of: Mutex::new(Instant::now()),
         }
     }
 
     /// Asked before a new attempt claims its order.
     pub fn admit(&self) -> Result<Admission, Rejection> {
-        let room = self.in_flight.clone().try_acquire_owned();
-        room.map(Admission)
-            .map_err(|_| Rejection::Overloaded("too many calls to this provider are in flight"))
+        if self.paused.load(Relaxed) {
+            return Err(Rejection::ProviderUnavailable("an operator has paused this provider"));
+        }
+        if self.health.is_down() {
+            return Err(Rejection::ProviderUnavailable("this provider is not answering"));
+        }
+        let Ok(room) = self.in_flight.clone().try_acquire_owned() else {
+            return Err(Rejection::Overloaded("too many calls to this provider are in flight"));
+        };
+        if !self.pace.has_room_for_a_checkout() {
+            return Err(Rejection::Overloaded("this provider's rate limit is used up"));
+        }
+        Ok(Admission(room))
     }
 
     /// Sends once. Nothing leaves later than the timeout after the call's commit was decided.
     pub async fn call(&self, call: &ProviderCall, admission: Option<Admission>) -> Outcome {
-        let time_left = || (call.ticket.at + self.timeout) - Timestamp::now().into();
-        let _admission = match admission {
-            Some(admission) => admission,
-            None => match tokio::time::timeout(time_left(), self.in_flight.clone().acquire_owned())
-                .await
-            {
-                Ok(Ok(room)) => Admission(room),
-                _ => return Outcome::NotSent(Note::new("too many calls were in flight")),
-            },
-        };
-        let request = match self.connector.request(call) {
-            Ok(_) if time_left().is_zero() => {
-                return Outcome::NotSent(Note::new("its time ran out before it was sent"));
-            }
-            Ok(request) => request,
-            Err(error) => return Outcome::NotSent(error),
-        };
-        match outbound::send(request, time_left()).await {
-            Ok(response) => without_token(self.connector.read(call, &response), call),
-            Err(error @ SendError::NotSent(_)) => Outcome::NotSent(Note::new(error.to_string())),
-            Err(error @ SendError::NoAnswer(_)) => Outcome::Unknown(Note::new(error.to_string())),
+        let began = Instant::now();
+        let mut outcome = self.exchange(call, admission).await.unwrap_or_else(Outcome::NotSent);
+        if let Outcome::Misconfigured(Decline { code, message }) = &mut outcome {
+            // It may quote our API key.
+            *message = None;
+            tracing::error!(
+                provider = &*self.name,
+                code = code.as_str(),
+                "a provider refused our credentials or account"
+            );
         }
+        self.metrics.record(call.operation.into(), &outcome, began.elapsed());
+        outcome
     }
 
     /// One page, for reconciliation.
     pub async fn transactions(&self, query: &TransactionQuery) -> Result<TransactionPage, Note> {
         let request = self.connector.transactions_request(query)?;
-        let response =
-            outbound::send_with_limit(request, self.timeout, TRANSACTION_PAGE_LIMIT).await;
-        self.connector
-            .read_transactions(query, &response.map_err(|error| Note::new(error.to_string()))?)
-    }
-}
-
-/// Providers quote the request in their errors, which we log, store and pass on.
-fn without_token(mut outcome: Outcome, call: &ProviderCall) -> Outcome {
-    use crate::domain::{Observation, Standing};
-
-    let Some(token) = &call.attempt.token else { return outcome };
-    let redact =
-        |note: &mut Note| *note = Note::new(note.as_str().replace(token.expose(), "[token]"));
-    match &mut outcome {
-        Outcome::Refused(decline)
-        | Outcome::Misconfigured(decline)
-        | Outcome::Seen(Observation {
-            standing: Standing::Declined(decline) | Standing::Failing(decline),
-            ..
-        }) => {
-            redact(&mut decline.code);
-            decline.message.iter_mut().for_each(redact);
+        self.pace.turn(Endpoint::LookUp).await;
+        let response = outbound::send_with_limit(request, self.timeout, TRANSACTION_PAGE_LIMIT);
+        let response = response.await.map_err(|error| Note::new(error.to_string()))?;
+        if response.status() != 200 {
+            return Err(Note::new(format!("HTTP {}", response.status())));
         }
-        Outcome::NotSent(note) | Outcome::Unknown(note) => redact(note),
-        Outcome::Seen(_) | Outcome::NotFound => {}
+        self.connector.read_transactions(query, &response)
     }
-    outcome
+
+    pub fn status(&self) -> ProviderStatus {
+        ProviderStatus {
+            name: self.name.clone(),
+            kind: self.kind,
+            paused: self.paused.load(Relaxed),
+            down: self.health.is_down(),
+            in_flight: self.max_in_flight - self.in_flight.available_permits(),
+            max_in_flight: self.max_in_flight,
+        }
+    }
+
+    /// A slow read of the database must not undo a newer one.
+    pub(super) fn set_paused(&self, paused: bool, as_of: Instant) {
+        let mut latest = self.paused_as_of.lock().unwrap_or_else(PoisonError::into_inner);
+        if as_of >= *latest {
+            *latest = as_of;
+            self.paused.store(paused, Relaxed);
+        }
+    }
+
+    /// Its result shows in [`Self::health`]. It is too rare to need a turn.
+    pub(super) async fn probe(&self, timeout: Duration) {
+        if let Ok(request) = self.connector.probe() {
+            let _ = self.send(request, timeout.min(self.timeout)).await;
+        }
+    }
+
+    /// An error means that nothing was sent.
+    async fn exchange(
+        &self,
+        call: &ProviderCall,
+        admission: Option<Admission>,
+    ) -> Result<Outcome, Note> {
+        let endpoint = Endpoint::from(call.operation);
+        let (request, read) = match self.connector.begin(call)? {
+            Exchange::Send(request, read) => (request, read),
+            Exchange::Done(outcome) => return Ok(outcome),
+        };
+        let room = async {
+            let look_up = match endpoint {
+                Endpoint::LookUp => self.look_ups.acquire().await.ok(),
+                _ => None,
+            };
+            self.pace.turn(endpoint).await;
+            let slot = match admission {
+                Some(admission) => Some(admission),
+                None => self.in_flight.clone().acquire_owned().await.ok().map(Admission),
+            };
+            (look_up, slot)
+        };
+        // One that left with little of its time would more likely end unknown.
+        let longest_wait = self.time_left(call).saturating_sub(self.timeout / 2);
+        let _room = (tokio::time::timeout(longest_wait, room).await)
+            .map_err(|_| Note::new("too many calls were waiting for this provider"))?;
+
+        let mut next = match self.send(request, self.time_left(call)).await {
+            Ok(response) => read(&response),
+            Err(error @ SendError::NotSent(_)) => return Err(Note::new(error.to_string())),
+            Err(error) => Err(Note::new(error.to_string())),
+        };
+        let mut has_followed_up = false;
+        loop {
+            next = match next {
+                Ok(Exchange::Send(request, read)) => {
+                    has_followed_up = true;
+                    // If the time runs out here, `send` says so.
+                    let _ =
+                        tokio::time::timeout(self.time_left(call), self.pace.turn(endpoint)).await;
+                    let response = self.send(request, self.time_left(call)).await;
+                    response.map_err(|error| Note::new(error.to_string())).and_then(|it| read(&it))
+                }
+                // That a later request did nothing says nothing about the first.
+                Ok(Exchange::Done(
+                    Outcome::Refused(Decline { code: why, .. })
+                    | Outcome::Misconfigured(Decline { code: why, .. })
+                    | Outcome::NotSent(why),
+                )) if has_followed_up => Err(why),
+                Ok(Exchange::Done(outcome)) => return Ok(outcome),
+                Err(why) => return Ok(Outcome::Unknown(why)),
+            }
+        }
+    }
+
+    fn time_left(&self, call: &ProviderCall) -> Duration {
+        (call.ticket.at + self.timeout) - Timestamp::now().into()
+    }
+
+    async fn send(&self, request: Request, timeout: Duration) -> Result<Response, SendError> {
+        if timeout.is_zero() {
+            return Err(SendError::NotSent("its time ran out before it was sent".into()));
+        }
+        self.health.note_send();
+        let result = outbound::send(request, timeout).await;
+        match &result {
+            Ok(response) if !response.status().is_server_error() => self.health.note_answer(),
+            _ => self.health.note_failure(),
+        }
+        result
+    }
 }

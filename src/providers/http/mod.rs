@@ -2,25 +2,27 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
-use http::{HeaderValue, Method};
+use actix_web::http::header::HeaderMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use uuid::Uuid;
 
+use super::api::Api;
+use super::connector::{Exchange, parse, reason, token, web_address};
+use super::webhooks::{self, NO_SECRET, WRONG_SIGNATURE};
 use super::{Connector, Transaction, TransactionKind, TransactionPage, TransactionQuery};
-use crate::config::ProviderConfig;
+use crate::config::{ProviderConfig, Secrets};
 use crate::domain::{
-    Attempt, Decline, Note, Observation, Operation, Outcome, ProviderCall, RefundSeen,
-    RefundStatus, Rejection, Rules, ShutOut, Standing, Terms, Token,
+    Attempt, Note, Observation, Operation, Outcome, ProviderCall, RefundSeen, RefundStatus,
+    Rejection, Rules, ShutOut, Standing, Terms, Token,
 };
 use crate::outbound::{Request, Response};
+use crate::signing::{self, SigningKey};
 
 pub struct Http {
-    base: String,
-    authorization: Option<HeaderValue>,
+    api: Api,
+    webhook_keys: Option<Vec<SigningKey>>,
     rules: Rules,
 }
 
@@ -46,7 +48,7 @@ struct Payment {
     amount: Option<i64>,
     currency: Option<String>,
     captured_amount: Option<i64>,
-    action_url: Option<url::Url>,
+    action_url: Option<String>,
     decline_code: Option<String>,
     refunds: Option<Vec<Refund>>,
 }
@@ -85,15 +87,17 @@ struct Item {
     at: Timestamp,
 }
 
+#[derive(Deserialize)]
+struct Webhook {
+    reference: String,
+}
+
 impl Http {
     pub fn new(config: &ProviderConfig) -> anyhow::Result<Self> {
-        let bearer = config
-            .secret
-            .as_ref()
-            .map(|secret| HeaderValue::try_from(format!("Bearer {}", secret.current())));
+        let bearer = config.secret.as_ref().map(|secret| format!("Bearer {}", secret.current()));
         Ok(Self {
-            base: config.url.as_str().trim_end_matches('/').to_owned(),
-            authorization: bearer.transpose()?,
+            api: Api::new(&config.url, bearer.map(|bearer| ("authorization", bearer)))?,
+            webhook_keys: config.webhook_secret.as_ref().map(Secrets::signing_keys).transpose()?,
             rules: Rules {
                 holds: true,
                 prepares: false,
@@ -106,25 +110,37 @@ impl Http {
         })
     }
 
-    fn build(
-        &self,
-        method: Method,
-        path: std::fmt::Arguments,
-        body: Bytes,
-    ) -> Result<Request, Note> {
-        let mut request = http::Request::builder().uri(format!("{}{path}", self.base));
-        if method == Method::POST {
-            request = request.header(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    fn request(&self, call: &ProviderCall) -> Result<Request, Note> {
+        let (api, attempt, reference) = (&self.api, &call.attempt, call.attempt.id);
+        match call.operation {
+            Operation::Authorize { capture } => {
+                let authorization = Authorization {
+                    reference,
+                    order_id: attempt.order_id.as_str(),
+                    amount: attempt.terms.amount.get(),
+                    currency: attempt.terms.currency.as_str(),
+                    payment_method_token: token(call)?,
+                    capture,
+                    return_url: attempt.return_url.as_deref(),
+                };
+                api.post_json("/payments", None, &authorization)
+            }
+            Operation::LookUp => api.get(&format!("/payments/{reference}"), &[]),
+            Operation::Capture { amount } => api.post_json(
+                &format!("/payments/{reference}/capture"),
+                None,
+                &json!({"amount": amount}),
+            ),
+            Operation::Void => {
+                api.post_json(&format!("/payments/{reference}/void"), None, &json!({}))
+            }
+            Operation::Refund { id, amount } => api.post_json(
+                &format!("/payments/{reference}/refunds"),
+                None,
+                &json!({"reference": id, "amount": amount}),
+            ),
+            Operation::Prepare => Err(Note::new("this provider needs no preparing")),
         }
-        if let Some(authorization) = &self.authorization {
-            request = request.header(AUTHORIZATION, authorization);
-        }
-        request.method(method).body(body).map_err(|error| Note::new(error.to_string()))
-    }
-
-    fn post(&self, path: std::fmt::Arguments, body: &impl Serialize) -> Result<Request, Note> {
-        let body = serde_json::to_vec(body).map_err(|error| Note::new(error.to_string()))?;
-        self.build(Method::POST, path, body.into())
     }
 }
 
@@ -137,67 +153,26 @@ impl Connector for Http {
         Ok(())
     }
 
-    fn request(&self, call: &ProviderCall) -> Result<Request, Note> {
-        let (attempt, reference) = (&call.attempt, call.attempt.id);
-        match call.operation {
-            Operation::Authorize { capture } => {
-                let authorization = Authorization {
-                    reference,
-                    order_id: attempt.order_id.as_str(),
-                    amount: attempt.terms.amount.get(),
-                    currency: attempt.terms.currency.as_str(),
-                    payment_method_token: attempt
-                        .token
-                        .as_ref()
-                        .ok_or_else(|| Note::new("the token is gone"))?
-                        .expose(),
-                    capture,
-                    return_url: attempt.return_url.as_deref(),
-                };
-                self.post(format_args!("/payments"), &authorization)
-            }
-            Operation::LookUp => {
-                self.build(Method::GET, format_args!("/payments/{reference}"), Bytes::new())
-            }
-            Operation::Capture { amount } => {
-                self.post(format_args!("/payments/{reference}/capture"), &json!({"amount": amount}))
-            }
-            Operation::Void => self.post(format_args!("/payments/{reference}/void"), &json!({})),
-            Operation::Refund { id, amount } => self.post(
-                format_args!("/payments/{reference}/refunds"),
-                &json!({"reference": id, "amount": amount}),
-            ),
-            Operation::Prepare => Err(Note::new("this provider needs no preparing")),
-        }
+    fn begin<'a>(&'a self, call: &'a ProviderCall) -> Result<Exchange<'a>, Note> {
+        Ok(Exchange::send(self.request(call)?, |response| read(call, response)))
     }
 
-    fn read(&self, call: &ProviderCall, response: &Response) -> Outcome {
-        let status = response.status().as_u16();
-        if status == 200 {
-            return observe(call, response.body())
-                .map_or_else(|why| Outcome::Unknown(Note::new(why)), Outcome::Seen);
-        }
-        let Ok(Refusal { code, message }) = serde_json::from_slice(response.body()) else {
-            return Outcome::Unknown(Note::new(format!("HTTP {status}")));
-        };
-        let decline = Decline::new(&code, message.as_deref());
-        match (status, call.operation, code.as_str()) {
-            (404, Operation::LookUp, "not_found") => Outcome::NotFound,
-            (400, ..)
-            | (409, Operation::Capture { .. }, "not_capturable")
-            | (409, Operation::Void, "not_voidable")
-            | (409, Operation::Refund { .. }, "not_refundable") => Outcome::Refused(decline),
-            (401 | 403, ..) => Outcome::Misconfigured(decline),
-            (429, ..) => Outcome::NotSent(Note::new(format!("HTTP 429 {code}"))),
-            _ => Outcome::Unknown(Note::new(format!("HTTP {status} {code}"))),
-        }
+    fn probe(&self) -> Result<Request, Note> {
+        self.api.get(&format!("/payments/{}", Uuid::nil()), &[])
+    }
+
+    fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Rejection> {
+        let keys = self.webhook_keys.as_ref().ok_or(NO_SECRET)?;
+        signing::verify(keys, |name| webhooks::header(headers, name), body)
+            .map_err(|_| WRONG_SIGNATURE)?;
+        Ok(crate::api::body::parse::<Webhook>(body)?.reference.parse().ok())
     }
 
     fn transactions_request(&self, query: &TransactionQuery) -> Result<Request, Note> {
-        let mut pairs = url::form_urlencoded::Serializer::new(String::new());
-        pairs.append_pair("from", &query.from.to_string()).append_pair("to", &query.to.to_string());
-        pairs.extend_pairs(query.cursor.iter().map(|cursor| ("cursor", cursor)));
-        self.build(Method::GET, format_args!("/transactions?{}", pairs.finish()), Bytes::new())
+        let (from, to) = (query.from.to_string(), query.to.to_string());
+        let cursor = query.cursor.as_deref();
+        self.api
+            .get("/transactions", &[("from", Some(&from)), ("to", Some(&to)), ("cursor", cursor)])
     }
 
     fn read_transactions(
@@ -205,11 +180,7 @@ impl Connector for Http {
         _: &TransactionQuery,
         response: &Response,
     ) -> Result<TransactionPage, Note> {
-        if response.status() != 200 {
-            return Err(Note::new(format!("HTTP {}", response.status())));
-        }
-        let page: Page = serde_json::from_slice(response.body())
-            .map_err(|error| Note::new(format!("unreadable page: {error}")))?;
+        let page: Page = parse(response, "a page of transactions")?;
         let items = page.items.into_iter().map(|item| Transaction {
             reference: item.reference,
             refund_id: item.refund_reference.and_then(|reference| reference.parse().ok()),
@@ -224,27 +195,42 @@ impl Connector for Http {
     }
 }
 
-fn observe(call: &ProviderCall, body: &[u8]) -> Result<Observation, &'static str> {
-    let payment: Payment =
-        serde_json::from_slice(body).map_err(|_| "the answer is not a payment")?;
+fn read(call: &ProviderCall, response: &Response) -> Result<Outcome, Note> {
+    let status = response.status().as_u16();
+    if status == 200 {
+        return observe(call, parse(response, "a payment")?).map(Outcome::Seen).map_err(Note::new);
+    }
+    let Refusal { code, message } = parse(response, "an error")?;
+    let reason = reason(call, &code, message.as_deref());
+    Ok(match (status, call.operation, code.as_str()) {
+        (404, Operation::LookUp, "not_found") => Outcome::NotFound,
+        (400, ..)
+        | (409, Operation::Capture { .. }, "not_capturable")
+        | (409, Operation::Void, "not_voidable")
+        | (409, Operation::Refund { .. }, "not_refundable") => Outcome::Refused(reason),
+        (401 | 403, ..) => Outcome::Misconfigured(reason),
+        (429, ..) => Outcome::NotSent(Note::new(format!("HTTP 429 {}", reason.code))),
+        _ => Outcome::Unknown(Note::new(format!("HTTP {status} {}", reason.code))),
+    })
+}
+
+fn observe(call: &ProviderCall, payment: Payment) -> Result<Observation, &'static str> {
     if payment.reference != call.attempt.id {
         return Err("the answer is about another payment");
     }
     let standing = match payment.status.as_str() {
         "PENDING" => Standing::Pending,
-        "REQUIRES_ACTION" => {
-            // Pages will send the buyer there, so it must not be a script.
-            let url = payment.action_url.filter(|url| ["https", "http"].contains(&url.scheme()));
-            Standing::RequiresAction {
-                url: url.ok_or("the answer has no http(s) actionUrl")?.as_str().into(),
-            }
-        }
+        "REQUIRES_ACTION" => Standing::RequiresAction {
+            url: web_address(payment.action_url.as_deref())
+                .ok_or("the answer has no http(s) actionUrl")?,
+        },
         "AUTHORIZED" => Standing::Held { expires_at: None },
         "CAPTURED" => Standing::Captured {
             amount: payment.captured_amount.ok_or("the answer has no capturedAmount")?,
         },
         "VOIDED" => Standing::Voided,
-        "DECLINED" => Standing::Declined(Decline::new(
+        "DECLINED" => Standing::Declined(reason(
+            call,
             payment.decline_code.as_deref().unwrap_or("declined"),
             None,
         )),

@@ -1,0 +1,1 @@
+select provider from provider_pauses where paused

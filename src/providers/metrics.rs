@@ -1,0 +1,89 @@
+//! What calls to providers came to. Labels are configured names and our own words.
+
+use std::sync::{LazyLock, OnceLock};
+use std::time::Duration;
+
+use prometheus::{
+    Histogram, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, register_histogram_vec,
+    register_int_counter_vec, register_int_gauge_vec,
+};
+use strum::EnumCount;
+
+use super::ProviderStatus;
+use super::pace::Endpoint;
+use crate::domain::{Name, Outcome, Standing};
+
+const OUTCOMES: [&str; 7] =
+    ["ok", "declined", "not_found", "refused", "misconfigured", "not_sent", "unknown"];
+
+static FAMILIES: LazyLock<Families> =
+    LazyLock::new(|| Families::register().expect("metric names are valid and unique"));
+
+struct Families {
+    calls: IntCounterVec,
+    seconds: HistogramVec,
+    in_flight: IntGaugeVec,
+    paused: IntGaugeVec,
+    down: IntGaugeVec,
+}
+
+impl Families {
+    fn register() -> prometheus::Result<Self> {
+        let gauge = |name, help| register_int_gauge_vec!(name, help, &["provider"]);
+        Ok(Self {
+            calls: register_int_counter_vec!(
+                "payonce_provider_calls_total",
+                "Calls to providers, by what came of them.",
+                &["provider", "operation", "outcome"]
+            )?,
+            seconds: register_histogram_vec!(
+                "payonce_provider_call_seconds",
+                "Time for a call to a provider, its wait for a turn included.",
+                &["provider", "operation"],
+                vec![0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0]
+            )?,
+            in_flight: gauge("payonce_provider_in_flight", "Calls in flight.")?,
+            paused: gauge("payonce_provider_paused", "1 while an operator has paused it.")?,
+            down: gauge("payonce_provider_down", "1 while it has paused itself.")?,
+        })
+    }
+}
+
+/// One provider's series. Each is looked up once, since that hashes its labels under a lock.
+pub struct Metrics {
+    provider: Name,
+    calls: [[OnceLock<IntCounter>; OUTCOMES.len()]; Endpoint::COUNT],
+    seconds: [OnceLock<Histogram>; Endpoint::COUNT],
+}
+
+impl Metrics {
+    pub fn new(provider: Name) -> Self {
+        Self { provider, calls: Default::default(), seconds: Default::default() }
+    }
+
+    pub fn record(&self, endpoint: Endpoint, outcome: &Outcome, took: Duration) {
+        let place = match outcome {
+            Outcome::Seen(seen) => {
+                matches!(seen.standing, Standing::Declined(_) | Standing::Failing(_)).into()
+            }
+            Outcome::NotFound => 2,
+            Outcome::Refused(_) => 3,
+            Outcome::Misconfigured(_) => 4,
+            Outcome::NotSent(_) => 5,
+            Outcome::Unknown(_) => 6,
+        };
+        let labels = [&*self.provider, endpoint.into(), OUTCOMES[place]];
+        let calls = &self.calls[endpoint as usize][place];
+        calls.get_or_init(|| FAMILIES.calls.with_label_values(&labels)).inc();
+        let seconds = &self.seconds[endpoint as usize];
+        let seconds = seconds.get_or_init(|| FAMILIES.seconds.with_label_values(&labels[..2]));
+        seconds.observe(took.as_secs_f64());
+    }
+
+    pub fn show(&self, status: &ProviderStatus) {
+        let set = |gauge: &IntGaugeVec, to| gauge.with_label_values(&[&*self.provider]).set(to);
+        set(&FAMILIES.in_flight, status.in_flight as i64);
+        set(&FAMILIES.paused, status.paused.into());
+        set(&FAMILIES.down, status.down.into());
+    }
+}

@@ -1,0 +1,102 @@
+//! Keeps within a provider's rate limits, and keeps most of them for payments.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use strum::EnumCount;
+use tokio::sync::Mutex;
+
+use super::RateLimits;
+use crate::domain::Operation;
+
+/// Reads get one in this many of the account's requests, however many are waiting.
+const READ_SHARE: u32 = 4;
+/// How many seconds of new checkouts may wait for their turn. Half of the default `server.wait`.
+const BACKLOG_SECONDS: u64 = 5;
+
+#[derive(Clone, Copy, PartialEq, EnumCount, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Endpoint {
+    Prepare,
+    Authorize,
+    LookUp,
+    Capture,
+    Void,
+    Refund,
+}
+
+impl From<Operation> for Endpoint {
+    fn from(operation: Operation) -> Self {
+        match operation {
+            Operation::Prepare => Self::Prepare,
+            Operation::Authorize { .. } => Self::Authorize,
+            Operation::LookUp => Self::LookUp,
+            Operation::Capture { .. } => Self::Capture,
+            Operation::Void => Self::Void,
+            Operation::Refund { .. } => Self::Refund,
+        }
+    }
+}
+
+pub struct Pace {
+    checkouts: Option<DefaultDirectRateLimiter>,
+    account: Option<DefaultDirectRateLimiter>,
+    /// Each endpoint queues by itself and only its first in line asks the account, so a backlog at
+    /// one cannot hold up the others. The locks are fair.
+    queues: [Mutex<Option<DefaultDirectRateLimiter>>; Endpoint::COUNT],
+    account_queue: Mutex<()>,
+}
+
+impl Pace {
+    /// `longest_wait` is how long a call may queue.
+    pub fn new(limits: RateLimits, longest_wait: Duration) -> Self {
+        let RateLimits { account, endpoint, extra_per_checkout } = limits;
+        let share = |one_in: u32| match (account.div_ceil(one_in), endpoint) {
+            (share, 0) => share,
+            (share, endpoint) => share.min(endpoint),
+        };
+        let backlog = longest_wait.as_secs().clamp(1, BACKLOG_SECONDS) as u32;
+        let checkouts = steady(share(1 + extra_per_checkout));
+        Self {
+            checkouts: (account > 0)
+                .then(|| limiter(checkouts, checkouts.saturating_mul(backlog)))
+                .flatten(),
+            account: within(account),
+            queues: std::array::from_fn(|place| {
+                let is_read = place == Endpoint::LookUp as usize;
+                Mutex::new(within(if is_read { share(READ_SHARE) } else { endpoint }))
+            }),
+            account_queue: Mutex::new(()),
+        }
+    }
+
+    pub fn has_room_for_a_checkout(&self) -> bool {
+        self.checkouts.as_ref().is_none_or(|checkouts| checkouts.check().is_ok())
+    }
+
+    pub async fn turn(&self, endpoint: Endpoint) {
+        let Some(account) = &self.account else { return };
+        let first_in_line = self.queues[endpoint as usize].lock().await;
+        if let Some(endpoint) = &*first_in_line {
+            endpoint.until_ready().await;
+        }
+        let _first_of_all = self.account_queue.lock().await;
+        account.until_ready().await;
+    }
+}
+
+/// The burst and a second's steady flow add up to the limit, so that no one second exceeds it.
+fn within(per_second: u32) -> Option<DefaultDirectRateLimiter> {
+    let steady = steady(per_second);
+    limiter(steady, (per_second - steady).max(1))
+}
+
+fn steady(per_second: u32) -> u32 {
+    per_second - per_second / 10
+}
+
+fn limiter(per_second: u32, burst: u32) -> Option<DefaultDirectRateLimiter> {
+    let quota = Quota::per_second(NonZeroU32::new(per_second.min(1_000_000))?);
+    Some(RateLimiter::direct(quota.allow_burst(NonZeroU32::new(burst)?)))
+}

@@ -1,0 +1,41 @@
+//! A provider's webhook is never believed. It only prompts a look-up.
+
+use actix_web::HttpRequest;
+use actix_web::http::header::HeaderMap;
+use actix_web::web::{Data, Path, Payload};
+use serde_json::json;
+
+use crate::api::body;
+use crate::api::respond::{self, Response};
+use crate::domain::{Input, Rejection};
+use crate::gateway::Gateway;
+
+pub const NO_SECRET: Rejection =
+    Rejection::Unauthorized("this provider has no webhook_secret to verify webhooks with");
+pub const WRONG_SIGNATURE: Rejection =
+    Rejection::Unauthorized("the webhook's signature is missing, wrong or too old");
+
+/// Acknowledges only once the look-up is stored, so that the provider sends it again otherwise.
+pub async fn receive(
+    gateway: Data<Gateway>,
+    name: Path<String>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Response {
+    let provider = gateway.providers.get(&*name).ok_or(Rejection::NotFound("provider"))?;
+    let body = body::bytes(payload).await?;
+    if let Some(reference) = provider.connector.webhook(request.headers(), &body)? {
+        let merchants: Vec<&str> = gateway.merchants.iter().map(|it| &*it.name).collect();
+        if let Some((merchant, order, payment)) =
+            gateway.store.locate(&name, &merchants, reference).await?
+        {
+            let merchant = gateway.merchants.owner(&merchant);
+            gateway.orders.submit(&merchant, &order, Input::Prompt { payment }).await?;
+        }
+    }
+    Ok(respond::json(&json!({"received": true})))
+}
+
+pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
