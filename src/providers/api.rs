@@ -48,6 +48,15 @@ impl Api {
         self.post(path, idempotency_key, "application/json", body.into())
     }
 
+    pub fn post_form(
+        &self,
+        path: &str,
+        idempotency_key: Option<String>,
+        form: &Pairs,
+    ) -> Result<Request, Note> {
+        self.post(path, idempotency_key, "application/x-www-form-urlencoded", encode(form).into())
+    }
+
     fn post(
         &self,
         path: &str,
@@ -71,6 +80,13 @@ impl Api {
         *request.headers_mut() = self.headers.clone();
         Ok(request)
     }
+}
+
+/// Makes any text one segment of a path.
+pub fn segment(text: &str) -> impl std::fmt::Display {
+    const ESCAPED: &percent_encoding::AsciiSet =
+        &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+    percent_encoding::utf8_percent_encode(text, ESCAPED)
 }
 
 fn encode(pairs: &Pairs) -> String {

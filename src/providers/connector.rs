@@ -97,6 +97,16 @@ pub fn reason(call: &ProviderCall, code: &str, message: Option<&str>) -> Decline
     Decline::new(&redact(code), message.map(redact).as_deref())
 }
 
+/// The same for every send of one request, while any of them may have run.
+pub fn idempotency_key(call: &ProviderCall) -> String {
+    format!("{}-{}-{}", call.attempt.id, <&str>::from(call.operation), call.series)
+}
+
+/// Only for a request that cannot take effect twice.
+pub fn key_for_this_send(call: &ProviderCall) -> String {
+    format!("{}-{}", idempotency_key(call), call.ticket.version)
+}
+
 pub fn token(call: &ProviderCall) -> Result<&str, Note> {
     call.attempt.token.as_ref().map(Token::expose).ok_or_else(|| Note::new("the token is gone"))
 }

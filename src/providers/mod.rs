@@ -8,6 +8,9 @@ mod metrics;
 mod pace;
 mod pause;
 mod provider;
+mod stripe;
+mod toss;
+pub mod trial;
 mod webhooks;
 
 use std::collections::BTreeMap;
@@ -22,7 +25,7 @@ pub use connector::{
 pub use provider::{Admission, Provider, ProviderStatus};
 
 use crate::api::respond::resource;
-use crate::config::{ProviderConfig, ProviderKind};
+use crate::config::{ProviderConfig, ProviderKind, Secrets};
 use crate::gateway::Gateway;
 
 pub type Providers = BTreeMap<String, Arc<Provider>>;
@@ -31,9 +34,8 @@ pub fn connect_all(configs: &BTreeMap<String, ProviderConfig>) -> anyhow::Result
     let connect = |(name, config): (&String, &ProviderConfig)| {
         let connector: Box<dyn Connector> = match config.kind {
             ProviderKind::Http => Box::new(http::Http::new(config)?),
-            ProviderKind::Stripe | ProviderKind::Toss => {
-                anyhow::bail!("providers.{name}.kind: not supported yet")
-            }
+            ProviderKind::Stripe => Box::new(stripe::Stripe::new(config, api_key(config))?),
+            ProviderKind::Toss => Box::new(toss::Toss::new(config, api_key(config))?),
         };
         Ok((name.clone(), Arc::new(Provider::new(name, config, connector))))
     };
@@ -58,4 +60,9 @@ pub fn routes(app: &mut ServiceConfig) {
 pub fn admin_routes(app: &mut ServiceConfig) {
     app.service(resource("/admin/providers").get(pause::list))
         .service(resource("/admin/providers/{name}").put(pause::put));
+}
+
+/// The configuration's rules require one for all kinds but `http`.
+fn api_key(config: &ProviderConfig) -> &str {
+    config.secret.as_ref().map_or("", Secrets::current)
 }

@@ -3,10 +3,13 @@
 use actix_web::HttpRequest;
 use actix_web::http::header::HeaderMap;
 use actix_web::web::{Data, Path, Payload};
+use hmac::{Hmac, KeyInit, Mac};
 use serde_json::json;
+use sha2::Sha256;
 
 use crate::api::body;
 use crate::api::respond::{self, Response};
+use crate::config::Secrets;
 use crate::domain::{Input, Rejection};
 use crate::gateway::Gateway;
 
@@ -38,4 +41,11 @@ pub async fn receive(
 
 pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
+}
+
+/// Whether any tag is the HMAC-SHA256 of the message's parts under any secret, taken as text.
+pub fn is_signed(secrets: &Secrets, message: &[&[u8]], tags: &[Vec<u8>]) -> bool {
+    let keys = secrets.iter().flat_map(|secret| Hmac::<Sha256>::new_from_slice(secret.as_bytes()));
+    keys.map(|key| message.iter().fold(key, Mac::chain_update))
+        .any(|mac| tags.iter().any(|tag| mac.clone().verify_slice(tag).is_ok()))
 }

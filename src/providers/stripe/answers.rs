@@ -1,0 +1,256 @@
+//! Sorts Stripe's answers into outcomes. A status or a code that is not listed here is unknown.
+
+use serde::Deserialize;
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::amounts::from_stripe;
+use crate::domain::{
+    Decline, Note, Observation, Operation, Outcome, ProviderCall, RefundSeen, RefundStatus,
+    Standing, Time,
+};
+use crate::outbound::Response;
+use crate::providers::connector::{parse, reason, web_address};
+
+const DECLINES: [&str; 15] = [
+    "card_declined",
+    "expired_card",
+    "incorrect_cvc",
+    "incorrect_number",
+    "incorrect_zip",
+    "invalid_cvc",
+    "invalid_number",
+    "invalid_expiry_month",
+    "invalid_expiry_year",
+    "insufficient_funds",
+    "processing_error",
+    "authentication_required",
+    "card_decline_rate_limit_exceeded",
+    "payment_intent_authentication_failure",
+    "payment_method_provider_decline",
+];
+/// A buyer is not told these, since they would tell a thief which cards are known to be stolen.
+const DISCREET_DECLINES: [&str; 6] = [
+    "fraudulent",
+    "lost_card",
+    "stolen_card",
+    "pickup_card",
+    "restricted_card",
+    "merchant_blacklist",
+];
+const SET_UP_FAULTS: [&str; 3] = ["api_key_expired", "livemode_mismatch", "testmode_charges_only"];
+const REJECTIONS: [&str; 6] = [
+    "amount_too_small",
+    "amount_too_large",
+    "invalid_charge_amount",
+    "resource_missing",
+    "payment_method_unexpected_state",
+    "payment_intent_action_required",
+];
+/// Of a capture, a cancel or a refund. The look-up that follows a refusal shows whether the thing
+/// was already done.
+const REFUSALS: [&str; 9] = [
+    "charge_expired_for_capture",
+    "capture_charge_authorization_expired",
+    "capture_unauthorized_payment",
+    "charge_disputed",
+    "refund_disputed_payment",
+    "charge_not_refundable",
+    "payment_intent_unexpected_state",
+    "charge_already_captured",
+    "charge_already_refunded",
+];
+
+#[derive(Deserialize)]
+struct Intent {
+    id: String,
+    status: String,
+    amount: i64,
+    currency: String,
+    amount_received: Option<i64>,
+    metadata: Metadata,
+    last_payment_error: Option<Error>,
+    #[serde(default)]
+    next_action: Value,
+    /// An id, unless it was expanded.
+    #[serde(default)]
+    latest_charge: Value,
+}
+
+#[derive(Deserialize)]
+struct Refund {
+    id: String,
+    status: Option<String>,
+    amount: i64,
+    currency: String,
+    payment_intent: Option<String>,
+    metadata: Option<Metadata>,
+}
+
+/// Anyone with the dashboard can edit these, so they are read as text.
+#[derive(Default, Deserialize)]
+pub struct Metadata {
+    pub payonce_payment_id: Option<String>,
+    payonce_refund_id: Option<String>,
+    pub order_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct List<T> {
+    pub data: Vec<T>,
+    pub has_more: bool,
+}
+
+#[derive(Deserialize)]
+struct ErrorBody {
+    error: Error,
+}
+
+#[derive(Deserialize)]
+struct Error {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    code: Option<String>,
+    decline_code: Option<String>,
+    message: Option<String>,
+    param: Option<String>,
+}
+
+impl Metadata {
+    pub fn payment_id(&self) -> Option<Uuid> {
+        self.payonce_payment_id.as_ref()?.parse().ok()
+    }
+
+    pub fn refund_id(&self) -> Option<Uuid> {
+        self.payonce_refund_id.as_ref()?.parse().ok()
+    }
+}
+
+pub fn read(call: &ProviderCall, response: &Response) -> Result<Outcome, Note> {
+    match (response.status().as_u16(), call.operation) {
+        (200, Operation::Refund { id, .. }) => {
+            let seen = observe_refund(call, &parse(response, "a refund")?)?;
+            let seen = seen.filter(|seen| seen.id == id);
+            let seen = seen.ok_or_else(|| Note::new("the answer is about another refund"))?;
+            Ok(Outcome::Seen(of_refunds(vec![seen])))
+        }
+        (200, _) => observe_intent(call, parse(response, "an intent")?).map_err(Note::new),
+        (status, _) => Ok(sort(call, status, &parse::<ErrorBody>(response, "an error")?.error)),
+    }
+}
+
+/// Adds our refunds on this page to `seen`. Returns where the next page starts, if there is one.
+pub fn read_refunds(
+    call: &ProviderCall,
+    response: &Response,
+    seen: &mut Vec<RefundSeen>,
+) -> Result<Option<String>, Note> {
+    let mut page: List<Refund> = parse(response, "a list of refunds")?;
+    for refund in &page.data {
+        seen.extend(observe_refund(call, refund)?);
+    }
+    Ok(page.data.pop().filter(|_| page.has_more).map(|last| last.id))
+}
+
+pub fn of_refunds(refunds: Vec<RefundSeen>) -> Observation {
+    Observation { id: None, standing: Standing::Unstated, total: None, refunds }
+}
+
+fn observe_intent(call: &ProviderCall, intent: Intent) -> Result<Outcome, &'static str> {
+    let is_ours = match &call.attempt.pg_payment_id {
+        Some(id) => **id == intent.id,
+        None => intent.metadata.payment_id() == Some(call.attempt.id),
+    };
+    if !is_ours {
+        return Err("the answer is about another payment");
+    }
+    let ours = |amount: Option<i64>| {
+        from_stripe(amount.ok_or("the answer has no amount_received")?, &intent.currency)
+            .ok_or("the answer's amount is not one of ours")
+    };
+    let standing = match (intent.status.as_str(), &intent.last_payment_error) {
+        ("requires_payment_method", Some(error)) => Standing::Failing(decline(call, error)),
+        ("requires_payment_method" | "requires_confirmation", _) => match call.operation {
+            Operation::Prepare => Standing::Unstated,
+            Operation::LookUp => return Ok(Outcome::NotFound),
+            _ => return Err("the intent is still unconfirmed"),
+        },
+        ("requires_action", _) => {
+            match web_address(intent.next_action["redirect_to_url"]["url"].as_str()) {
+                Some(url) => Standing::RequiresAction { url },
+                None => Standing::Failing(Decline::new(
+                    "authentication_required",
+                    Some("the card needs 3-D Secure, and Stripe gave no page for it"),
+                )),
+            }
+        }
+        ("processing", _) => Standing::Pending,
+        ("requires_capture", _) => {
+            let card = &intent.latest_charge["payment_method_details"]["card"];
+            let deadline = card["capture_before"].as_i64();
+            Standing::Held { expires_at: deadline.map(|second| Time(second.saturating_mul(1000))) }
+        }
+        ("succeeded", _) => Standing::Captured { amount: ours(intent.amount_received)? },
+        ("canceled", _) => Standing::Voided,
+        _ => return Err("the answer has an unknown status"),
+    };
+    let total = Some((ours(Some(intent.amount))?, intent.currency));
+    Ok(Outcome::Seen(Observation { id: Some(intent.id.into()), standing, total, refunds: vec![] }))
+}
+
+/// `None` for a refund that was made outside payonce.
+fn observe_refund(call: &ProviderCall, refund: &Refund) -> Result<Option<RefundSeen>, Note> {
+    let Some(id) = refund.metadata.as_ref().and_then(Metadata::refund_id) else { return Ok(None) };
+    let attempt = &call.attempt;
+    let is_ours = refund.payment_intent.as_deref() == attempt.pg_payment_id.as_deref()
+        && refund.currency.eq_ignore_ascii_case(attempt.terms.currency.as_str());
+    let amount = from_stripe(refund.amount, &refund.currency).filter(|_| is_ours);
+    let amount = amount.ok_or_else(|| Note::new("the refund is of another payment or currency"))?;
+    let status = match refund.status.as_deref() {
+        Some("succeeded") => RefundStatus::Succeeded,
+        Some("failed" | "canceled") => RefundStatus::Failed,
+        // Stripe has it, whatever else it says, so it is watched and not sent again.
+        _ => RefundStatus::Pending,
+    };
+    Ok(Some(RefundSeen { id, amount, status }))
+}
+
+fn sort(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
+    let (kind, code) = (error.kind.as_deref(), error.code.as_deref());
+    let name = code.or(kind).unwrap_or("error");
+    let why = reason(call, name, error.message.as_deref());
+    let summary = Note::new(format!("HTTP {status} {}", why.code));
+    let is_invalid = kind == Some("invalid_request_error");
+    let is_rejected = name.starts_with("parameter_") || REJECTIONS.contains(&name);
+    let is_beyond_balance =
+        is_invalid && code.is_none() && error.param.as_deref() == Some("amount");
+
+    match (status, call.operation) {
+        _ if matches!(kind, Some("api_error" | "idempotency_error")) => Outcome::Unknown(summary),
+        (429, _) => Outcome::NotSent(summary),
+        (400, _) if name == "rate_limit" => Outcome::NotSent(summary),
+        (401 | 403, _) => Outcome::Misconfigured(why),
+        (400..=404, _) if SET_UP_FAULTS.contains(&name) => Outcome::Misconfigured(why),
+        // The intent could be confirmed again, so the decline stands only once it is cancelled.
+        (402, Operation::Authorize { .. }) if DECLINES.contains(&name) => {
+            let standing = Standing::Failing(decline(call, error));
+            Outcome::Seen(Observation { id: None, standing, total: None, refunds: vec![] })
+        }
+        (400..=404, _) if is_rejected => Outcome::Refused(why),
+        // Creating moves no money, so any refusal of it can be believed.
+        (400..=404, Operation::Prepare) => Outcome::Refused(why),
+        (400..=404, Operation::Capture { .. } | Operation::Void | Operation::Refund { .. })
+            if REFUSALS.contains(&name) || is_beyond_balance =>
+        {
+            Outcome::Refused(why)
+        }
+        _ => Outcome::Unknown(summary),
+    }
+}
+
+fn decline(call: &ProviderCall, error: &Error) -> Decline {
+    match error.decline_code.as_deref().or(error.code.as_deref()).unwrap_or("card_declined") {
+        code if DISCREET_DECLINES.contains(&code) => Decline::new("generic_decline", None),
+        code => reason(call, code, error.message.as_deref()),
+    }
+}

@@ -1,0 +1,235 @@
+//! Stripe's PaymentIntents. The intent is created and its id committed before it is confirmed, so
+//! a lost confirmation is read by that id and shut out by cancelling.
+
+mod amounts;
+mod answers;
+mod transactions;
+mod webhook;
+
+use std::time::Duration;
+
+use actix_web::http::header::HeaderMap;
+use uuid::Uuid;
+
+use super::api::{Api, Pairs, segment};
+use super::connector::{Exchange, idempotency_key, key_for_this_send, token};
+use super::webhooks::NO_SECRET;
+use super::{Connector, RateLimits, TransactionPage, TransactionQuery};
+use crate::config::{ProviderConfig, Secrets};
+use crate::domain::{
+    Amount, Attempt, Money, Note, Operation, Outcome, ProviderCall, RefundId, RefundSeen,
+    Rejection, Rules, ShutOut, Terms, Token,
+};
+use crate::outbound::{Request, Response};
+
+const API_VERSION: &str = "2026-12-16.endive";
+/// Stripe forgets an idempotency key after 24 hours.
+const KEYS_LAST: Duration = Duration::from_hours(23);
+const CONFIRMATION_TOKEN: &str = "ctoken_";
+/// The charge says when a hold lapses.
+const WITH_CHARGE: (&str, Option<&str>) = ("expand[0]", Some("latest_charge"));
+
+pub struct Stripe {
+    api: Api,
+    webhook_secrets: Option<Secrets>,
+    is_live: bool,
+    rules: Rules,
+}
+
+impl Stripe {
+    pub fn new(config: &ProviderConfig, secret: &str) -> anyhow::Result<Self> {
+        let headers =
+            [("authorization", format!("Bearer {secret}")), ("stripe-version", API_VERSION.into())];
+        Ok(Self {
+            api: Api::new(&config.url, headers)?,
+            webhook_secrets: config.webhook_secret.clone(),
+            is_live: !is_test_key(secret),
+            rules: Rules {
+                holds: true,
+                prepares: true,
+                shut_out: ShutOut::Void,
+                // Resends stop one timeout after the first send: by then the buyer has left.
+                resend_authorization_for: (config.timeout * 2).min(KEYS_LAST),
+                // An intent is captured or cancelled at most once, whatever the key.
+                deduplicates_for: Duration::MAX,
+                timeout: config.timeout,
+                action_timeout: config.action_timeout,
+            },
+        })
+    }
+
+    fn create(&self, call: &ProviderCall) -> Result<Request, Note> {
+        let (attempt, terms, token) = (&call.attempt, &call.attempt.terms, token(call)?);
+        let capture_method = if attempt.needs_a_hold() { "manual" } else { "automatic" };
+        self.api.post_form(
+            "/v1/payment_intents",
+            Some(idempotency_key(call)),
+            &[
+                ("amount", Some(&on_the_wire(terms, terms.amount)?)),
+                ("currency", Some(&terms.currency.as_str().to_ascii_lowercase())),
+                ("capture_method", Some(capture_method)),
+                ("allowed_payment_method_types[0]", Some("card")),
+                ("payment_method", Some(token).filter(|it| !it.starts_with(CONFIRMATION_TOKEN))),
+                ("customer", terms.customer_id.as_deref()),
+                ("description", terms.description.as_deref().filter(|it| !it.is_empty())),
+                ("metadata[payonce_payment_id]", Some(&attempt.id.to_string())),
+                ("metadata[order_id]", Some(attempt.order_id.as_str())),
+            ],
+        )
+    }
+
+    fn confirm(&self, call: &ProviderCall, capture: bool) -> Result<Request, Note> {
+        let (attempt, token) = (&call.attempt, token(call)?);
+        self.api.post_form(
+            &intent_path(call, "/confirm")?,
+            Some(idempotency_key(call)),
+            &[
+                ("confirmation_token", Some(token).filter(|it| it.starts_with(CONFIRMATION_TOKEN))),
+                ("off_session", attempt.terms.off_session.then_some("true")),
+                ("return_url", attempt.return_url.as_deref()),
+                // With nowhere to return to, 3-D Secure would need the intent's client secret.
+                ("error_on_requires_action", attempt.return_url.is_none().then_some("true")),
+                (WITH_CHARGE.0, WITH_CHARGE.1.filter(|_| !capture)),
+            ],
+        )
+    }
+
+    /// Stripe replays a stored error for a day. These two cannot run twice, so a new key is safe.
+    fn capture_or_cancel<'a>(
+        &'a self,
+        call: &'a ProviderCall,
+        action: &str,
+        form: &Pairs,
+    ) -> Result<Exchange<'a>, Note> {
+        let path = intent_path(call, action)?;
+        let request = self.api.post_form(&path, Some(idempotency_key(call)), form)?;
+        let afresh = self.api.post_form(&path, Some(key_for_this_send(call)), form)?;
+        Ok(Exchange::send(request, move |response| {
+            if response.status() != 200 && response.headers().contains_key("idempotent-replayed") {
+                return Ok(Exchange::send(afresh, |response| answers::read(call, response)));
+            }
+            answers::read(call, response).map(Exchange::Done)
+        }))
+    }
+
+    fn refund(&self, call: &ProviderCall, id: RefundId, amount: Amount) -> Result<Request, Note> {
+        self.api.post_form(
+            "/v1/refunds",
+            Some(idempotency_key(call)),
+            &[
+                ("payment_intent", Some(intent_id(call)?)),
+                ("amount", Some(&on_the_wire(&call.attempt.terms, amount)?)),
+                ("metadata[payonce_payment_id]", Some(&call.attempt.id.to_string())),
+                ("metadata[payonce_refund_id]", Some(&id.to_string())),
+                ("metadata[order_id]", Some(call.attempt.order_id.as_str())),
+            ],
+        )
+    }
+
+    /// Reads every page, since a refund that is missing from the answer may be sent again.
+    fn list_refunds<'a>(
+        &'a self,
+        call: &'a ProviderCall,
+        after: Option<&str>,
+        mut seen: Vec<RefundSeen>,
+    ) -> Result<Exchange<'a>, Note> {
+        let intent = Some(intent_id(call)?);
+        let query = [("payment_intent", intent), ("limit", Some("100")), ("starting_after", after)];
+        Ok(Exchange::send(self.api.get("/v1/refunds", &query)?, move |response| {
+            if response.status() != 200 {
+                return answers::read(call, response).map(Exchange::Done);
+            }
+            match answers::read_refunds(call, response, &mut seen)? {
+                Some(last) => self.list_refunds(call, Some(&last), seen),
+                None => Ok(Outcome::Seen(answers::of_refunds(seen)).into()),
+            }
+        }))
+    }
+}
+
+impl Connector for Stripe {
+    fn rules(&self, attempt: &Attempt) -> Rules {
+        match attempt.money {
+            Money::Captured { .. } => Rules { deduplicates_for: KEYS_LAST, ..self.rules },
+            _ => self.rules,
+        }
+    }
+
+    fn check(&self, terms: &Terms, _: &Token) -> Result<(), Rejection> {
+        if terms.off_session && terms.customer_id.is_none() {
+            let why = "customerId is required with offSession: the cus_… that the card is saved to";
+            return Err(Rejection::InvalidRequest(why.into()));
+        }
+        amounts::check_total(terms).map_err(Rejection::NotSupported)
+    }
+
+    fn check_part(&self, terms: &Terms, part: Amount) -> Result<(), Rejection> {
+        amounts::to_stripe(part, &terms.currency).map(drop).map_err(Rejection::NotSupported)
+    }
+
+    fn rate_limits(&self) -> RateLimits {
+        let account = if self.is_live { 100 } else { 25 };
+        RateLimits { account, endpoint: 25, extra_per_checkout: 1 }
+    }
+
+    fn begin<'a>(&'a self, call: &'a ProviderCall) -> Result<Exchange<'a>, Note> {
+        let request = match call.operation {
+            Operation::Prepare => self.create(call)?,
+            Operation::Authorize { capture } => self.confirm(call, capture)?,
+            // A captured intent never changes again.
+            Operation::LookUp if !call.attempt.refunds.is_empty() => {
+                return self.list_refunds(call, None, Vec::new());
+            }
+            // No intent was ever recorded, so none was confirmed.
+            Operation::LookUp if call.attempt.pg_payment_id.is_none() => {
+                return Ok(Outcome::NotFound.into());
+            }
+            Operation::LookUp => self.api.get(&intent_path(call, "")?, &[WITH_CHARGE])?,
+            Operation::Capture { amount } => {
+                let amount = on_the_wire(&call.attempt.terms, amount)?;
+                let form = [("amount_to_capture", Some(&*amount))];
+                return self.capture_or_cancel(call, "/capture", &form);
+            }
+            Operation::Void => return self.capture_or_cancel(call, "/cancel", &[]),
+            Operation::Refund { id, amount } => self.refund(call, id, amount)?,
+        };
+        Ok(Exchange::send(request, |response| answers::read(call, response)))
+    }
+
+    fn probe(&self) -> Result<Request, Note> {
+        self.api.get("/v1/payment_intents", &[("limit", Some("1"))])
+    }
+
+    fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Rejection> {
+        webhook::read(self.webhook_secrets.as_ref().ok_or(NO_SECRET)?, headers, body)
+    }
+
+    fn transactions_request(&self, query: &TransactionQuery) -> Result<Request, Note> {
+        transactions::request(&self.api, query)
+    }
+
+    fn read_transactions(
+        &self,
+        query: &TransactionQuery,
+        response: &Response,
+    ) -> Result<TransactionPage, Note> {
+        transactions::read(query, response)
+    }
+}
+
+/// A secret or restricted key that moves no real money.
+pub fn is_test_key(secret: &str) -> bool {
+    secret.starts_with("sk_test_") || secret.starts_with("rk_test_")
+}
+
+fn intent_id(call: &ProviderCall) -> Result<&str, Note> {
+    call.attempt.pg_payment_id.as_deref().ok_or_else(|| Note::new("the payment has no intent"))
+}
+
+fn intent_path(call: &ProviderCall, action: &str) -> Result<String, Note> {
+    Ok(format!("/v1/payment_intents/{}{action}", segment(intent_id(call)?)))
+}
+
+fn on_the_wire(terms: &Terms, amount: Amount) -> Result<String, Note> {
+    amounts::to_stripe(amount, &terms.currency).map(|it| it.to_string()).map_err(Note::new)
+}

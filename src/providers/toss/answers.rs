@@ -1,0 +1,134 @@
+//! Sorts Toss's answers into outcomes. A replayed answer looks like a fresh one, and a buyer can
+//! present any `paymentKey`, so every payment is checked against our order.
+
+use serde::Deserialize;
+
+use super::{CONFIRM_WITHIN, REFUND_REASON, codes, payment_key};
+use crate::domain::{
+    Decline, Money, Note, Observation, Operation, Outcome, ProviderCall, RefundSeen, RefundStatus,
+    Standing,
+};
+use crate::outbound::Response;
+use crate::providers::connector::{parse, reason};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Payment {
+    payment_key: String,
+    order_id: String,
+    status: String,
+    currency: String,
+    total_amount: i64,
+    failure: Option<Error>,
+    cancels: Option<Vec<Cancel>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Cancel {
+    cancel_reason: String,
+    cancel_amount: i64,
+    cancel_status: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Error {
+    code: String,
+    message: Option<String>,
+}
+
+pub fn read(call: &ProviderCall, response: &Response) -> Result<Outcome, Note> {
+    match response.status().as_u16() {
+        200 => observe(call, parse(response, "a payment")?).map_err(Note::new),
+        429 => Ok(Outcome::NotSent(Note::new("HTTP 429"))),
+        status => Ok(sort(call, status, &parse(response, "an error")?)),
+    }
+}
+
+fn observe(call: &ProviderCall, payment: Payment) -> Result<Outcome, &'static str> {
+    let attempt = &*call.attempt;
+    let has_our_key = payment_key(attempt).map(|key| key == payment.payment_key);
+    let is_our_order = payment.order_id.parse() == Ok(attempt.provider_order_id());
+    match (has_our_key, is_our_order) {
+        (Some(true) | None, true) => {}
+        // A key belongs to one order for life, so this one can never charge for ours.
+        (Some(true), false) if attempt.pg_payment_id.is_none() => {
+            let why = "this paymentKey is not for the order's current providerOrderId";
+            return Ok(declined(Decline::new("payment_of_another_order", Some(why))));
+        }
+        _ => return Err("the answer is about another payment"),
+    }
+
+    let arrives_by = match attempt.money {
+        Money::Authorizing { arrives_by } | Money::Unknown { arrives_by } => Some(arrives_by),
+        _ => None,
+    };
+    let may_be_running = arrives_by.is_some_and(|by| call.ticket.at < by);
+    let standing = match payment.status.as_str() {
+        // "Not found" allows a resend. Later it would allow giving up, which these two do not.
+        "READY" | "IN_PROGRESS"
+            if arrives_by.is_some_and(|by| call.ticket.at < by + CONFIRM_WITHIN) =>
+        {
+            return Ok(Outcome::NotFound);
+        }
+        "READY" | "IN_PROGRESS" => Standing::Pending,
+        // Overlapping confirmations can show as failed while one of them goes on to succeed.
+        "ABORTED" | "EXPIRED" if may_be_running => Standing::Pending,
+        "ABORTED" | "EXPIRED" => Standing::Declined(match &payment.failure {
+            Some(Error { code, message }) => reason(call, code, message.as_deref()),
+            None => Decline::new(&payment.status, None),
+        }),
+        "WAITING_FOR_DEPOSIT" => Standing::Failing(Decline::new(
+            Decline::NOT_SUPPORTED,
+            Some("virtual accounts are not supported; pay another way"),
+        )),
+        // Withdrawn, or returned in full before we learned of it.
+        "CANCELED" if attempt.captured() == 0 => Standing::Voided,
+        "DONE" | "PARTIAL_CANCELED" | "CANCELED" => {
+            Standing::Captured { amount: payment.total_amount }
+        }
+        _ => return Err("the answer has an unknown status"),
+    };
+    // The buyer's browser sets the window's amount, and a wrong one must still be able to fail.
+    let was_approved = matches!(standing, Standing::Captured { .. });
+    Ok(Outcome::Seen(Observation {
+        id: Some(payment.payment_key.into()),
+        standing,
+        total: was_approved.then_some((payment.total_amount, payment.currency)),
+        refunds: payment.cancels.iter().flatten().filter_map(our_refund).collect(),
+    }))
+}
+
+fn our_refund(cancel: &Cancel) -> Option<RefundSeen> {
+    let is_done = cancel.cancel_status.as_deref() == Some("DONE");
+    Some(RefundSeen {
+        id: cancel.cancel_reason.strip_prefix(REFUND_REASON)?.parse().ok()?,
+        amount: cancel.cancel_amount,
+        status: if is_done { RefundStatus::Succeeded } else { RefundStatus::Pending },
+    })
+}
+
+fn sort(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
+    let code = error.code.as_str();
+    let why = reason(call, code, error.message.as_deref());
+    let summary = Note::new(format!("HTTP {status} {}", why.code));
+    match call.operation {
+        _ if !(400..500).contains(&status) => Outcome::Unknown(summary),
+        _ if codes::SET_UP_FAULTS.contains(&code) => Outcome::Misconfigured(why),
+        _ if code == "FORBIDDEN_CONSECUTIVE_REQUEST" => Outcome::NotSent(summary),
+        Operation::LookUp if (status, code) == (404, "NOT_FOUND_PAYMENT") => Outcome::NotFound,
+        // On a resend too: under one key, there is only one run to report.
+        Operation::Authorize { .. } if codes::DECLINES.contains(&code) => declined(why),
+        Operation::Authorize { .. } if codes::REJECTIONS.contains(&code) => Outcome::Refused(why),
+        Operation::Refund { .. } if codes::CANCEL_REFUSALS.contains(&code) => Outcome::Refused(why),
+        Operation::Refund { .. } if codes::CANCEL_DELAYS.contains(&code) => {
+            Outcome::NotSent(summary)
+        }
+        _ => Outcome::Unknown(summary),
+    }
+}
+
+fn declined(why: Decline) -> Outcome {
+    let standing = Standing::Declined(why);
+    Outcome::Seen(Observation { id: None, standing, total: None, refunds: Vec::new() })
+}

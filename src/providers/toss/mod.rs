@@ -1,0 +1,247 @@
+//! Toss Payments. It takes the money in one step and cannot shut a lost request out, so a lost
+//! confirmation is resent under its key until it is answered or Toss's own deadline has passed.
+
+mod answers;
+mod codes;
+mod transactions;
+
+use std::time::Duration;
+
+use actix_web::http::header::HeaderMap;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::Serialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::api::{Api, segment};
+use super::connector::{Exchange, idempotency_key, key_for_this_send, token};
+use super::webhooks::{WRONG_SIGNATURE, header, is_signed};
+use super::{Connector, TransactionPage, TransactionQuery};
+use crate::config::{ProviderConfig, Secrets};
+use crate::domain::{
+    Amount, Attempt, CaptureMode, Note, Observation, Operation, Outcome, ProviderCall, RefundId,
+    Rejection, Rules, ShutOut, Standing, Terms, Token,
+};
+use crate::outbound::{Request, Response};
+
+/// After the buyer authenticates, Toss takes a confirmation for this long.
+const CONFIRM_WITHIN: Duration = Duration::from_mins(10);
+/// A payment window lasts this long, so a payment that is still not found then never will be.
+const WINDOW_LASTS: Duration = Duration::from_mins(30);
+/// Toss forgets an idempotency key after 15 days.
+const KEYS_LAST: Duration = Duration::from_hours(14 * 24);
+const MINIMUM_WON: i64 = 100;
+const PAYMENT_KEY_LENGTH: usize = 200;
+const ORDER_NAME_LENGTH: usize = 100;
+/// A cancel has no field for our id, so its reason carries it.
+const REFUND_REASON: &str = "payonce refund ";
+
+pub struct Toss {
+    api: Api,
+    security_keys: Option<Secrets>,
+    /// It can neither charge billing keys nor read by `orderId`.
+    has_widget_key: bool,
+    key_scope: u32,
+    rules: Rules,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Confirmation<'a> {
+    payment_key: &'a str,
+    order_id: Uuid,
+    amount: Amount,
+}
+
+impl Toss {
+    pub fn new(config: &ProviderConfig, secret: &str) -> anyhow::Result<Self> {
+        let basic = format!("Basic {}", STANDARD.encode(format!("{secret}:")));
+        let [a, b, c, d, ..] = *blake3::hash(secret.as_bytes()).as_bytes();
+        Ok(Self {
+            api: Api::new(&config.url, [("authorization", basic)])?,
+            security_keys: config.webhook_secret.clone(),
+            has_widget_key: secret.split('_').nth(1) == Some("gsk"),
+            key_scope: u32::from_be_bytes([a, b, c, d]),
+            rules: Rules {
+                holds: false,
+                prepares: false,
+                shut_out: ShutOut::Expiry(WINDOW_LASTS),
+                resend_authorization_for: CONFIRM_WITHIN + config.timeout,
+                deduplicates_for: KEYS_LAST,
+                timeout: config.timeout,
+                action_timeout: config.action_timeout,
+            },
+        })
+    }
+
+    fn charge(&self, call: &ProviderCall) -> Result<Request, Note> {
+        let (attempt, terms, key) = (&call.attempt, &call.attempt.terms, idempotency_key(call));
+        let (token, order_id, amount) = (token(call)?, attempt.provider_order_id(), terms.amount);
+        if !terms.off_session {
+            let confirmation = Confirmation { payment_key: token, order_id, amount };
+            return self.api.post_json("/v1/payments/confirm", Some(key), &confirmation);
+        }
+        let name = terms.description.as_deref().filter(|name| !name.trim().is_empty());
+        let name = name.unwrap_or(attempt.order_id.as_str()).chars().take(ORDER_NAME_LENGTH);
+        let charge = json!({
+            "customerKey": terms.customer_id,
+            "orderId": order_id,
+            "orderName": name.collect::<String>(),
+            "amount": amount,
+        });
+        self.api.post_json(&format!("/v1/billing/{}", segment(token)), Some(key), &charge)
+    }
+
+    /// `None` if there is nothing to ask by, which is so only once an attempt is proven to have failed.
+    fn look_up(&self, attempt: &Attempt) -> Option<Result<Request, Note>> {
+        let path = match payment_key(attempt) {
+            Some(key) => format!("/v1/payments/{}", segment(key)),
+            None if self.has_widget_key && !attempt.terms.off_session => return None,
+            None => format!("/v1/payments/orders/{}", attempt.provider_order_id()),
+        };
+        Some(self.api.get(&path, &[]))
+    }
+
+    /// Names only a payment that Toss has shown to be this order's, never the buyer's token.
+    fn cancel(&self, call: &ProviderCall, key: String, body: &Value) -> Result<Request, Note> {
+        let ours = call.attempt.pg_payment_id.as_deref();
+        let ours = ours.ok_or_else(|| Note::new("the payment's paymentKey is not known yet"))?;
+        self.api.post_json(&format!("/v1/payments/{}/cancel", segment(ours)), Some(key), body)
+    }
+
+    /// One call is both void and refund at Toss, so this reads first and withdraws only an unpaid
+    /// virtual account. Should the deposit come in between, Toss refuses for want of a bank account.
+    fn void<'a>(&'a self, call: &'a ProviderCall, read: Request) -> Exchange<'a> {
+        Exchange::send(read, move |response| match answers::read(call, response)? {
+            Outcome::Seen(Observation { standing: Standing::Failing(_), .. }) => {
+                let body = json!({"cancelReason": "Virtual accounts are not supported"});
+                let cancel = self.cancel(call, key_for_this_send(call), &body)?;
+                Ok(Exchange::send(cancel, |response| answers::read(call, response)))
+            }
+            outcome => Ok(outcome.into()),
+        })
+    }
+
+    fn refund<'a>(
+        &'a self,
+        call: &'a ProviderCall,
+        id: RefundId,
+        amount: Amount,
+    ) -> Result<Exchange<'a>, Note> {
+        // Without `cancelAmount` Toss would cancel everything.
+        let body = json!({"cancelReason": format!("{REFUND_REASON}{id}"), "cancelAmount": amount});
+        let request = self.cancel(call, idempotency_key(call), &body)?;
+        let is_resend = call.series != call.ticket.version;
+        let fits_twice = amount.get() * 2 <= call.attempt.captured() - call.attempt.refunded();
+        Ok(Exchange::send(request, move |response| {
+            // Toss replays errors. A new key gets past one, and is safe where the balance is a guard.
+            if is_resend && !fits_twice && ![200, 409, 429].contains(&response.status().as_u16()) {
+                let afresh = self.cancel(call, key_for_this_send(call), &body)?;
+                return Ok(Exchange::send(afresh, |response| answers::read(call, response)));
+            }
+            answers::read(call, response).map(Exchange::Done)
+        }))
+    }
+}
+
+impl Connector for Toss {
+    fn rules(&self, attempt: &Attempt) -> Rules {
+        if !attempt.terms.off_session {
+            return self.rules;
+        }
+        // A billing charge has no deadline, and a declined one may read as not found.
+        Rules { shut_out: ShutOut::Operator, resend_authorization_for: KEYS_LAST, ..self.rules }
+    }
+
+    fn check(&self, terms: &Terms, token: &Token) -> Result<(), Rejection> {
+        let unsupported = |why: &str| Err(Rejection::NotSupported(why.into()));
+        let invalid = |why: &str| Err(Rejection::InvalidRequest(why.into()));
+        if terms.currency.as_str() != "KRW" {
+            return unsupported("currency must be KRW at Toss Payments");
+        }
+        if terms.amount.get() < MINIMUM_WON {
+            return unsupported("amount must be at least 100 won at Toss Payments");
+        }
+        if terms.capture == CaptureMode::Manual {
+            return unsupported("capture must be automatic: Toss Payments cannot hold money");
+        }
+        if terms.off_session && terms.customer_id.is_none() {
+            return invalid(
+                "customerId is required with offSession: the billing key's customerKey",
+            );
+        }
+        if terms.off_session && self.has_widget_key {
+            return unsupported(
+                "offSession needs a provider with a Toss API key, not a widget key",
+            );
+        }
+        if !terms.off_session && token.expose().len() > PAYMENT_KEY_LENGTH {
+            return invalid("paymentMethodToken must be a paymentKey, of at most 200 characters");
+        }
+        Ok(())
+    }
+
+    fn key_scope(&self) -> u32 {
+        self.key_scope
+    }
+
+    fn begin<'a>(&'a self, call: &'a ProviderCall) -> Result<Exchange<'a>, Note> {
+        let request = match call.operation {
+            Operation::Authorize { .. } => self.charge(call)?,
+            Operation::LookUp | Operation::Void => match self.look_up(&call.attempt).transpose()? {
+                Some(read) if call.operation == Operation::Void => return Ok(self.void(call, read)),
+                Some(read) => read,
+                None => return Ok(Outcome::NotFound.into()),
+            },
+            Operation::Refund { id, amount } => return self.refund(call, id, amount),
+            Operation::Prepare | Operation::Capture { .. } => {
+                return Err(Note::new("Toss Payments takes the money in one step"));
+            }
+        };
+        Ok(Exchange::send(request, |response| answers::read(call, response)))
+    }
+
+    fn probe(&self) -> Result<Request, Note> {
+        self.api.get("/v1/payments/payonce-probe", &[])
+    }
+
+    /// Only stores with an API key get a security key. For the rest, the look-up is the check.
+    fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Rejection> {
+        if let Some(keys) = &self.security_keys {
+            let text = |name| header(headers, name).unwrap_or_default();
+            let sent_at = text("tosspayments-webhook-transmission-time");
+            let tags = text("tosspayments-webhook-signature").split(',');
+            let tags = tags.filter_map(|tag| STANDARD.decode(tag.trim().strip_prefix("v1:")?).ok());
+            if !is_signed(keys, &[body, b":", sent_at.as_bytes()], &tags.collect::<Vec<_>>()) {
+                return Err(WRONG_SIGNATURE);
+            }
+        }
+        let event: Value = crate::api::body::parse(body)?;
+        // A deposit's callback is flat.
+        let order_id = event["data"]["orderId"].as_str().or(event["orderId"].as_str());
+        Ok(order_id.and_then(|id| id.parse().ok()))
+    }
+
+    fn transactions_request(&self, query: &TransactionQuery) -> Result<Request, Note> {
+        transactions::request(&self.api, query)
+    }
+
+    fn read_transactions(
+        &self,
+        query: &TransactionQuery,
+        response: &Response,
+    ) -> Result<TransactionPage, Note> {
+        transactions::read(query, response)
+    }
+}
+
+pub fn is_test_key(secret: &str) -> bool {
+    secret.starts_with("test_")
+}
+
+/// A billing charge has none until Toss answers.
+fn payment_key(attempt: &Attempt) -> Option<&str> {
+    let presented = attempt.token.as_ref().filter(|_| !attempt.terms.off_session);
+    attempt.pg_payment_id.as_deref().or(presented.map(Token::expose))
+}

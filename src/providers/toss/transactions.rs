@@ -1,0 +1,92 @@
+//! Toss's transaction list, a day at a time, since it refuses cursors over long ranges.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::domain::Note;
+use crate::outbound::{Request, Response};
+use crate::providers::api::Api;
+use crate::providers::connector::parse;
+use crate::providers::{Transaction, TransactionKind, TransactionPage, TransactionQuery};
+
+const DAY: i64 = 24 * 3600;
+/// The query's times have no offset. Asking for this much more covers both UTC and Korean time,
+/// and the rows, which have one, are then cut to size.
+const KOREA_AHEAD: i64 = 9 * 3600;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    transaction_key: String,
+    order_id: String,
+    status: String,
+    amount: serde_json::Number,
+    currency: String,
+    transaction_at: Timestamp,
+}
+
+pub fn request(api: &Api, query: &TransactionQuery) -> Result<Request, Note> {
+    let (start, after) = place(query)?;
+    let written = |second| match Timestamp::from_second(second) {
+        Ok(time) => Ok(time.strftime("%Y-%m-%dT%H:%M:%S").to_string()),
+        Err(_) => Err(Note::new("the period is out of range")),
+    };
+    api.get(
+        "/v1/transactions",
+        &[
+            ("startDate", Some(&written(start)?)),
+            ("endDate", Some(&written((start + DAY - 1).min(last_second(query)))?)),
+            ("limit", Some("5000")),
+            ("startingAfter", after),
+        ],
+    )
+}
+
+pub fn read(query: &TransactionQuery, response: &Response) -> Result<TransactionPage, Note> {
+    let rows: Vec<Row> = parse(response, "a list of transactions")?;
+    let (start, after) = place(query)?;
+    // Only an empty page says that a day has no more.
+    let next_cursor = match rows.last() {
+        Some(last) if after == Some(&last.transaction_key) => {
+            return Err(Note::new("the list does not move past its cursor"));
+        }
+        Some(last) => Some(format!("{start}:{}", last.transaction_key)),
+        None => (start + DAY <= last_second(query)).then(|| format!("{}:", start + DAY)),
+    };
+    let mut items = Vec::new();
+    for row in rows.into_iter().filter(|row| (query.from..query.to).contains(&row.transaction_at)) {
+        let unreadable = || Note::new(format!("transaction {} is unreadable", row.transaction_key));
+        let kind = match row.status.as_str() {
+            // We take only won, and the unit of the other currencies is not documented.
+            _ if row.currency != "KRW" => continue,
+            "DONE" => TransactionKind::Capture,
+            "CANCELED" | "PARTIAL_CANCELED" => TransactionKind::Refund,
+            "READY" | "IN_PROGRESS" | "WAITING_FOR_DEPOSIT" | "ABORTED" | "EXPIRED" => continue,
+            _ => return Err(unreadable()),
+        };
+        items.push(Transaction {
+            amount: row.amount.as_i64().and_then(i64::checked_abs).ok_or_else(unreadable)?,
+            reference: row.order_id,
+            refund_id: None,
+            order_id: None,
+            kind,
+            fee: None,
+            currency: row.currency,
+            at: row.transaction_at,
+        });
+    }
+    Ok(TransactionPage { items, next_cursor })
+}
+
+/// The day's first second, and the last row read of it.
+fn place(query: &TransactionQuery) -> Result<(i64, Option<&str>), Note> {
+    let Some(cursor) = &query.cursor else { return Ok((query.from.as_second(), None)) };
+    let place = cursor.split_once(':').and_then(|(start, after)| {
+        Some((start.parse().ok()?, Some(after).filter(|after| !after.is_empty())))
+    });
+    place.ok_or_else(|| Note::new("the cursor is not one of ours"))
+}
+
+fn last_second(query: &TransactionQuery) -> i64 {
+    query.to.as_second() + KOREA_AHEAD
+}
