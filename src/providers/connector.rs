@@ -48,7 +48,6 @@ pub trait Connector: Send + Sync {
 }
 
 /// What is left of one call: most are one request, and some answers call for another.
-#[expect(clippy::large_enum_variant, reason = "it is moved once and never stored")]
 pub enum Exchange<'a> {
     Send(Request, Reader<'a>),
     Done(Outcome),

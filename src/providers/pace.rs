@@ -1,6 +1,7 @@
 //! Keeps within a provider's rate limits, and keeps most of them for payments.
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::time::Duration;
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
@@ -46,6 +47,10 @@ pub struct Pace {
     /// one cannot hold up the others. The locks are fair.
     queues: [Mutex<Option<DefaultDirectRateLimiter>>; Endpoint::COUNT],
     account_queue: Mutex<()>,
+    /// Cloned by each checkout's call while it queues. Captures, refunds and reads use the account
+    /// too, so the rate of new checkouts alone does not bound their queue.
+    waiting: Arc<()>,
+    most_waiting: usize,
 }
 
 impl Pace {
@@ -58,10 +63,11 @@ impl Pace {
         };
         let backlog = longest_wait.as_secs().clamp(1, BACKLOG_SECONDS) as u32;
         let checkouts = steady(share(1 + extra_per_checkout));
+        let most_waiting = checkouts.saturating_mul(backlog);
         Self {
-            checkouts: (account > 0)
-                .then(|| limiter(checkouts, checkouts.saturating_mul(backlog)))
-                .flatten(),
+            waiting: Arc::default(),
+            most_waiting: most_waiting as usize,
+            checkouts: (account > 0).then(|| limiter(checkouts, most_waiting)).flatten(),
             account: within(account),
             queues: std::array::from_fn(|place| {
                 let is_read = place == Endpoint::LookUp as usize;
@@ -72,11 +78,15 @@ impl Pace {
     }
 
     pub fn has_room_for_a_checkout(&self) -> bool {
-        self.checkouts.as_ref().is_none_or(|checkouts| checkouts.check().is_ok())
+        self.checkouts.as_ref().is_none_or(|checkouts| {
+            Arc::strong_count(&self.waiting) <= self.most_waiting && checkouts.check().is_ok()
+        })
     }
 
     pub async fn turn(&self, endpoint: Endpoint) {
         let Some(account) = &self.account else { return };
+        let is_checkout = matches!(endpoint, Endpoint::Prepare | Endpoint::Authorize);
+        let _waiting = is_checkout.then(|| self.waiting.clone());
         let first_in_line = self.queues[endpoint as usize].lock().await;
         if let Some(endpoint) = &*first_in_line {
             endpoint.until_ready().await;

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
 use uuid::Uuid;
 
 use super::{Provider, TransactionQuery, api_key, connect_all, stripe, toss};
@@ -187,10 +188,12 @@ impl Trial {
             || attempt.refunded() != refunded
             || attempt.last_error.is_some()
         {
-            let why =
-                serde_json::json!({"failure": attempt.failure, "lastError": attempt.last_error});
+            let refund = json!(attempt.refunds.last());
+            let why = [&json!(attempt.failure), &refund["failure"], &json!(attempt.last_error)]
+                .map(|why| if why.is_null() { String::new() } else { format!(" {why}") })
+                .concat();
             let (status, refunded) = (<&str>::from(attempt.status()), attempt.refunded());
-            bail!("{what}: the payment is {status} with {refunded} refunded: {why}");
+            bail!("{what}: the payment is {status} with {refunded} refunded.{why}");
         }
         println!("ok: {what} ({})", attempt.pg_payment_id.as_deref().unwrap_or_default());
         Ok(())
