@@ -1,0 +1,251 @@
+//! What only Toss Payments does.
+
+use serde_json::{Value, json};
+
+use super::fakes::Fault::*;
+use super::fakes::toss::{NEXT_KEY, WIDGET_KEY, approve};
+use super::rig::{Kind, Rig, SHORT_TIMEOUT, SHORT_WAIT, failure, path, refused_by_name};
+use crate::harness::{AMOUNT, until};
+
+fn billing() -> Value {
+    json!({"paymentMethodToken": "Zm9v/YmFy+==", "customerId": "buyer-1", "offSession": true})
+}
+
+fn with_key(key: &str) -> String {
+    format!("providers.main.secret = '{key}'\n")
+}
+
+#[tokio::test]
+async fn a_confirm_and_a_cancel_carry_whole_won() {
+    let rig = Rig::with(Kind::Toss, &with_key(WIDGET_KEY)).await;
+    let paid = rig.pay("o").await;
+    let order_id = rig.gateway().get("/orders/o").await["providerOrderId"].clone();
+    let on_the_wire = format!(r#"{{"paymentKey":"tgen_0","orderId":{order_id},"amount":19900}}"#);
+    assert_eq!(rig.fake().requests("authorize")[0].input, on_the_wire);
+    assert_eq!(paid["pgPaymentId"], "tgen_0");
+
+    rig.act(&paid, "refunds", json!({})).await.expect(200);
+    assert_eq!(rig.fake().requests("refund")[0].json()["cancelAmount"], 19_900);
+    refused_by_name(rig.checkout("p", billing()).await, 422, "offSession");
+}
+
+#[tokio::test]
+async fn what_toss_cannot_take_is_refused_by_name() {
+    let rig = Rig::start(Kind::Toss).await;
+    for (fields, status, field) in [
+        (json!({"currency": "JPY", "amount": 80}), 422, "currency"),
+        (json!({"currency": "USD", "amount": 820}), 422, "currency"),
+        (json!({"currency": "KWD", "amount": 18_600}), 422, "currency"),
+        (json!({"amount": 99}), 422, "amount"),
+        (json!({"capture": "manual"}), 422, "capture"),
+        (json!({"offSession": true}), 400, "customerId"),
+        (json!({"paymentMethodToken": "k".repeat(201)}), 400, "paymentMethodToken"),
+    ] {
+        refused_by_name(rig.checkout("o", fields).await, status, field);
+    }
+    assert_eq!(rig.world.database.count("payment_attempts").await, 0);
+}
+
+#[tokio::test]
+async fn a_wrong_key_is_a_set_up_fault() {
+    let rig = Rig::with(Kind::Toss, &with_key("test_sk_mistyped")).await;
+    let failure = failure(rig.click("o").await.await, "gateway", "provider_misconfigured");
+    assert_eq!(failure["providerCode"], "UNAUTHORIZED_KEY");
+}
+
+#[tokio::test]
+async fn another_orders_payment_key_fails_and_leaves_that_payment_alone() {
+    let rig = Rig::start(Kind::Toss).await;
+    let theirs = json!({"paymentMethodToken": rig.pay("theirs").await["pgPaymentId"]});
+    for fault in [None, Some(Drop), Some(Answer(400, "ALREADY_PROCESSED_PAYMENT"))] {
+        if let Some(fault) = fault {
+            rig.fail_once("authorize", fault).await;
+        }
+        let answer = rig.checkout("ours", theirs.clone()).settled().await;
+        assert_eq!(answer["payment"]["pgPaymentId"], Value::Null);
+        assert_eq!(
+            failure(answer, "provider", "declined")["providerCode"],
+            "payment_of_another_order"
+        );
+    }
+    let unconfirmed = json!({"paymentMethodToken": rig.window("third").await});
+    rig.checkout("ours", unconfirmed.clone()).await.expect(402);
+    rig.gateway().post("/orders/ours/cancel").await.expect(200);
+    rig.checkout("third", unconfirmed).await.expect(200);
+
+    assert!(rig.fake().requests("refund").is_empty() && rig.fake().requests("void").is_empty());
+    rig.assert_money("theirs", AMOUNT, 0).await;
+}
+
+#[tokio::test]
+async fn a_virtual_account_is_withdrawn_and_fails_as_not_supported() {
+    let rig = Rig::start(Kind::Toss).await;
+    rig.fail_once("authorize", VirtualAccount).await;
+    rig.fail_once("void", Error).await;
+    failure(rig.click("o").await.settled().await, "provider", "not_supported");
+    assert_eq!(rig.first_payment().status, "CANCELED");
+    rig.pay("o").await;
+    rig.assert_money("o", AMOUNT, 0).await;
+}
+
+#[tokio::test]
+async fn a_deposit_that_beats_the_withdrawal_pays_the_order() {
+    for (held, cancels) in [("lookup", 0), ("void", 1)] {
+        let rig = Rig::start(Kind::Toss).await;
+        rig.fail_once("authorize", VirtualAccount).await;
+        rig.fail_once(held, Hang).await;
+        let click = rig.click("o").await.spawn();
+        rig.holds_a_call().await;
+        approve(&mut rig.fake().state().ledger, 0);
+        rig.release().await;
+        click.await.unwrap().unwrap().expect(200);
+        assert_eq!(rig.fake().requests("void").len(), cancels);
+        rig.assert_money("o", AMOUNT, 0).await;
+    }
+}
+
+#[tokio::test]
+async fn a_replayed_provider_error_locks_the_order_until_toss_settles_it() {
+    let rig = Rig::with(Kind::Toss, &[SHORT_WAIT, SHORT_TIMEOUT].concat()).await;
+    rig.fail_once("authorize", Error).await;
+    let click = rig.click("o").await;
+    click.clone().await.expect(202);
+    rig.received("authorize", 3).await;
+    rig.prompt(&rig.first_payment().reference).await;
+    rig.checkout("o", json!({})).await.expect_problem(409, "order_in_progress");
+
+    rig.fake().state().ledger.payments[0].status = "EXPIRED";
+    assert_eq!(failure(click.settled().await, "provider", "declined")["providerCode"], "EXPIRED");
+    rig.pay("o").await;
+    rig.assert_money("o", AMOUNT, 0).await;
+}
+
+#[tokio::test]
+async fn an_abort_beside_a_running_confirm_is_not_believed() {
+    let mut rig = Rig::start(Kind::Toss).await;
+    rig.fail_once("authorize", RunSlowly).await;
+    let _click = rig.click("o").await.spawn();
+    rig.holds_a_call().await;
+    rig.world.gateway.restart().await;
+    // These resends get a 409.
+    rig.received("authorize", 3).await;
+    rig.fake().state().ledger.payments[0].status = "ABORTED";
+    rig.received("lookup", rig.fake().requests("lookup").len() + 3).await;
+    assert_eq!(rig.gateway().get("/orders/o").await["status"], "IN_PROGRESS");
+    rig.fake().state().ledger.payments[0].status = "IN_PROGRESS";
+    rig.release().await;
+    rig.gateway().reaches("/orders/o", "status", "PAID").await;
+    rig.assert_money("o", AMOUNT, 0).await;
+}
+
+#[tokio::test]
+async fn only_a_lasting_not_found_payment_frees_the_order_and_a_late_charge_goes_back() {
+    let mut rig = Rig::with(Kind::Toss, &[SHORT_WAIT, &with_key(WIDGET_KEY)].concat()).await;
+    rig.fail_once("authorize", Error).await;
+    let payment = path(&rig.click("o").await.await.expect(202));
+    rig.received("authorize", 1).await;
+    let reads_as =
+        |rig: &Rig, code| rig.fake().state().faults = vec![("lookup", Answer(404, code)); 1000];
+
+    reads_as(&rig, "NOT_FOUND_MERCHANT");
+    rig.let_ages_pass().await;
+    rig.received("lookup", rig.fake().requests("lookup").len() + 3).await;
+    assert_eq!(rig.gateway().get("/orders/o").await["status"], "IN_PROGRESS");
+
+    reads_as(&rig, "NOT_FOUND_PAYMENT");
+    rig.gateway().reaches("/orders/o", "status", "OPEN").await;
+    approve(&mut rig.fake().state().ledger, 0);
+    rig.fake().state().faults.clear();
+    rig.gateway().reaches(&payment, "status", "REFUNDED").await;
+    assert_eq!(rig.review().await["reason"], "late_charge");
+    rig.assert_money("o", AMOUNT, AMOUNT).await;
+}
+
+#[tokio::test]
+async fn a_payment_that_stays_in_progress_is_never_given_up() {
+    let mut rig = Rig::with(Kind::Toss, SHORT_WAIT).await;
+    rig.fail_once("authorize", Answer(400, "A_CODE_FROM_THE_FUTURE")).await;
+    rig.click("o").await.await.expect(202);
+    rig.received("authorize", 1).await;
+    rig.let_ages_pass().await;
+    rig.received("lookup", rig.fake().requests("lookup").len() + 3).await;
+    assert_eq!(rig.review().await["reason"], "payment_unknown");
+    assert_eq!(rig.gateway().get("/orders/o").await["status"], "IN_PROGRESS");
+}
+
+#[tokio::test]
+async fn a_billing_key_is_charged_once_and_never_shown() {
+    let rig = Rig::start(Kind::Toss).await;
+    for fault in [ActThenDrop, ActThenAnswer(500, "COMMON_ERROR"), Drop, UnknownStatus] {
+        let order = fault.into();
+        rig.fail_once("authorize", fault).await;
+        let paid = rig.checkout(order, billing()).settled().await.expect(200);
+        assert!(paid.string("pgPaymentId").starts_with("tgen_"));
+        rig.assert_money(order, AMOUNT, 0).await;
+    }
+    let charge = &rig.fake().requests("authorize")[0];
+    assert_eq!(charge.path, "/v1/billing/Zm9v%2FYmFy%2B%3D%3D");
+    assert_eq!(charge.json()["customerKey"], "buyer-1");
+    assert!(!rig.gateway().log().contains("Zm9v"));
+
+    let mut wordy = billing();
+    wordy["description"] = "가".repeat(150).into();
+    rig.checkout("wordy", wordy).await.expect(200);
+    rig.fail_once("authorize", Refuse).await;
+    failure(rig.checkout("declined", billing()).await, "provider", "declined");
+}
+
+#[tokio::test]
+async fn an_unknown_billing_charge_waits_for_an_operator() {
+    let mut rig = Rig::with(Kind::Toss, SHORT_WAIT).await;
+    rig.fail_once("authorize", Error).await;
+    rig.checkout("o", billing()).await.expect(202);
+    rig.received("authorize", 2).await;
+    rig.let_ages_pass().await;
+    rig.fake().state().keys.clear();
+    rig.received("lookup", rig.fake().requests("lookup").len() + 3).await;
+    assert_eq!(rig.review().await["reason"], "payment_unknown");
+    rig.assert_money("o", 0, 0).await;
+}
+
+#[tokio::test]
+async fn a_replayed_error_gets_a_new_key_only_where_the_refund_cannot_run_twice() {
+    let rig = Rig::with(Kind::Toss, SHORT_WAIT).await;
+    let [whole, part] = [rig.pay("whole").await, rig.pay("part").await];
+    rig.fail_once("refund", Error).await;
+    rig.act(&whole, "refunds", json!({})).settled().await.expect(200);
+    rig.assert_money("whole", AMOUNT, AMOUNT).await;
+
+    rig.fail_once("refund", Error).await;
+    rig.act(&part, "refunds", json!({"amount": 1000})).await.expect(202);
+    rig.received("refund", rig.fake().requests("refund").len() + 3).await;
+    rig.assert_money("part", AMOUNT, 0).await;
+}
+
+#[tokio::test]
+async fn a_refund_is_not_resent_under_a_rotated_secret_key() {
+    let mut rig = Rig::with(Kind::Toss, SHORT_WAIT).await;
+    let paid = rig.pay("o").await;
+    rig.fail_once("refund", RunSlowly).await;
+    rig.act(&paid, "refunds", json!({"amount": 1000})).await.expect(202);
+    rig.holds_a_call().await;
+    rig.world.reconfigure(&with_key(NEXT_KEY));
+    rig.world.gateway.restart().await;
+    rig.received("lookup", 3).await;
+    rig.release().await;
+    rig.gateway().reaches(&path(&paid), "refundedAmount", 1000).await;
+    rig.assert_money("o", AMOUNT, 1000).await;
+
+    rig.act(&paid, "refunds", json!({})).settled().await.expect(200);
+    rig.assert_money("o", AMOUNT, AMOUNT).await;
+}
+
+#[tokio::test]
+async fn a_prompt_about_a_declined_widget_payment_comes_to_rest() {
+    let rig = Rig::with(Kind::Toss, &with_key(WIDGET_KEY)).await;
+    rig.fail_once("authorize", Refuse).await;
+    rig.click("o").await.await.expect(402);
+    rig.prompt(&rig.first_payment().reference).await;
+    let due = "payment_attempts where due_at is not null";
+    until("nothing is due", async || rig.world.database.count(due).await == 0).await;
+}
