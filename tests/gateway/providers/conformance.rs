@@ -117,8 +117,7 @@ async fn a_late_request_never_charges_twice(kind: Kind) {
 async fn a_crash_during_the_charge_is_recovered(kind: Kind) {
     let mut rig = Rig::start(kind).await;
     rig.fail_once("authorize", ActThenHang).await;
-    let _click = rig.click("o").await.spawn();
-    rig.holds_a_call().await;
+    let _click = rig.click_until_held("o").await;
     rig.world.gateway.restart().await;
     rig.gateway().reaches("/orders/o", "status", "PAID").await;
     rig.assert_money("o", AMOUNT, 0).await;
@@ -127,8 +126,7 @@ async fn a_crash_during_the_charge_is_recovered(kind: Kind) {
 async fn an_order_cancelled_during_the_charge_gets_its_money_back(kind: Kind) {
     let rig = Rig::start(kind).await;
     rig.fail_once("authorize", ActThenHang).await;
-    let click = rig.click("o").await.spawn();
-    rig.holds_a_call().await;
+    let click = rig.click_until_held("o").await;
     let cancel = rig.gateway().post("/orders/o/cancel").spawn();
     rig.gateway().reaches("/orders/o", "status", "CANCELLED").await;
     rig.release().await;
@@ -220,8 +218,7 @@ async fn an_order_is_paid_once_across_providers(kind: Kind) {
     let rig = Rig::with(kind, both).await;
     let spare = |order| rig.checkout(order, json!({"provider": "spare"}));
     rig.fail_once("authorize", ActThenHang).await;
-    let click = rig.click("o").await.spawn();
-    rig.holds_a_call().await;
+    let click = rig.click_until_held("o").await;
     assert_eq!(spare("o").await.status, 409);
     rig.release().await;
     click.await.unwrap().unwrap().expect(200);

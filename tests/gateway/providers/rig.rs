@@ -5,8 +5,10 @@ use base64::engine::general_purpose::STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::{SignedDuration, Timestamp};
 use payonce::config::Config;
+use payonce::outbound::SendError;
 use payonce::providers::{Transaction, TransactionQuery, connect_all};
 use serde_json::{Value, json};
+use tokio::task::JoinHandle;
 
 use super::fakes::ledger::Payment;
 use super::fakes::server::Request;
@@ -70,7 +72,8 @@ impl Rig {
     /// The buyer authenticates in Toss's window. Returns the `paymentKey`.
     pub async fn window(&self, order: &str) -> String {
         let put = self.gateway().call("PUT", &format!("/orders/{order}"));
-        let put = put.json(json!({"amount": AMOUNT, "currency": "KRW"})).await.expect(200);
+        let put =
+            put.json(json!({"amount": AMOUNT, "currency": "KRW"})).settled().await.expect(200);
         let ledger = &mut self.fake().state().ledger;
         fakes::toss::authenticate(ledger, order, put.string("providerOrderId"), AMOUNT)
     }
@@ -100,6 +103,21 @@ impl Rig {
             Some(fake) => fake.state().is_out = is_out,
             None => self.world.sandbox.set_faults(json!({"outage": is_out})).await,
         }
+    }
+
+    /// Starts a checkout, and returns once the provider holds one of its calls.
+    pub async fn click_until_held(&self, order: &str) -> JoinHandle<Result<Answer, SendError>> {
+        let click = self.click(order).await;
+        let answer = tokio::spawn(async move {
+            loop {
+                let answer = click.clone().try_send().await?;
+                if ![202, 503].contains(&answer.status) {
+                    return Ok(answer);
+                }
+            }
+        });
+        self.holds_a_call().await;
+        answer
     }
 
     pub async fn holds_a_call(&self) {
@@ -195,7 +213,7 @@ impl Rig {
     }
 
     pub async fn prompt(&self, reference: &str) {
-        self.webhook(reference, SIGNING_SECRET).await.expect(200);
+        self.webhook(reference, SIGNING_SECRET).settled().await.expect(200);
     }
 
     /// What the provider calls this payment.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use futures_util::future::join_all;
 use serde_json::json;
 
 use super::fakes::Fault::*;
@@ -29,7 +30,10 @@ async fn amounts_go_on_the_wire_in_stripes_units() {
         let create = rig.fake().requests("prepare").pop().unwrap();
         assert!(create.input.starts_with(on_the_wire.as_bytes()), "{create:?}");
 
-        assert_eq!(rig.act(&paid, "refunds", json!({})).await.expect(200)["amount"], amount);
+        assert_eq!(
+            rig.act(&paid, "refunds", json!({})).settled().await.expect(200)["amount"],
+            amount
+        );
         let theirs = create.form()["amount"].parse().unwrap();
         rig.assert_money(currency, theirs, theirs).await;
         let listed = rig.transactions(-1, 1).await;
@@ -58,9 +62,9 @@ async fn what_stripe_cannot_take_is_refused_by_name_and_never_rounded() {
     assert_eq!(rig.world.database.count("payment_attempts").await, 0);
 
     let dinars = json!({"currency": "KWD", "amount": 18_600, "capture": "manual"});
-    let held = rig.checkout("o", dinars).await.expect(200);
+    let held = rig.checkout("o", dinars).settled().await.expect(200);
     refused_by_name(rig.act(&held, "capture", json!({"amount": 1005})).await, 422, "amount");
-    rig.act(&held, "capture", json!({"amount": 9300})).await.expect(200);
+    rig.act(&held, "capture", json!({"amount": 9300})).settled().await.expect(200);
     refused_by_name(rig.act(&held, "refunds", json!({"amount": 1005})).await, 422, "amount");
     rig.assert_money("o", 9300, 0).await;
 }
@@ -89,8 +93,8 @@ async fn a_token_that_stripe_quotes_is_not_passed_on_however_long() {
 async fn saved_cards_and_confirmation_tokens_go_where_stripe_takes_them() {
     let rig = Rig::start(Kind::Stripe).await;
     let saved = json!({"paymentMethodToken": "pm_1", "customerId": "cus_1", "offSession": true});
-    rig.checkout("a&b=c", saved).await.expect(200);
-    rig.checkout("o", json!({"paymentMethodToken": "ctoken_1"})).await.expect(200);
+    rig.checkout("a&b=c", saved).settled().await.expect(200);
+    rig.checkout("o", json!({"paymentMethodToken": "ctoken_1"})).settled().await.expect(200);
     let [creates, confirms] = ["prepare", "authorize"].map(|it| rig.fake().requests(it));
     assert_eq!(
         [&creates[0].form()["customer"], &creates[0].form()["payment_method"]],
@@ -141,8 +145,7 @@ async fn an_unknown_status_is_looked_up() {
 async fn a_409_while_the_first_confirm_runs_keeps_the_order_locked() {
     let mut rig = Rig::start(Kind::Stripe).await;
     rig.fail_once("authorize", RunSlowly).await;
-    let _click = rig.click("o").await.spawn();
-    rig.holds_a_call().await;
+    let _click = rig.click_until_held("o").await;
     rig.world.gateway.restart().await;
     rig.received("authorize", 3).await;
     rig.click("o").await.await.expect_problem(409, "order_in_progress");
@@ -176,7 +179,7 @@ async fn three_d_secure_is_passed_failed_or_declined_without_a_return_url() {
     assert_eq!(rig.fake().state().ledger.payments[1].status, "canceled");
 
     rig.fail_once("authorize", Challenge).await;
-    let failure = failure(rig.click("no-url").await.await, "provider", "declined");
+    let failure = failure(rig.click("no-url").await.settled().await, "provider", "declined");
     assert_eq!(failure["providerCode"], "authentication_required");
 }
 
@@ -207,7 +210,7 @@ async fn a_processing_payment_is_waited_for_and_not_resent() {
 #[tokio::test]
 async fn a_hold_knows_its_deadline_and_its_lapse_is_noticed() {
     let rig = Rig::start(Kind::Stripe).await;
-    let held = rig.checkout("o", json!({"capture": "manual"})).await.expect(200);
+    let held = rig.checkout("o", json!({"capture": "manual"})).settled().await.expect(200);
     let state: String = rig.world.database.value("select state from payment_attempts").await;
     assert!(state.contains(&format!("{CAPTURE_BEFORE}000")), "{state}");
     rig.fake().state().ledger.take(0, "canceled", 0, 0);
@@ -260,7 +263,7 @@ async fn checkouts_beyond_the_rate_limit_are_refused_before_they_claim() {
     let rig = Rig::with(Kind::Stripe, "providers.main.requests_per_second = 4").await;
     let answers = Call::all((0..100).map(|n| rig.checkout(&format!("o-{n}"), json!({})))).await;
     let count = |status| answers.iter().filter(|answer| answer.status == status).count();
-    assert_eq!(count(200) + count(429), 100, "{answers:?}");
+    assert_eq!(count(200) + count(429) + count(503), 100, "{answers:?}");
     assert!(count(200) > 0 && count(429) > 0, "{answers:?}");
     assert_eq!(rig.world.database.count("payment_attempts").await, count(200) as i64);
     assert_eq!(rig.fake().state().ledger.payments.len(), count(200));
@@ -269,12 +272,13 @@ async fn checkouts_beyond_the_rate_limit_are_refused_before_they_claim() {
 #[tokio::test]
 async fn a_backlog_of_look_ups_does_not_hold_up_a_payment() {
     let mut rig = Rig::start(Kind::Stripe).await;
-    let paid = Call::all((0..40).map(|n| rig.checkout(&format!("o-{n}"), json!({})))).await;
+    let paid =
+        join_all((0..40).map(|n| rig.checkout(&format!("o-{n}"), json!({})).settled())).await;
     rig.world.reconfigure("providers.main.requests_per_second = 4");
     rig.world.gateway.restart().await;
     let before = rig.fake().requests("lookup").len();
     let prompts = paid.iter().map(|payment| rig.prompt(payment.string("paymentId")));
-    futures_util::future::join_all(prompts).await;
+    join_all(prompts).await;
     rig.pay("o").await;
     assert!(rig.fake().requests("lookup").len() - before < 30);
 }

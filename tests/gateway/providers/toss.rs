@@ -24,7 +24,7 @@ async fn a_confirm_and_a_cancel_carry_whole_won() {
     assert_eq!(rig.fake().requests("authorize")[0].input, on_the_wire);
     assert_eq!(paid["pgPaymentId"], "tgen_0");
 
-    rig.act(&paid, "refunds", json!({})).await.expect(200);
+    rig.act(&paid, "refunds", json!({})).settled().await.expect(200);
     assert_eq!(rig.fake().requests("refund")[0].json()["cancelAmount"], 19_900);
     refused_by_name(rig.checkout("p", billing()).await, 422, "offSession");
 }
@@ -49,7 +49,8 @@ async fn what_toss_cannot_take_is_refused_by_name() {
 #[tokio::test]
 async fn a_wrong_key_is_a_set_up_fault() {
     let rig = Rig::with(Kind::Toss, &with_key("test_sk_mistyped")).await;
-    let failure = failure(rig.click("o").await.await, "gateway", "provider_misconfigured");
+    let failure =
+        failure(rig.click("o").await.settled().await, "gateway", "provider_misconfigured");
     assert_eq!(failure["providerCode"], "UNAUTHORIZED_KEY");
 }
 
@@ -69,9 +70,9 @@ async fn another_orders_payment_key_fails_and_leaves_that_payment_alone() {
         );
     }
     let unconfirmed = json!({"paymentMethodToken": rig.window("third").await});
-    rig.checkout("ours", unconfirmed.clone()).await.expect(402);
+    rig.checkout("ours", unconfirmed.clone()).settled().await.expect(402);
     rig.gateway().post("/orders/ours/cancel").await.expect(200);
-    rig.checkout("third", unconfirmed).await.expect(200);
+    rig.checkout("third", unconfirmed).settled().await.expect(200);
 
     assert!(rig.fake().requests("refund").is_empty() && rig.fake().requests("void").is_empty());
     rig.assert_money("theirs", AMOUNT, 0).await;
@@ -94,8 +95,7 @@ async fn a_deposit_that_beats_the_withdrawal_pays_the_order() {
         let rig = Rig::start(Kind::Toss).await;
         rig.fail_once("authorize", VirtualAccount).await;
         rig.fail_once(held, Hang).await;
-        let click = rig.click("o").await.spawn();
-        rig.holds_a_call().await;
+        let click = rig.click_until_held("o").await;
         approve(&mut rig.fake().state().ledger, 0);
         rig.release().await;
         click.await.unwrap().unwrap().expect(200);
@@ -124,8 +124,7 @@ async fn a_replayed_provider_error_locks_the_order_until_toss_settles_it() {
 async fn an_abort_beside_a_running_confirm_is_not_believed() {
     let mut rig = Rig::start(Kind::Toss).await;
     rig.fail_once("authorize", RunSlowly).await;
-    let _click = rig.click("o").await.spawn();
-    rig.holds_a_call().await;
+    let _click = rig.click_until_held("o").await;
     rig.world.gateway.restart().await;
     // These resends get a 409.
     rig.received("authorize", 3).await;
@@ -190,7 +189,7 @@ async fn a_billing_key_is_charged_once_and_never_shown() {
 
     let mut wordy = billing();
     wordy["description"] = "가".repeat(150).into();
-    rig.checkout("wordy", wordy).await.expect(200);
+    rig.checkout("wordy", wordy).settled().await.expect(200);
     rig.fail_once("authorize", Refuse).await;
     failure(rig.checkout("declined", billing()).await, "provider", "declined");
 }
@@ -244,7 +243,7 @@ async fn a_refund_is_not_resent_under_a_rotated_secret_key() {
 async fn a_prompt_about_a_declined_widget_payment_comes_to_rest() {
     let rig = Rig::with(Kind::Toss, &with_key(WIDGET_KEY)).await;
     rig.fail_once("authorize", Refuse).await;
-    rig.click("o").await.await.expect(402);
+    rig.click("o").await.settled().await.expect(402);
     rig.prompt(&rig.first_payment().reference).await;
     let due = "payment_attempts where due_at is not null";
     until("nothing is due", async || rig.world.database.count(due).await == 0).await;
