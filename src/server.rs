@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::dev::ServerHandle;
-use actix_web::web::Data;
+use actix_web::web::{Data, ServiceConfig};
 use actix_web::{App, HttpServer};
 use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
@@ -13,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::actors::Supervisor;
 use crate::config::Config;
 use crate::gateway::Gateway;
-use crate::{admin, api, metrics, traces};
+use crate::{admin, api, events, frontend, metrics, traces};
 
 /// Longer than load balancers keep an idle connection, so that they are the ones to close it.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
@@ -25,22 +25,39 @@ pub struct Server {
     gateway: Arc<Gateway>,
     api: ServerHandle,
     admin: ServerHandle,
+    events: events::Running,
 }
 
 impl Server {
     /// Migrates the database, then listens. Needs an actix `System`.
     pub async fn start(config: Config) -> anyhow::Result<Self> {
+        Self::start_with(config, |_| {}).await
+    }
+
+    /// With more routes beside the merchant API.
+    pub async fn start_with(
+        config: Config,
+        more_routes: impl Fn(&mut ServiceConfig) + Clone + Send + 'static,
+    ) -> anyhow::Result<Self> {
         let gateway = Arc::new(Gateway::new(config)?);
         gateway.store.migrate().await?;
         for warning in gateway.store.durability_warnings().await? {
             tracing::warn!("{warning}");
         }
+        let events = events::start(&gateway).await?;
         let (config, data) = (&gateway.config, Data::from(gateway.clone()));
         let cannot_listen = |key, address| format!("cannot listen on {address} ({key})");
 
         let shared = data.clone();
         let api = HttpServer::new(move || {
-            App::new().app_data(shared.clone()).wrap_fn(traces::serve).configure(api::routes)
+            App::new()
+                .app_data(shared.clone())
+                .wrap_fn(api::chunked::hang_up_if_unread)
+                .wrap_fn(traces::serve)
+                .configure(|app| api::cors::routes(app, &shared))
+                .configure(api::routes)
+                .configure(frontend::routes)
+                .configure(&more_routes)
         })
         .workers(config.server.workers.unwrap_or_else(half_the_cores))
         .backlog(BACKLOG)
@@ -50,12 +67,16 @@ impl Server {
         .disable_signals()
         .bind(config.server.listen)
         .with_context(|| cannot_listen("server.listen", config.server.listen))?;
-        let admin =
-            HttpServer::new(move || App::new().app_data(data.clone()).configure(admin::routes))
-                .workers(1)
-                .disable_signals()
-                .bind(config.admin.listen)
-                .with_context(|| cannot_listen("admin.listen", config.admin.listen))?;
+        let admin = HttpServer::new(move || {
+            App::new()
+                .app_data(data.clone())
+                .wrap_fn(api::chunked::hang_up_if_unread)
+                .configure(admin::routes)
+        })
+        .workers(1)
+        .disable_signals()
+        .bind(config.admin.listen)
+        .with_context(|| cannot_listen("admin.listen", config.admin.listen))?;
 
         let (address, admin_address) = (api.addrs()[0], admin.addrs()[0]);
         let [api, admin] = [api.run(), admin.run()].map(|server| {
@@ -64,8 +85,9 @@ impl Server {
             handle
         });
         Supervisor::start_all(&gateway);
+        crate::books::start(&gateway);
         actix::spawn(metrics::log_duplicates());
-        Ok(Self { address, admin_address, gateway, api, admin })
+        Ok(Self { address, admin_address, gateway, api, admin, events })
     }
 
     /// Answers the requests it has and records the calls in flight, within `shutdown_timeout`.
@@ -78,6 +100,7 @@ impl Server {
             while self.gateway.orders.active() > 0 {
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
+            self.events.stop().await;
         };
         if tokio::time::timeout(self.gateway.config.server.shutdown_timeout, drained).await.is_err()
         {
