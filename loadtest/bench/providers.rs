@@ -20,13 +20,14 @@ impl Fakes {
     }
 
     /// Tables to append to `payonce.toml`.
-    pub fn config(&self, secret: &str) -> String {
+    pub fn config(&self, key_of: impl Fn(&str) -> String) -> String {
         let tables = |(name, key, fake): &(&str, &str, Fake)| {
             format!(
                 "[providers.{name}]\nkind = '{name}'\nurl = '{}'\nsecret = '{key}'\n\
                  requests_per_second = 0\n\
-                 [merchants.{name}]\nsecret_keys = ['{secret}-{name}']\nproviders = ['{name}']\n",
-                fake.url()
+                 [merchants.{name}]\nsecret_keys = ['{}']\nproviders = ['{name}']\n",
+                fake.url(),
+                key_of(name)
             )
         };
         self.0.iter().map(tables).collect()
