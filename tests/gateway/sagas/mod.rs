@@ -1,1 +1,11 @@
+//! Steps, captures, refunds, and compensation that always finishes.
 
+mod cancel;
+mod capture;
+mod challenge;
+mod failures;
+mod matrix;
+mod refunds;
+mod review;
+mod service;
+mod steps;
