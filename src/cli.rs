@@ -29,6 +29,8 @@ enum Command {
     Serve(ConfigFile),
     /// Validate the configuration and reach the database.
     Check(ConfigFile),
+    /// Pay and refund with a Stripe or Toss test key, to see that the connector works.
+    TryProvider(crate::providers::trial::Args),
     /// Run the mock provider and the example shop's services.
     Sandbox(sandbox::Args),
     /// Fire duplicate clicks at a gateway, and audit the provider's ledger.
@@ -67,6 +69,7 @@ pub fn main() -> ExitCode {
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Dev(args) => dev::run(args).await?,
+        Command::TryProvider(args) => return crate::providers::trial::run(args).await,
         Command::Sandbox(args) => sandbox::run(args).await?,
         Command::Storm(args) => return storm::run(args).await,
         Command::Settle(args) => books::settle(args).await?,

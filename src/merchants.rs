@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 
 use crate::config::{Config, MerchantConfig, StepConfig};
 use crate::domain::{
-    Attempt, Name, Note, Plan, Rejection, Route, Rules, Setup, StepPlan, Terms, Token,
+    Amount, Attempt, Name, Note, Plan, Rejection, Route, Rules, Setup, StepPlan, Terms, Token,
 };
 use crate::events::ReplyTokens;
 use crate::events::kafka::Broker;
@@ -155,6 +155,15 @@ impl Setup for Merchant {
             attempt.steps.iter().try_for_each(|step| self.service(&step.plan.name).map(drop))?;
         }
         Ok(self.provider(&attempt.route)?.connector.rules(attempt))
+    }
+
+    fn check_part(&self, attempt: &Attempt, part: Amount) -> Result<(), Rejection> {
+        let provider = self.provider(&attempt.route);
+        provider.map_or(Ok(()), |provider| provider.connector.check_part(&attempt.terms, part))
+    }
+
+    fn key_scope(&self, attempt: &Attempt) -> u32 {
+        self.provider(&attempt.route).map_or(0, |provider| provider.connector.key_scope())
     }
 }
 

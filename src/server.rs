@@ -45,6 +45,7 @@ impl Server {
             tracing::warn!("{warning}");
         }
         let events = events::start(&gateway).await?;
+        crate::providers::start(&gateway).await?;
         let (config, data) = (&gateway.config, Data::from(gateway.clone()));
         let cannot_listen = |key, address| format!("cannot listen on {address} ({key})");
 

@@ -8,6 +8,7 @@ mod delay;
 mod events;
 mod overload;
 mod peers;
+mod providers;
 mod servers;
 mod stage;
 mod stuck;

@@ -8,6 +8,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use payonce::sandbox::statement::Summary;
 use uuid::Uuid;
 
+use crate::providers::Fakes;
 use crate::servers::Server;
 use crate::stage::{Bench, Stage, send};
 use crate::workloads::{AMOUNT, Workload};
@@ -63,7 +64,8 @@ impl Bench<'_> {
         if let Some(round_trip) = workload.database_round_trip {
             stage.database_url = delay::proxy(&stage.database_url, round_trip)?;
         }
-        stage.configure("")?;
+        let fakes = Fakes::start();
+        stage.configure(&fakes.config(|merchant| stage.key(merchant)))?;
         let mut server = start(&stage, who).await?;
 
         let (paid, plain) =
@@ -93,7 +95,7 @@ impl Bench<'_> {
         let peak_megabytes = server.peak_megabytes();
         drop(server);
         if who != Contender::Constant {
-            check_ledger(workload, &options, paid, &runs, &stage.ledger().await?)?;
+            check_ledger(workload, &options, paid, &runs, &fakes.add_to(stage.ledger().await?))?;
         }
         if at_least > 0 {
             report_size(&stage, answers(&runs)).await?;

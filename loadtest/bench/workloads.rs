@@ -56,6 +56,8 @@ pub const MEMORY: Workload = Workload { name: "memory", ..ALONE };
 
 pub const ALL: &[Workload] = &[
     BESIDE_PEERS,
+    Workload { name: "stripe", merchant: "stripe", pattern: "saved_cards", ..ALONE },
+    Workload { name: "toss", merchant: "toss", pattern: "saved_cards", ..ALONE },
     Workload { name: "storm", pattern: "storm", statuses: &[200, 409], ..BESIDE_PEERS },
     Workload {
         name: "replay",

@@ -68,6 +68,15 @@ function patterns.each_once()
   end
 end
 
+-- The one kind of payment that every provider takes without a browser.
+function patterns.saved_cards()
+  local body = CHECKOUT:sub(1, -2) .. ',"customerId":"cus_1","offSession":true}'
+  return function()
+    begun = begun + 1
+    return post("/payments/checkout", uuid(), body:format(uuid()))
+  end
+end
+
 -- Half of an order's clicks share a key, and the others each have their own.
 function patterns.storm()
   local order, repeated

@@ -33,5 +33,6 @@ pub fn routes(app: &mut ServiceConfig) {
         .service(resource("/admin/reviews/{reviewId}/retry").post(reviews::retry))
         .service(resource("/admin/reviews/{reviewId}/resolve").post(reviews::resolve))
         .service(resource("/admin/shards").get(shards::get).put(shards::put))
+        .configure(crate::providers::admin_routes)
         .default_service(web::to(respond::no_such_path));
 }

@@ -17,6 +17,7 @@ use actix_web::web::{self, ServiceConfig};
 pub fn routes(app: &mut ServiceConfig) {
     app.configure(payment_routes)
         .configure(crate::events::routes)
+        .configure(crate::providers::routes)
         .configure(health::routes)
         .default_service(web::to(respond::no_such_path));
 }

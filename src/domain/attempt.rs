@@ -250,6 +250,12 @@ impl Attempt {
         self.ended.is_none() && (!self.completed || self.failure.is_some())
     }
 
+    /// Something comes between its authorization and its capture.
+    pub fn needs_a_hold(&self) -> bool {
+        self.terms.capture == CaptureMode::Manual
+            || self.steps.iter().any(|step| step.plan.phase == Phase::BeforeCapture)
+    }
+
     pub fn provider_order_id(&self) -> Uuid {
         self.provider_order_id.unwrap_or(self.id)
     }

@@ -3,7 +3,9 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::{Attempt, Note, PaymentId, Rejection, Route, Rules, StepPlan, Terms, Time, Token};
+use super::{
+    Amount, Attempt, Note, PaymentId, Rejection, Route, Rules, StepPlan, Terms, Time, Token,
+};
 
 /// All that a decision may know besides the order and the input.
 pub struct Env<'a> {
@@ -28,6 +30,16 @@ pub trait Setup {
 
     /// What the attempt's provider can do, or which of its provider and steps is missing here.
     fn rules(&self, attempt: &Attempt) -> Result<Rules, Note>;
+
+    /// Refuses a partial capture or refund that the attempt's provider cannot take.
+    fn check_part(&self, _attempt: &Attempt, _part: Amount) -> Result<(), Rejection> {
+        Ok(())
+    }
+
+    /// The provider deduplicates a resend only while this is what it was at the first send.
+    fn key_scope(&self, _attempt: &Attempt) -> u32 {
+        0
+    }
 }
 
 pub struct Plan<'a> {

@@ -240,8 +240,11 @@ impl Saga<'_> {
         let money = &self.attempt.money;
         let is_undecided =
             money.is_in_doubt() || matches!(money, Money::Unsent | Money::RequiresAction { .. });
-        let declined =
-            |decline| Failure::provider("declined", "the payment was declined", Some(decline));
+        let declined = |decline: &Decline| {
+            let is_unsupported = decline.code.as_str() == Decline::NOT_SUPPORTED;
+            let code = if is_unsupported { Decline::NOT_SUPPORTED } else { "declined" };
+            Failure::provider(code, "the payment was declined", Some(decline))
+        };
 
         match (standing, money) {
             (Standing::Unstated, _) | (Standing::Held { .. }, Money::Held { .. }) => {}

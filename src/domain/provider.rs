@@ -127,6 +127,9 @@ pub struct Decline {
 }
 
 impl Decline {
+    /// The buyer chose a way to pay that the connector cannot see through.
+    pub const NOT_SUPPORTED: &str = "not_supported";
+
     pub fn new(code: &str, message: Option<&str>) -> Self {
         Self { code: Note::new(code), message: message.map(Note::new) }
     }

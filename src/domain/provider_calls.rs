@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::saga::{Call, Saga};
 use super::tries::Tries;
-use super::{CaptureMode, Failure, Money, Operation, Phase, Rules, ShutOut, Time, is_default};
+use super::{Failure, Money, Operation, Phase, Rules, ShutOut, Time, is_default};
 
 /// How long a request may go unanswered before any process may look it up. This is what finds the
 /// work of a killed process, so it is short.
@@ -69,6 +69,7 @@ impl Saga<'_> {
         let wanted = self.wanted(rules);
         if wanted.is_none() && !self.expects_news() {
             self.attempt.watch = None;
+            self.attempt.token.take_if(|_| self.attempt.money.is_gone());
             return;
         }
         let now = self.env.now;
@@ -100,7 +101,10 @@ impl Saga<'_> {
         let attempt = &*self.attempt;
         let is_safe = |operation: Operation, window: Duration| {
             let in_doubt = self.tries(operation).filter(|tries| tries.may_have_run());
-            in_doubt.is_none_or(|tries| self.env.now + rules.timeout < tries.first.at + window)
+            in_doubt.is_none_or(|tries| {
+                self.env.now + rules.timeout < tries.first.at + window
+                    && tries.key_scope == self.env.setup.key_scope(attempt)
+            })
         };
         let is_deduplicated = |operation: &Operation| is_safe(*operation, rules.deduplicates_for);
         let authorize = Operation::Authorize { capture: self.captures_at_once(rules) };
@@ -154,9 +158,7 @@ impl Saga<'_> {
 
     /// With nothing to do between authorization and capture, they are one call.
     pub(super) fn captures_at_once(&self, rules: &Rules) -> bool {
-        let steps_between =
-            self.attempt.steps.iter().any(|step| step.plan.phase == Phase::BeforeCapture);
-        !rules.holds || (self.attempt.terms.capture == CaptureMode::Automatic && !steps_between)
+        !rules.holds || !self.attempt.needs_a_hold()
     }
 
     fn expects_news(&self) -> bool {
@@ -184,8 +186,10 @@ impl Saga<'_> {
         {
             self.attempt.errand = Some((errand, Tries::default()));
         }
+        let key_scope = self.env.setup.key_scope(self.attempt);
         let Some(tries) = self.tries_mut(operation) else { return };
         tries.record_send(ticket);
+        tries.key_scope = key_scope;
         let series = tries.first.version;
         self.calls.push(Call::Provider { operation, series });
 
@@ -271,7 +275,12 @@ impl Saga<'_> {
 
     /// Fails the attempt without the provider's word for it, and so keeps looking.
     pub(super) fn give_up(&mut self, money: Money, failure: Failure) {
+        let token = self.attempt.token.take();
         self.set_money(money);
+        // A provider whose requests expire may know the payment by its token alone.
+        let rules = self.env.setup.rules(self.attempt);
+        let expires = rules.is_ok_and(|rules| matches!(rules.shut_out, ShutOut::Expiry(_)));
+        self.attempt.token = token.filter(|_| expires && self.attempt.pg_payment_id.is_none());
         self.fail(failure);
         self.stay_wary();
     }

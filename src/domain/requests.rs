@@ -90,6 +90,7 @@ impl Draft<'_> {
         if amount.is_some_and(|amount| amount > attempt.terms.amount) {
             return Err(Rejection::CaptureExceedsAuthorization(attempt.terms.amount.get()));
         }
+        amount.map_or(Ok(()), |amount| self.env.setup.check_part(attempt, amount))?;
         let index = attempt.captures.len();
         if index >= CAPTURES_PER_PAYMENT {
             return Err(Rejection::InvalidState(
@@ -128,6 +129,7 @@ impl Draft<'_> {
         let left = attempt.refundable();
         let amount = amount.or(Amount::new(left).ok()).filter(|amount| amount.get() <= left);
         let amount = amount.ok_or(Rejection::RefundExceedsBalance(left))?;
+        self.env.setup.check_part(attempt, amount)?;
         if attempt.refunds.len() >= REFUNDS_PER_PAYMENT {
             return Err(Rejection::InvalidState(
                 "this payment has had 500 refunds; cancel its order to return the rest",

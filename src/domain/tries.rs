@@ -23,6 +23,9 @@ pub struct Tries {
     latest_did_nothing: bool,
     #[serde(skip_serializing_if = "is_default")]
     earlier_in_doubt: bool,
+    /// See [`super::Setup::key_scope`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub key_scope: u32,
     /// Why the latest send was refused.
     #[serde(skip_serializing_if = "is_default")]
     pub refusal: Option<Decline>,
@@ -37,6 +40,7 @@ impl Tries {
             latest: ticket.version,
             latest_did_nothing: false,
             earlier_in_doubt: in_doubt,
+            key_scope: self.key_scope,
             refusal: None,
         };
     }
