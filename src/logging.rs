@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use crate::config::{LogFormat, TelemetryConfig};
@@ -26,6 +26,8 @@ pub fn init(config: &TelemetryConfig) -> anyhow::Result<Telemetry> {
     let filter = config.log_level.parse::<Targets>().context("telemetry.log_level")?;
     let filter =
         filter.with_targets(quiet_libraries.map(|library| (library, tracing::Level::WARN)));
+    // It reports each broken connection as an error, which lets any client flood the log.
+    let filter = filter.with_target("actix_http::h1::dispatcher", LevelFilter::OFF);
 
     let output = Gathering(BufWriter::with_capacity(64 << 10, stderr()));
     let (writer, guard) = NonBlockingBuilder::default().lossy(false).finish(output);

@@ -9,8 +9,8 @@ use actix::{Actor, Addr};
 use dashmap::{DashMap, Entry};
 use foldhash::fast::RandomState;
 use quick_cache::sync::{Cache, DefaultLifecycle};
-use tokio::sync::oneshot;
-use tokio::time::timeout;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{timeout, timeout_at};
 
 use super::order::{Command, OrderActor};
 use super::shards::{Shard, Shards};
@@ -26,6 +26,7 @@ use crate::traces::Trace;
 pub(super) const TRUST: Duration = Duration::from_secs(1);
 /// On top of the wait: time for a commit and a read that each run into their limit.
 pub(super) const DATABASE_GRACE: Duration = Duration::from_secs(7);
+const FOLLOW_FOR: Duration = Duration::from_millis(100);
 const SECOND_OPINION: Duration = Duration::from_millis(500);
 const CACHE_BYTES: u64 = 64 << 20;
 /// A request that has cost this many actors their lives is not sent to another.
@@ -50,6 +51,8 @@ struct Slot {
     /// Counted under the map's lock, so that an actor can tell that none is still on its way.
     sent: u64,
     snapshot: Option<Snapshot>,
+    /// Told of each snapshot and of the actor's end, if a checkout started it.
+    followers: Option<Arc<Notify>>,
 }
 
 /// An order, and a moment at which it was the latest.
@@ -107,7 +110,7 @@ impl Orders {
     ) -> Result<Answered, Rejection> {
         let at = OrderRef { merchant: merchant.name.clone(), key: id.key() };
         let recalled = match &input {
-            Input::Checkout(checkout) => self.recall(&at, checkout),
+            Input::Checkout(checkout) => self.recall_or_follow(&at, checkout).await,
             _ => Recalled::Nothing,
         };
         match recalled {
@@ -127,8 +130,26 @@ impl Orders {
         self.active.load(Relaxed)
     }
 
-    fn recall(&self, at: &OrderRef, checkout: &Checkout) -> Recalled {
-        let live = self.slots.get(at).and_then(|slot| slot.snapshot.clone());
+    /// Clicks that come while another is being paid are mostly answered by what that one commits, so
+    /// they watch for it briefly on their own thread, and spare the actor a message each.
+    async fn recall_or_follow(&self, at: &OrderRef, checkout: &Checkout) -> Recalled {
+        let mut until = None;
+        loop {
+            // Subscribed under the map's lock, so that no later snapshot goes unnoticed.
+            let (live, news) = self.slots.get(at).map_or((None, None), |slot| {
+                (slot.snapshot.clone(), slot.followers.clone().map(Notify::notified_owned))
+            });
+            let recalled = self.recall(at, live, checkout);
+            let (Recalled::Nothing, Some(news)) = (&recalled, news) else { return recalled };
+            let until = *until
+                .get_or_insert_with(|| tokio::time::Instant::now() + FOLLOW_FOR.min(self.wait));
+            if timeout_at(until, news).await.is_err() {
+                return Recalled::Nothing;
+            }
+        }
+    }
+
+    fn recall(&self, at: &OrderRef, live: Option<Snapshot>, checkout: &Checkout) -> Recalled {
         let has_actor = live.is_some();
         let Some((order, confirmed_at)) = live.or_else(|| self.cache.get(at)) else {
             return Recalled::Nothing;
@@ -203,7 +224,8 @@ impl Orders {
                     guess,
                 );
                 let actor = OrderActor::start_in_arbiter(&shard.arbiter, |_| actor);
-                vacant.insert(Slot { actor, shard, sent: 0, snapshot: None })
+                let followers = matches!(*command.input, Input::Checkout(_)).then(Arc::default);
+                vacant.insert(Slot { actor, shard, sent: 0, snapshot: None, followers })
             }
         };
         slot.sent += 1;
@@ -222,6 +244,7 @@ impl Orders {
     pub(super) fn publish(&self, at: &OrderRef, order: &Arc<Order>, confirmed_at: Instant) {
         if let Some(mut slot) = self.slots.get_mut(at) {
             slot.snapshot = Some((order.clone(), confirmed_at));
+            slot.tell_followers();
         }
     }
 
@@ -259,7 +282,16 @@ impl Orders {
             count.fetch_sub(1, Relaxed);
         }
         slot.shard.queued.fetch_sub((slot.sent - received) as usize, Relaxed);
+        slot.tell_followers();
         true
+    }
+}
+
+impl Slot {
+    fn tell_followers(&self) {
+        if let Some(followers) = &self.followers {
+            followers.notify_waiters();
+        }
     }
 }
 
