@@ -1,0 +1,153 @@
+//! The promises under faults of every kind at once. See `docs/chaos.md`.
+
+mod audit;
+mod bad_answers;
+mod buyer;
+mod client;
+mod evidence;
+mod faults;
+mod forgeries;
+mod listeners;
+mod neighbours;
+mod node;
+
+use std::cell::Cell;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use futures_util::stream::FuturesUnordered;
+use futures_util::{StreamExt, stream};
+use serde_json::json;
+
+use crate::harness::{Database, PATIENCE, Sandbox};
+use buyer::Story;
+use client::Client;
+use faults::Havoc;
+use listeners::{Feed, Receiver};
+use node::Node;
+
+/// A small run is spread over this many seconds, so that its faults meet traffic.
+const SHORTEST_STORM: usize = 10;
+const MOST_ORDERS_A_SECOND: usize = 1200;
+/// Orders a second while the storm waits for the faults to catch up with it.
+const TRICKLE: usize = 20;
+const TICKS_A_SECOND: usize = 20;
+const REPLAYS_AT_ONCE: usize = 64;
+
+#[derive(Clone, Copy, Debug)]
+struct Size {
+    seed: usize,
+    orders: usize,
+    kills: usize,
+    crashes: usize,
+}
+
+impl Size {
+    fn from_env() -> Self {
+        let read = |name, default| {
+            std::env::var(name).map_or(default, |text| {
+                text.trim().parse().unwrap_or_else(|_| panic!("{name} must be a whole number"))
+            })
+        };
+        Self {
+            seed: read("CHAOS_SEED", 1),
+            orders: read("CHAOS_ORDERS", 500),
+            kills: read("CHAOS_KILLS", 4),
+            crashes: read("CHAOS_CRASHES", 1),
+        }
+    }
+}
+
+#[tokio::test]
+async fn every_record_agrees_after_a_storm_of_faults() {
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
+    let size = Size::from_env();
+    println!("{size:?}");
+    let (mut database, shop_database) = tokio::join!(Database::private(), Database::shared());
+    let sandbox = Sandbox::with_shop(&shop_database).await;
+    sandbox.call("POST", "/sandbox/shop/stock").json(buyer::supplies()).await.expect(200);
+    let receiver = Receiver::start();
+    let client = Client::default();
+    let config = node::write_config(&database, &sandbox, receiver.address);
+    let start = |place| Node::start(&config, &database, &client.gateways[place]);
+    let mut nodes: [Node; 2] = tokio::join!(start(0), start(1)).into();
+
+    let began = Instant::now();
+    let (havoc, feed) = (Havoc::new(size, &client), Feed::default());
+    let story = async {
+        let faults = havoc.wreak(&mut nodes, &mut database, &sandbox, &receiver);
+        let (stories, ()) = tokio::join!(storm(size, &client, &havoc), faults);
+        println!("{:.0?}: {} orders are answered", began.elapsed(), stories.len());
+        come_to_rest(size, &database, &receiver, &feed).await;
+        println!("{:.0?}: at rest, and every event is delivered", began.elapsed());
+        stories
+    };
+    let mut stories = tokio::select! {
+        stories = story => stories,
+        never = feed.follow(&client) => never,
+    };
+    let replay = |story| buyer::replay(&client, story);
+    stream::iter(&mut stories).for_each_concurrent(REPLAYS_AT_ONCE, replay).await;
+
+    let (cases, mut violations) =
+        evidence::gather(stories, &database, &sandbox, &receiver, &feed).await;
+    violations.extend(nodes.iter_mut().flat_map(Node::complaints));
+    let broken: Vec<_> = cases.iter().filter(|(_, case)| !audit::judge(case).is_empty()).collect();
+    violations.extend(broken.iter().map(|(id, case)| format!("{id}: {:?}", audit::judge(case))));
+
+    println!("faults: {:#?}", havoc.struck.borrow());
+    println!("answers: {:#?}", client.tally.borrow());
+    println!("records: {:#?}", evidence::totals(cases.values()));
+    println!("webhooks that came again: {}", receiver.repeats());
+    println!("{:.0?}: {} violations", began.elapsed(), violations.len());
+    let first = &violations[..violations.len().min(20)];
+    assert!(first.is_empty(), "{size:?}: {first:#?}\nthe first order: {:#?}", broken.first());
+    println!("forged records that the audit caught: {}", forgeries::try_all(cases.values()));
+}
+
+/// Starts orders until there are enough of them and the last fault is over.
+async fn storm(size: Size, client: &Client, havoc: &Havoc<'_>) -> Vec<Story> {
+    let rate = (size.orders / SHORTEST_STORM).clamp(TRICKLE, MOST_ORDERS_A_SECOND);
+    let mut ticks = tokio::time::interval(Duration::from_secs(1) / TICKS_A_SECOND as u32);
+    ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let (mut playing, mut stories) = (FuturesUnordered::new(), Vec::new());
+    while havoc.orders.get() < size.orders || !havoc.is_over() {
+        tokio::select! {
+            Some(story) = playing.next() => stories.push(story),
+            _ = ticks.tick() => {
+                let pace = if havoc.is_behind() { TRICKLE } else { rate };
+                let room = (3 * rate).saturating_sub(playing.len());
+                for _ in 0..(pace / TICKS_A_SECOND).min(room) {
+                    let number = havoc.orders.replace(havoc.orders.get() + 1);
+                    playing.push(buyer::play(client, size.seed, number));
+                }
+            }
+        }
+    }
+    stories.extend(playing.collect::<Vec<_>>().await);
+    stories
+}
+
+/// Only watches: nothing here prods a gateway.
+async fn come_to_rest(size: Size, database: &Database, receiver: &Receiver, feed: &Feed) {
+    let deadline = Instant::now() + PATIENCE + Duration::from_millis(size.orders as u64);
+    loop {
+        let open = database.count("payment_attempts WHERE due_at IS NOT NULL").await;
+        let events = "SELECT coalesce(sum(cardinality(events)), 0) FROM order_journal";
+        let events = database.value::<i64>(events).await as usize;
+        let heard = receiver.heard.count().min(feed.heard.count());
+        // After the deadline, the audit names what is stuck or missing.
+        if (open == 0 && heard >= events) || Instant::now() > deadline {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(200 + size.orders as u64 / 100)).await;
+    }
+}
+
+/// Where a gateway listens; `None` while it is dead.
+type Address = Cell<Option<SocketAddr>>;
+
+/// The sandbox's faults, with a late authorization that comes just after the gateways' timeout.
+fn sandbox_faults(rules: &[serde_json::Value]) -> serde_json::Value {
+    json!({"late": "2500ms", "rules": rules})
+}
