@@ -221,7 +221,9 @@ impl OrderActor {
     fn is_fresh_enough_for(&self, command: &Command) -> bool {
         command.reply.is_none()
             || self.confirmed_at.is_some_and(|at| at >= command.arrived)
-            || (matches!(*command.input, Input::Due) && self.calls > 0)
+            || (matches!(*command.input, Input::Due)
+                && self.calls > 0
+                && self.last_asked_store.elapsed() < POLL_DURING_CALL)
     }
 
     fn commit(
@@ -387,7 +389,8 @@ impl OrderActor {
         let Some(first_deadline) = self.waiters.iter().map(|waiter| waiter.deadline).min() else {
             if self.calls == 0 && !self.is_awaiting_store {
                 fail::fail_point!("order_actor_stops");
-                if self.orders.retire(&self.at, &self.merchant, &self.order, self.received) {
+                let snapshot = self.confirmed_at.map(|at| (self.order.clone(), at));
+                if self.orders.retire(&self.at, &self.merchant, snapshot, self.received) {
                     self.leave(ctx);
                 }
             }
