@@ -93,7 +93,11 @@ fn unreadable(nested_status: u16) -> [(&'static str, Script, &'static str); 8] {
         ("cut-off", sized(200, 100, r#"{"status":"CAPT"#, Then::Close), NEVER),
         ("declared-huge", sized(200, 1 << 30, "", Then::Silence), NEVER),
         ("endless-body", endless(CHUNKED, chunk, fast), NEVER),
-        ("small-chunks", endless(CHUNKED, format!("20\r\n{:32}\r\n", "").repeat(0x800), fast), NEVER),
+        (
+            "small-chunks",
+            endless(CHUNKED, format!("20\r\n{:32}\r\n", "").repeat(0x800), fast),
+            NEVER,
+        ),
         ("endless-head", endless("HTTP/1.1 200 OK\r\n", header, fast), NEVER),
         ("nested", sized(nested_status, nested.len(), &nested, Then::Close), NEVER),
         ("slow-body", endless(CHUNKED, "1\r\n \r\n".into(), slow), "2s"),
