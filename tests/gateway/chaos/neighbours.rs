@@ -60,7 +60,7 @@ async fn a_storm_on_one_order_is_shed_and_others_are_served() {
 #[tokio::test]
 async fn two_merchants_with_a_dead_provider_leave_room_for_a_third() {
     let (world, own) = apart("server.max_active_orders = 24").await;
-    world.sandbox.add_rule(json!({"on": "provider", "fault": "hang"})).await;
+    world.sandbox.add_rule(json!({"on": "authorize", "fault": "hang"})).await;
     let hanging = fill(&world, KEY, 0).await;
     assert_eq!(fill(&world, THIRD_KEY, hanging).await, 24);
 
@@ -88,11 +88,13 @@ async fn a_hanging_step_leaves_room_at_the_same_provider() {
 #[tokio::test]
 async fn a_backlog_of_look_ups_that_hang_leaves_room() {
     let (mut world, own) = apart("").await;
-    world.sandbox.add_rule(json!({"on": "provider", "fault": "hang"})).await;
+    world.sandbox.add_rule(json!({"on": "authorize", "fault": "hang"})).await;
     for id in (0..30).map(|number| format!("backlog-{number}")) {
         world.gateway.checkout(&id, order(&id)).spawn();
     }
     world.sandbox.holds(30).await;
+    world.gateway.kill();
+    world.sandbox.add_rule(json!({"on": "lookup", "fault": "hang"})).await;
     world.reconfigure("server.max_active_orders = 24");
     world.gateway.restart().await;
     world.sandbox.holds(60).await;
