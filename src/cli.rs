@@ -37,6 +37,8 @@ enum Command {
     Settle(books::SettleArgs),
     /// Compare our books with the providers' lists. Exits 1 on a difference.
     Reconcile(books::ReconcileArgs),
+    /// Measure which shard count is fastest on this machine.
+    Tune(crate::tune::Args),
 }
 
 #[derive(Args)]
@@ -69,6 +71,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Storm(args) => return storm::run(args).await,
         Command::Settle(args) => books::settle(args).await?,
         Command::Reconcile(args) => return books::reconcile(args).await,
+        Command::Tune(args) => crate::tune::run(args).await?,
         Command::Serve(file) => serve(file.load()?).await?,
         Command::Check(file) => check(file.load()?).await?,
     }

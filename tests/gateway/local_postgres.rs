@@ -170,7 +170,7 @@ async fn each_sslmode_checks_what_libpq_checks() {
 }
 
 /// Writes a key and a certificate for `localhost`, and returns its new authority's certificate.
-fn certify(folder: &Path, name: &str) -> PathBuf {
+pub fn certify(folder: &Path, name: &str) -> PathBuf {
     let script = r#"
         set -e
         new() { openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 "$@"; }
