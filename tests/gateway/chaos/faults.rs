@@ -22,6 +22,7 @@ use crate::harness::{Database, Sandbox, Toward, eventually, until};
 const COMMITS: [&str; 3] = ["AUTHORIZING", "COMPLETED", "PENDING"];
 const OUTAGES: [&str; 5] = ["unavailable", "hang", "act_then_drop", "drop", "act_then_hang"];
 const STEPS: [&str; 4] = ["order", "inventory", "coupon", "points"];
+pub const KILLS: &str = "gateway kills";
 const LANES: usize = 6;
 
 pub struct Havoc<'a> {
@@ -116,7 +117,7 @@ impl<'a> Havoc<'a> {
         self.lane(lane, faults.chain(cuts), async |fault, time| match fault {
             GatewayFault::Kill => {
                 node.kill_and_restart().await;
-                self.count("gateway kills", 1);
+                self.count(KILLS, 1);
             }
             GatewayFault::Freeze => {
                 node.freeze(time + Duration::from_secs(1)).await;

@@ -22,16 +22,18 @@ use serde_json::json;
 use crate::harness::{Database, PATIENCE, Sandbox};
 use buyer::Story;
 use client::Client;
-use faults::Havoc;
+use faults::{Havoc, KILLS};
 use listeners::{Feed, Receiver};
 use node::Node;
 
 /// A small run is spread over this many seconds, so that its faults meet traffic.
 const SHORTEST_STORM: usize = 10;
-const MOST_ORDERS_A_SECOND: usize = 1200;
+/// A gateway that is built without optimization would spend a faster storm on timeouts.
+const MOST_ORDERS_A_SECOND: usize = if cfg!(debug_assertions) { 200 } else { 1200 };
 /// Orders a second while the storm waits for the faults to catch up with it.
 const TRICKLE: usize = 20;
 const TICKS_A_SECOND: usize = 20;
+const PROGRESS_EVERY: Duration = Duration::from_secs(10);
 const REPLAYS_AT_ONCE: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
@@ -82,9 +84,18 @@ async fn every_record_agrees_after_a_storm_of_faults() {
         println!("{:.0?}: at rest, and every event is delivered", began.elapsed());
         stories
     };
+    let progress = async {
+        loop {
+            tokio::time::sleep(PROGRESS_EVERY).await;
+            let (orders, kills) = (havoc.orders.get(), havoc.struck.borrow().get(KILLS).copied());
+            let (kills, events) = (kills.unwrap_or(0), receiver.heard.count());
+            println!("{:.0?}: {orders} orders, {kills} kills, {events} webhooks", began.elapsed());
+        }
+    };
     let mut stories = tokio::select! {
         stories = story => stories,
         never = feed.follow(&client) => never,
+        never = progress => never,
     };
     let replay = |story| buyer::replay(&client, story);
     stream::iter(&mut stories).for_each_concurrent(REPLAYS_AT_ONCE, replay).await;
