@@ -1,14 +1,16 @@
 //! The one HTTP client: bounded in time and size, and honest about whether a request left.
 
 use std::error::Error;
+use std::pin::pin;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Body, Incoming};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::{HttpConnector, capture_connection};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 
@@ -47,23 +49,42 @@ pub async fn send_with_limit(
     answer_limit: usize,
 ) -> Result<Response, SendError> {
     Trace::current().write_to(request.headers_mut());
-    let exchange = async {
+    let connection = capture_connection(&mut request);
+    let mut exchange = pin!(async {
         let sent = CLIENT.with(|client| client.request(request.map(Full::new)));
         let (head, body) = match sent.await {
             Ok(response) => response.into_parts(),
             Err(error) if error.is_connect() => return Err(SendError::NotSent(root_cause(&error))),
             Err(error) => return Err(SendError::NoAnswer(root_cause(&error))),
         };
-        match Limited::new(body, answer_limit).collect().await {
-            Ok(body) => Ok(Response::from_parts(head, body.to_bytes())),
-            Err(error) => {
-                Err(SendError::NoAnswer(format!("unreadable answer: {}", root_cause(&*error))))
-            }
+        match read_body(body, answer_limit).await {
+            Ok(body) => Ok(Response::from_parts(head, body)),
+            Err(cause) => Err(SendError::NoAnswer(format!("unreadable answer: {cause}"))),
         }
-    };
-    tokio::time::timeout(timeout, exchange)
-        .await
-        .unwrap_or_else(|_| Err(SendError::NoAnswer(format!("no answer in {timeout:?}"))))
+    });
+    // The connector's own limit covers neither the name's look-up nor the TLS handshake.
+    let (began, to_connect) = (Instant::now(), timeout.min(CONNECT_TIMEOUT));
+    match tokio::time::timeout(to_connect, &mut exchange).await {
+        Ok(outcome) => outcome,
+        Err(_) if connection.connection_metadata().is_none() => {
+            Err(SendError::NotSent(format!("no connection in {to_connect:?}")))
+        }
+        Err(_) => tokio::time::timeout(timeout.saturating_sub(began.elapsed()), exchange)
+            .await
+            .unwrap_or_else(|_| Err(SendError::NoAnswer(format!("no answer in {timeout:?}")))),
+    }
+}
+
+/// Copies each piece: kept as it came, even one byte would hold on to a whole read buffer.
+async fn read_body(mut body: Incoming, limit: usize) -> Result<Bytes, String> {
+    let mut bytes = Vec::new();
+    while body.size_hint().lower().saturating_add(bytes.len() as u64) <= limit as u64 {
+        let Some(frame) = body.frame().await else { return Ok(bytes.into()) };
+        if let Some(piece) = frame.map_err(|error| root_cause(&error))?.data_ref() {
+            bytes.extend_from_slice(piece);
+        }
+    }
+    Err(format!("it is longer than {limit} bytes"))
 }
 
 /// The system's trusted certificates; `SSL_CERT_FILE` and `SSL_CERT_DIR` replace them.

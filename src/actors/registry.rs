@@ -235,10 +235,12 @@ impl Orders {
     }
 
     /// The last quarter is kept for merchants below their share, so that one cannot starve the rest.
+    /// Due work, or several merchants in trouble, can fill that too, so each is sure of a little.
     fn has_room_for(&self, merchant: &Merchant) -> bool {
-        let active = self.active();
+        let (active, own) = (self.active(), merchant.active_orders.load(Relaxed));
         active < self.max_active / 4 * 3
-            || (active < self.max_active && merchant.active_orders.load(Relaxed) < self.fair_share)
+            || own < self.fair_share.div_ceil(4)
+            || (active < self.max_active && own < self.fair_share)
     }
 
     pub(super) fn publish(&self, at: &OrderRef, order: &Arc<Order>, confirmed_at: Instant) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres::config::SslMode;
+use tokio_postgres::config::{SslMode, TargetSessionAttrs};
 
 const EXPECTED: &str = "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, with signs in the \
     password percent-encoded, or libpq's key=value pairs";
@@ -68,6 +68,11 @@ impl ConnectionString {
 
         if given("application_name").is_none() {
             config.application_name("payonce");
+        }
+        // The driver would stay with the first host that answers, even once it is a standby.
+        let hosts = config.get_hosts().len().max(config.get_hostaddrs().len());
+        if hosts > 1 && given("target_session_attrs").is_none() {
+            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         }
         // The system's defaults would take hours to notice a server that vanished.
         if given("keepalives_idle").is_none() {
@@ -161,6 +166,14 @@ mod tests {
                 assert_eq!(parsed.config.get_options(), None);
             }
         }
+    }
+
+    #[test]
+    fn of_several_hosts_the_writable_one_is_chosen() {
+        let wants = |text| ConnectionString::parse(text).unwrap().config.get_target_session_attrs();
+        assert_eq!(wants("postgres://u@a,b/pay"), TargetSessionAttrs::ReadWrite);
+        assert_eq!(wants("host=a,b target_session_attrs=any"), TargetSessionAttrs::Any);
+        assert_eq!(wants("postgres://u@a/pay"), TargetSessionAttrs::Any);
     }
 
     #[test]

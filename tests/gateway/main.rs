@@ -1,5 +1,6 @@
 mod books;
 mod browser;
+mod chaos;
 mod checkout;
 mod console;
 mod dev;
