@@ -41,6 +41,15 @@ impl History<'_> {
     }
 
     fn investigate(&mut self, attempt: &Attempt) -> Option<ReviewOutcome> {
+        if let Some(disputed) = attempt.refunds.iter().find(|refund| refund.is_disputed()) {
+            let missing = attempt.refunded() - self.ledger.payment(attempt.id)?.refunded();
+            let is_owed = missing >= disputed.amount.get();
+            return Some(if is_owed {
+                ReviewOutcome::NotRefunded
+            } else {
+                ReviewOutcome::RefundedExternally
+            });
+        }
         let undoing = attempt.steps.iter().position(|it| matches!(it.state, StepState::Undoing(_)));
         if let Some(index) = undoing.filter(|_| self.rng.bool()) {
             self.services.undo(StepId { payment: attempt.id, index });

@@ -129,7 +129,11 @@ impl<'a> History<'a> {
             return self.checker.check_verdict(&self.requests[request], verdict, copy);
         }
         let (now, token) = (Time(self.now + process.skew), Uuid::from_u128(self.rng.u128(..)));
-        let setup = Configuration { scenario: &self.scenario, is_complete: process.is_configured };
+        let setup = Configuration {
+            scenario: &self.scenario,
+            is_complete: process.is_configured,
+            key_scope: 0,
+        };
         let env = Env::new(now, token, &self.scenario.policy, &setup, asking);
 
         let verdict = match copy.decide(&command.input, &env) {

@@ -62,6 +62,7 @@ pub struct Faults {
 pub struct Configuration<'a> {
     pub scenario: &'a Scenario,
     pub is_complete: bool,
+    pub key_scope: u32,
 }
 
 pub fn span(milliseconds: i64) -> Duration {
@@ -161,6 +162,10 @@ impl Setup for Configuration<'_> {
         let (provider, account) = (name.unwrap_or("main").into(), <&str>::from(kind).into());
         let route = Route { provider, account, chosen: name.is_some() };
         Ok(Plan { route, steps: &self.scenario.steps })
+    }
+
+    fn key_scope(&self, _: &Attempt) -> u32 {
+        self.key_scope
     }
 
     fn rules(&self, attempt: &Attempt) -> Result<Rules, Note> {

@@ -272,6 +272,15 @@ impl Attempt {
         self.sum_of_refunds(|status| status == RefundStatus::Succeeded)
     }
 
+    /// The most that the provider can still have to refund from.
+    pub fn balance_at_provider(&self) -> i64 {
+        let confirmed = self
+            .refunds
+            .iter()
+            .filter(|it| it.status == RefundStatus::Succeeded && it.external.is_none());
+        self.captured() - confirmed.map(|refund| refund.amount.get()).sum::<i64>()
+    }
+
     /// What has gone back or may yet: only a failed refund frees its amount.
     pub fn reserved(&self) -> i64 {
         self.sum_of_refunds(|status| status != RefundStatus::Failed)

@@ -29,6 +29,12 @@ impl Saga<'_> {
             _ if operation == Operation::Prepare => {
                 return self.on_prepared(ticket, outcome, &rules);
             }
+            Outcome::Seen(Observation { standing: Standing::Declined(_), .. })
+                if operation == Operation::LookUp
+                    && self.authorization().is_some_and(|tries| ticket.version < tries.latest) =>
+            {
+                Err(Note::new("the decline was read before the authorization was resent"))
+            }
             Outcome::Seen(seen) => self.observe(seen, ticket, &rules),
             Outcome::NotFound if operation == Operation::LookUp => {
                 self.observe_absence(ticket, &rules)
@@ -213,6 +219,9 @@ impl Saga<'_> {
         self.observe_standing(&seen.standing, ticket, rules)?;
         if self.attempt.pg_payment_id.is_none() {
             self.attempt.pg_payment_id = seen.id.clone();
+        }
+        if self.attempt.money.is_in_hand() || self.attempt.money.is_gone() {
+            self.attempt.token = None;
         }
         for refund in &seen.refunds {
             if !self.observe_refund(refund) {

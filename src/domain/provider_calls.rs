@@ -255,9 +255,12 @@ impl Saga<'_> {
         let Money::Unknown { arrives_by } = self.attempt.money else { return };
         let failure =
             Failure::gateway("provider_timeout", "the provider never received the payment");
+        // Another key may be another account's, which would find nothing.
+        let scope = self.env.setup.key_scope(self.attempt);
+        let has_same_key = self.authorization().is_some_and(|tries| tries.key_scope == scope);
         match rules.shut_out {
             ShutOut::Void if looked_at >= arrives_by => self.begin_closing(failure),
-            ShutOut::Expiry(wait) if looked_at >= arrives_by + wait => {
+            ShutOut::Expiry(wait) if has_same_key && looked_at >= arrives_by + wait => {
                 self.give_up(Money::Absent, failure)
             }
             _ => {}
@@ -275,14 +278,22 @@ impl Saga<'_> {
 
     /// Fails the attempt without the provider's word for it, and so keeps looking.
     pub(super) fn give_up(&mut self, money: Money, failure: Failure) {
+        self.without_proof(|saga| saga.set_money(money));
+        self.fail(failure);
+        self.stay_wary();
+    }
+
+    /// Keeps the token through `settle`, where the provider may know the payment by nothing else.
+    pub(super) fn without_proof(&mut self, settle: impl FnOnce(&mut Self)) {
         let token = self.attempt.token.take();
-        self.set_money(money);
-        // A provider whose requests expire may know the payment by its token alone.
+        settle(self);
         let rules = self.env.setup.rules(self.attempt);
         let expires = rules.is_ok_and(|rules| matches!(rules.shut_out, ShutOut::Expiry(_)));
         self.attempt.token = token.filter(|_| expires && self.attempt.pg_payment_id.is_none());
-        self.fail(failure);
-        self.stay_wary();
+    }
+
+    pub(super) fn authorization(&self) -> Option<&Tries> {
+        self.tries(Operation::Authorize { capture: true })
     }
 
     pub(super) fn stay_wary(&mut self) {

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::saga::Saga;
 use super::tries::Tries;
 use super::{
-    Amount, Answer, Failure, FailureSource, IdempotencyKey, Metadata, RefundId, RefundSeen, Time,
-    is_default,
+    Amount, Answer, Failure, FailureSource, IdempotencyKey, Metadata, Note, RefundId, RefundSeen,
+    Time, is_default,
 };
 
 /// A provider that fails this many compensating refunds in a row needs an operator, not another.
@@ -29,10 +29,23 @@ pub struct Refund {
     /// The provider has it, so it needs watching and no resending.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) accepted: bool,
+    /// An operator said that the buyer has the money, perhaps by another way than the provider.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) external: Option<External>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) failure: Option<Box<Failure>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) answer: Option<Answer>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum External {
+    Declared,
+    /// The provider has since failed it. Only the operator knows whether the buyer is still owed.
+    Disputed,
+    /// The operator stands by it even so.
+    Upheld,
 }
 
 /// What the merchant asked for, as asked.
@@ -74,6 +87,10 @@ impl Refund {
         self.request.is_none()
     }
 
+    pub fn is_disputed(&self) -> bool {
+        self.external == Some(External::Disputed)
+    }
+
     pub(super) fn is_pending(&self) -> bool {
         self.status == RefundStatus::Pending
     }
@@ -97,6 +114,7 @@ impl Saga<'_> {
             request,
             tries: Tries::default(),
             accepted: false,
+            external: None,
             failure: None,
             answer: None,
         }));
@@ -121,6 +139,15 @@ impl Saga<'_> {
     pub(super) fn observe_refund(&mut self, seen: &RefundSeen) -> bool {
         let Some(number) = self.refund_number(seen.id) else { return true };
         let refund = &self.attempt.refunds[number];
+        if let Some(external) = refund.external {
+            if external == External::Declared && seen.status == RefundStatus::Failed {
+                self.refund_mut(number).external = Some(External::Disputed);
+                self.attempt.last_error = Some(Note::new(
+                    "the provider failed a refund that an operator had declared made",
+                ));
+            }
+            return true;
+        }
         if seen.amount != refund.amount.get() {
             // Resending cannot help, and the other refunds need not wait for it.
             self.refund_mut(number).accepted = true;
@@ -144,9 +171,7 @@ impl Saga<'_> {
             RefundStatus::Failed
                 if refund.status != RefundStatus::Failed || refund.was_given_up() =>
             {
-                let failure =
-                    Failure::provider("refund_failed", "the provider failed the refund", None);
-                self.settle_refund(number, Some(failure));
+                self.fail_refund_for_provider(number);
             }
             _ => {}
         }
@@ -171,6 +196,16 @@ impl Saga<'_> {
                 self.settle_refund(number, Some(failure));
             }
         }
+    }
+
+    pub(super) fn fail_refund_for_provider(&mut self, number: usize) {
+        let failure = Failure::provider("refund_failed", "the provider failed the refund", None);
+        self.settle_refund(number, Some(failure));
+    }
+
+    pub(super) fn settle_externally(&mut self, number: usize) {
+        self.refund_mut(number).external = Some(External::Declared);
+        self.settle_refund(number, None);
     }
 
     pub(super) fn settle_refund(&mut self, number: usize, failure: Option<Failure>) {

@@ -6,8 +6,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::refund::External;
 use super::saga::Saga;
 use super::{Amount, Attempt, Failure, Money, Note, Rejection, StepState, Time};
+
+const DOES_NOT_FIT: Rejection =
+    Rejection::InvalidState("that outcome does not fit this case as it stands now");
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Review {
@@ -60,6 +64,7 @@ pub(super) struct Case {
     has_failed: bool,
     refunded: i64,
     refund: Option<usize>,
+    disputed: Option<usize>,
     step: Option<usize>,
 }
 
@@ -71,12 +76,17 @@ impl Attempt {
             has_failed: self.failure.is_some(),
             refunded: self.refunded(),
             refund: self.oldest_pending_refund(),
+            disputed: self.disputed_refund(),
             step: self.step_being_undone(),
         })
     }
 
     pub(super) fn oldest_pending_refund(&self) -> Option<usize> {
         self.refunds.iter().position(|refund| refund.is_pending())
+    }
+
+    fn disputed_refund(&self) -> Option<usize> {
+        self.refunds.iter().position(|refund| refund.is_disputed())
     }
 
     fn step_being_undone(&self) -> Option<usize> {
@@ -137,6 +147,9 @@ impl Saga<'_> {
         let since = attempt.busy_since.unwrap_or(attempt.created_at);
         let waits_for_buyer =
             matches!(attempt.money, Money::RequiresAction { .. }) && attempt.closing.is_none();
+        if let Some(number) = attempt.disputed_refund() {
+            return Some((ReviewReason::RefundUnresolved, attempt.refunds[number].created_at));
+        }
         let reason = if attempt.stray {
             ReviewReason::LateCharge
         } else if attempt.money.is_in_doubt() {
@@ -177,13 +190,17 @@ impl Saga<'_> {
             Failure::gateway("not_charged", "an operator found that the buyer was not charged");
 
         match (outcome, &attempt.money) {
+            _ if let Some(number) = attempt.disputed_refund() => {
+                self.settle_dispute(number, outcome)?
+            }
             (ReviewOutcome::Charged, money) if money.is_in_doubt() => {
                 let captured = Money::Captured { amount: attempt.terms.amount };
-                self.take_money(if self.captures_at_once(&rules) {
+                let money = if self.captures_at_once(&rules) {
                     captured
                 } else {
                     Money::Held { expires_at: None }
-                });
+                };
+                self.without_proof(|saga| saga.take_money(money));
             }
             (ReviewOutcome::Charged, Money::Held { .. })
                 if let Some(amount) = attempt.amount_to_capture() =>
@@ -205,7 +222,7 @@ impl Saga<'_> {
                 self.record_all_returned();
             }
             (ReviewOutcome::RefundedExternally, _) if let Some(number) = oldest_pending => {
-                self.settle_refund(number, None)
+                self.settle_externally(number)
             }
             (ReviewOutcome::NotRefunded, _) if let Some(number) = oldest_pending => {
                 let failure = Failure::gateway(
@@ -220,15 +237,25 @@ impl Saga<'_> {
             }
             (ReviewOutcome::Undone | ReviewOutcome::RefundedExternally, _)
                 if attempt.stray && attempt.has_returned_the_money() => {}
-            _ => {
-                return Err(Rejection::InvalidState(
-                    "that outcome does not fit this case as it stands now",
-                ));
-            }
+            _ => return Err(DOES_NOT_FIT),
         }
         self.attempt.stray &= !self.attempt.has_returned_the_money();
         self.attempt.busy_since = Some(self.env.now);
         self.attempt.review = None;
+        Ok(())
+    }
+
+    fn settle_dispute(&mut self, number: usize, outcome: ReviewOutcome) -> Result<(), Rejection> {
+        match outcome {
+            ReviewOutcome::RefundedExternally => {
+                self.refund_mut(number).external = Some(External::Upheld)
+            }
+            ReviewOutcome::NotRefunded => {
+                self.refund_mut(number).external = None;
+                self.fail_refund_for_provider(number);
+            }
+            _ => return Err(DOES_NOT_FIT),
+        }
         Ok(())
     }
 
@@ -237,7 +264,7 @@ impl Saga<'_> {
             self.add_refund(rest, None);
         }
         while let Some(number) = self.attempt.oldest_pending_refund() {
-            self.settle_refund(number, None);
+            self.settle_externally(number);
         }
     }
 }

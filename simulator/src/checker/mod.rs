@@ -172,5 +172,12 @@ fn check_progress(old: Option<&Attempt>, new: &Attempt, reach: &mut Reach) {
         assert_eq!(reason(new), Some(ReviewReason::LateCharge), "a late charge went unreported");
     }
     let is_decided = !matches!(new.status(), PaymentStatus::Authorizing | PaymentStatus::Unknown);
-    assert!(!is_decided || new.token.is_none(), "a token outlived its authorization");
+    // Settled without the provider's word, it may be known there by its token alone.
+    let is_still_sought = &*new.route.account == <&str>::from(crate::scenario::Kind::Toss)
+        && new.pg_payment_id.is_none()
+        && (new.due_at.is_some() || new.captured() > 0);
+    assert!(
+        !is_decided || is_still_sought || new.token.is_none(),
+        "a token outlived its authorization"
+    );
 }

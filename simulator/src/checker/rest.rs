@@ -28,6 +28,7 @@ impl Checker {
                 attempt.refunds.iter().filter(|it| it.status == RefundStatus::Failed);
             let needs_a_person = match review.reason {
                 ReviewReason::ConfigurationMissing => false,
+                _ if attempt.refunds.iter().any(|refund| refund.is_disputed()) => true,
                 ReviewReason::LateCharge => self.excused.contains(&attempt.id),
                 _ if kind.forgets_keys() && scenario.forgets_soon => true,
                 ReviewReason::PaymentUnknown => kind == Kind::Bare && payment.is_none(),

@@ -311,3 +311,46 @@ fn a_payment_that_never_left_is_not_sent_after_a_long_outage() {
         (Wait(3600),                                 "failed failed",             "payment.failed"),
     ]);
 }
+
+#[test]
+fn another_keys_not_found_never_frees_the_order() {
+    Story::new(Toss, &[]).check([
+        (Pay("k"),  "authorizing order_created", "charge"),
+        (lost(),    "unknown order_created",     "look_up"),
+        (NewKey,    "unknown order_created",     ""),
+        (NOT_FOUND, "unknown order_created",     ""),
+        (Wait(50),  "unknown order_created",     "look_up"),
+        (NOT_FOUND, "unknown order_created",     ""),
+    ]);
+}
+
+#[test]
+fn a_decline_that_was_read_before_a_resend_frees_nothing() {
+    Story::new(Toss, &[]).check([
+        (Pay("k"),                               "authorizing order_created", "charge"),
+        (lost(),                                 "unknown order_created",     "look_up"),
+        (Overtake,                               "unknown order_created",     ""),
+        (Wait(1),                                "unknown order_created",     "look_up"),
+        (NOT_FOUND,                              "unknown order_created",     "charge"),
+        (SlowCallSees(Standing::Declined(no())), "unknown order_created",     ""),
+    ]);
+}
+
+#[test]
+fn money_returned_by_hand_is_not_sent_again_when_the_providers_refund_fails() {
+    let mut story = Story::new(Http, &[]);
+    let pending = SeesRefunds(&[Pending]);
+    for what in [Pay("k"), Sees(PAID), Cancel, pending, Wait(61), OpenCase] {
+        story.play(what);
+    }
+    story.check([
+        (Resolve(RefundedExternally), "refunded compensated", "payment.compensated"),
+        (Webhook,                     "refunded compensated", "look_up"),
+        (SeesRefunds(&[Failed]),      "refunded compensated refund_unresolved", ""),
+        (OpenCase,                    "refunded compensated refund_unresolved", ""),
+        (Resolve(RefundedExternally), "refunded compensated", ""),
+        (Webhook,                     "refunded compensated", "look_up"),
+        (SeesRefunds(&[Failed]),      "refunded compensated", ""),
+    ]);
+    assert!(story.is_at_rest());
+}

@@ -30,6 +30,11 @@ pub enum Move {
     OpenCase,
     Resolve(ReviewOutcome),
     Configured(bool),
+    /// The provider's key changes.
+    NewKey,
+    /// The latest provider call is slow; `SlowCallSees` is its answer.
+    Overtake,
+    SlowCallSees(Standing),
 }
 
 pub const PAID: Standing = Standing::Captured { amount: 100 };
@@ -52,6 +57,8 @@ pub fn challenge() -> Move {
 pub struct Story {
     scenario: Scenario,
     is_configured: bool,
+    key_scope: u32,
+    slow_call: Option<ProviderCall>,
     store: ModelStore,
     order: Order,
     now: Time,
@@ -76,6 +83,8 @@ impl Story {
                 storm: 0,
             },
             is_configured: true,
+            key_scope: 0,
+            slow_call: None,
             store: ModelStore::default(),
             order: Order::new(OrderId::from_stored("order")),
             now: Time(0),
@@ -100,7 +109,11 @@ impl Story {
         let Some(input) = self.input(what) else { return String::new() };
         self.lines += 1;
         let token = Uuid::from_u128(self.lines << 64);
-        let setup = Configuration { scenario: &self.scenario, is_complete: self.is_configured };
+        let setup = Configuration {
+            scenario: &self.scenario,
+            is_complete: self.is_configured,
+            key_scope: self.key_scope,
+        };
         let env = Env::new(self.now, token, &self.scenario.policy, &setup, &[]);
         let decision = match self.order.decide(&input, &env) {
             Ok(decision) => decision,
@@ -199,6 +212,18 @@ impl Story {
                 review: self.case,
                 resolution: Resolution { outcome, operator: "op".into(), note: "".into() },
             },
+            Move::NewKey => {
+                self.key_scope += 1;
+                return None;
+            }
+            Move::Overtake => {
+                self.slow_call = self.provider_call.clone();
+                return None;
+            }
+            Move::SlowCallSees(standing) => {
+                self.provider_call = self.slow_call.take();
+                return self.input(Move::Sees(standing));
+            }
             Move::Configured(is_configured) => {
                 self.is_configured = is_configured;
                 return None;

@@ -133,7 +133,7 @@ impl Toss {
         let body = json!({"cancelReason": format!("{REFUND_REASON}{id}"), "cancelAmount": amount});
         let request = self.cancel(call, idempotency_key(call), &body)?;
         let is_resend = call.series != call.ticket.version;
-        let fits_twice = amount.get() * 2 <= call.attempt.captured() - call.attempt.refunded();
+        let fits_twice = amount.get() * 2 <= call.attempt.balance_at_provider();
         Ok(Exchange::send(request, move |response| {
             // Toss replays errors. A new key gets past one, and is safe where the balance is a guard.
             if is_resend && !fits_twice && ![200, 409, 429].contains(&response.status().as_u16()) {
