@@ -21,6 +21,9 @@ const TICKS_PER_FULL_SCAN: u32 = 15;
 const LATELY: Duration = Duration::from_secs(1);
 /// For each merchant, so that a backlog drains without a stampede and delays no other merchant.
 const ORDERS_AT_ONCE: usize = 64;
+/// Between one merchant's compensation retries, so that thousands of sagas stuck on a dead service
+/// cost others little. A first try never waits for a supervisor.
+const COMPENSATION_PACE: Duration = Duration::from_millis(8);
 const PAGE: u16 = 1024;
 
 pub struct Supervisor {
@@ -100,12 +103,19 @@ async fn wake_due_orders(gateway: Arc<Gateway>, duty: Duty, merchant: Name, sinc
     let (owner, until) = (gateway.merchants.owner(&merchant), Timestamp::now());
     let mut after = (since, Uuid::nil());
     while let Ok(page) = gateway.store.due_orders(duty, &merchant, after, until, PAGE).await {
-        let wake = async |due: &crate::store::DueOrder| {
+        let began = tokio::time::Instant::now();
+        let wake = async |(due, place): (&crate::store::DueOrder, u32)| {
+            if duty == Duty::Compensation {
+                tokio::time::sleep_until(began + COMPENSATION_PACE * place).await;
+            }
+            if gateway.stopping.is_cancelled() {
+                return;
+            }
             // What fails stays due, and is found again.
             let _ = gateway.orders.submit(&owner, &due.id, Input::Due).await;
         };
         // A draining process leaves the rest to others, rather than begin calls that it may cut off.
-        let waiting = page.iter().take_while(|_| !gateway.stopping.is_cancelled());
+        let waiting = page.iter().zip(0..).take_while(|_| !gateway.stopping.is_cancelled());
         stream::iter(waiting).for_each_concurrent(ORDERS_AT_ONCE, wake).await;
         match page.get(usize::from(PAGE) - 1).filter(|_| !gateway.stopping.is_cancelled()) {
             Some(last) => after = last.place,
