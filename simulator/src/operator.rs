@@ -42,8 +42,11 @@ impl History<'_> {
 
     fn investigate(&mut self, attempt: &Attempt) -> Option<ReviewOutcome> {
         if let Some(disputed) = attempt.refunds.iter().find(|refund| refund.is_disputed()) {
-            let missing = attempt.refunded() - self.ledger.payment(attempt.id)?.refunded();
-            let is_owed = missing >= disputed.amount.get();
+            let payment = self.ledger.payment(attempt.id)?;
+            // One that never succeeded at the provider was repaid by hand.
+            let came_back = payment.refund(disputed.id).is_some_and(|it| it.once_succeeded);
+            let is_owed =
+                came_back && attempt.refunded() - payment.refunded() >= disputed.amount.get();
             return Some(if is_owed {
                 ReviewOutcome::NotRefunded
             } else {
