@@ -29,7 +29,7 @@ type Delays = Data<Mutex<Histogram<u64>>>;
 pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     let (mut baseline, mut full, mut half) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..bench.options.rounds {
-        baseline.push(bench.turn(&workloads::ALL[0], Contender::Baseline, 0).await?.rate);
+        baseline.push(bench.turn(&workloads::NEW_ORDERS, Contender::Baseline).await?.rate);
         let webhook = Webhook::set(bench).await?;
         let gateway = webhook.stage.gateway()?;
         let at_full = webhook.at_full_rate(&gateway).await?;

@@ -2,13 +2,16 @@
 
 mod baseline;
 mod books;
+mod chart;
 mod console;
 mod constant;
 mod delay;
 mod events;
+mod growth;
 mod overload;
 mod peers;
 mod providers;
+mod recovery;
 mod servers;
 mod stage;
 mod stuck;
@@ -26,7 +29,7 @@ use payonce::local_postgres::LocalPostgres;
 
 use stage::Bench;
 use turn::{Contender, Figures};
-use workloads::{MEMORY, Workload};
+use workloads::Workload;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -44,9 +47,15 @@ struct Options {
     rounds: u64,
     #[arg(long, default_value_t = 256, value_parser = value_parser!(u64).range(1..))]
     connections: u64,
-    /// How many orders the memory and console workloads store, and how many events the backlog holds
+    /// How many orders the growth and console workloads store, and how many events the backlog holds
     #[arg(long, default_value_t = 1_000_000)]
     orders: u64,
+    /// The growth workload also goes on for at least this long
+    #[arg(long, default_value_t = 0)]
+    minutes: u64,
+    /// Settings for PostgreSQL as NAME=VALUE, separated by commas [default: its own]
+    #[arg(long, value_delimiter = ',')]
+    postgres: Vec<String>,
     /// The sizes of the books workload's day, separated by commas
     #[arg(long, value_delimiter = ',', default_value = "100000,1000000")]
     transactions: Vec<u32>,
@@ -56,6 +65,9 @@ struct Options {
     /// Also measure Restate and DBOS, which needs Node.js
     #[arg(long)]
     peers: bool,
+    /// Draw the workloads that the peers take part in to this SVG file
+    #[arg(long, requires = "peers")]
+    chart: Option<PathBuf>,
     /// Use the programs that are already built
     #[arg(long)]
     no_build: bool,
@@ -75,8 +87,10 @@ enum Serve {
 }
 
 fn workload_names() -> PossibleValuesParser {
-    let names = workloads::ALL.iter().chain([&MEMORY]).map(|workload| workload.name);
+    let names = workloads::ALL.iter().map(|workload| workload.name);
     PossibleValuesParser::new(names.chain([
+        growth::NAME,
+        recovery::NAME,
         stuck::NAME,
         overload::NAME,
         events::NAME,
@@ -101,9 +115,10 @@ async fn main() -> anyhow::Result<()> {
 async fn measure(options: Options) -> anyhow::Result<()> {
     rlimit::increase_nofile_limit(u64::MAX)?;
     let payonce = build(&options)?;
+    let settings: Vec<&str> = options.postgres.iter().map(String::as_str).collect();
     let bench =
-        Bench { options: &options, payonce, postgres: LocalPostgres::temporary(&[]).await? };
-    let Options { connections, seconds, rounds, orders, workloads, .. } = &options;
+        Bench { options: &options, payonce, postgres: LocalPostgres::temporary(&settings).await? };
+    let Options { connections, seconds, rounds, workloads, .. } = &options;
     let chosen = |name: &str| workloads.is_empty() || workloads.iter().any(|it| it == name);
     let takes_part =
         |who: &Contender| options.peers || ![Contender::Restate, Contender::Dbos].contains(who);
@@ -114,6 +129,7 @@ async fn measure(options: Options) -> anyhow::Result<()> {
     );
     println!("| Workload | Server | Requests/s | p50 ms | p99 ms | Peak MB | payonce's ratio |");
     println!("|---|---|--:|--:|--:|--:|--:|");
+    let mut panels = Vec::new();
     for workload in workloads::ALL.iter().filter(|it| chosen(it.name)) {
         let rivals = workload.rivals.iter().copied().filter(takes_part);
         let contenders: Vec<_> = rivals.chain([Contender::Payonce]).collect();
@@ -121,16 +137,25 @@ async fn measure(options: Options) -> anyhow::Result<()> {
         for round in 0..*rounds as usize {
             // Each round has another go first, so that a drifting machine favours nobody.
             for place in (0..contenders.len()).map(|place| (place + round) % contenders.len()) {
-                results[place].push(bench.turn(workload, contenders[place], 0).await?);
+                results[place].push(bench.turn(workload, contenders[place]).await?);
             }
         }
         for (&contender, theirs) in contenders.iter().zip(&results) {
             print_row(workload, contender, theirs, &results[contenders.len() - 1]);
         }
+        if contenders.contains(&Contender::Restate) {
+            let rates = results.iter().map(|theirs| median(theirs.iter().map(|it| it.rate)));
+            panels.push((workload.name, contenders.into_iter().zip(rates).collect()));
+        }
     }
-    if chosen(MEMORY.name) {
-        let figures = [bench.turn(&MEMORY, Contender::Payonce, *orders).await?];
-        print_row(&MEMORY, Contender::Payonce, &figures, &figures);
+    if let Some(file) = &options.chart {
+        chart::draw(file, &panels)?;
+    }
+    if chosen(growth::NAME) {
+        growth::measure(&bench).await?;
+    }
+    if chosen(recovery::NAME) {
+        recovery::measure(&bench).await?;
     }
     if chosen(stuck::NAME) {
         stuck::measure(&bench).await?;

@@ -109,8 +109,16 @@ impl Stage<'_> {
     }
 
     pub async fn slow_the_provider(&self, latency: &str) -> anyhow::Result<()> {
+        self.set_faults(serde_json::json!({"latency": latency})).await
+    }
+
+    pub async fn set_faults(&self, faults: serde_json::Value) -> anyhow::Result<()> {
         let request = http::Request::put(format!("{}/sandbox/faults", self.sandbox.url));
-        send(request, serde_json::json!({"latency": latency}).to_string()).await.map(drop)
+        send(request, faults.to_string()).await.map(drop)
+    }
+
+    pub async fn count(&self, sql: &str) -> anyhow::Result<i64> {
+        Ok(self.database.query_one(sql, &[]).await?.get(0))
     }
 
     /// Waits until no payment has work left.

@@ -34,7 +34,7 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     clicks.buffer_unordered(SAGAS).count().await;
     tokio::time::sleep(OUTAGE_BEFORE_MEASURING).await;
     let sql = "select count(*) from payment_attempts where due_at is not null and saga_state = 'COMPENSATING'";
-    let stuck: i64 = stage.database.query_one(sql, &[]).await?.get(0);
+    let stuck = stage.count(sql).await?;
     ensure!(stuck == SAGAS as i64, "{stuck} sagas are stuck, not {SAGAS}");
     let during = rates(&stage, &gateway)?;
 

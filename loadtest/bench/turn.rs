@@ -1,7 +1,6 @@
 //! One server under one workload, on a fresh stage, and the checks on it.
 
 use std::process::Command;
-use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use futures_util::{StreamExt, TryStreamExt};
@@ -13,7 +12,7 @@ use crate::servers::Server;
 use crate::stage::{Bench, Stage, send};
 use crate::workloads::{AMOUNT, Workload};
 use crate::wrk::Load;
-use crate::{Options, delay, median, peers};
+use crate::{Options, delay, peers};
 
 /// So that no server opens its database connections on the clock.
 const WARM_UP_ORDERS: u64 = 512;
@@ -38,23 +37,12 @@ pub struct Figures {
 }
 
 impl Bench<'_> {
-    /// Runs wrk once, and again until it has had `at_least` answers.
-    pub async fn turn(
-        &self,
-        workload: &Workload,
-        who: Contender,
-        at_least: u64,
-    ) -> anyhow::Result<Figures> {
-        let figures = self.play(workload, who, at_least).await;
+    pub async fn turn(&self, workload: &Workload, who: Contender) -> anyhow::Result<Figures> {
+        let figures = self.play(workload, who).await;
         figures.with_context(|| format!("{}, {who}", workload.name))
     }
 
-    async fn play(
-        &self,
-        workload: &Workload,
-        who: Contender,
-        at_least: u64,
-    ) -> anyhow::Result<Figures> {
+    async fn play(&self, workload: &Workload, who: Contender) -> anyhow::Result<Figures> {
         let options = Options {
             connections: workload.connections.unwrap_or(self.options.connections),
             seconds: workload.seconds.unwrap_or(self.options.seconds),
@@ -79,33 +67,17 @@ impl Bench<'_> {
             server = start(&stage, who).await?;
         }
 
-        let mut runs: Vec<Load> = Vec::new();
-        let answers = |runs: &[Load]| runs.iter().map(|run| run.requests).sum::<u64>();
-        while runs.is_empty() || answers(&runs) < at_least {
-            let run = stage.load(&options, &server.url, workload.pattern, workload.merchant)?;
-            let (rate, peak) = (run.rate(), server.peak_megabytes().unwrap_or_default());
-            eprintln!(
-                "  {}, {who}: {rate:.0} a second, {peak:.0} MB, statuses {:?}",
-                workload.name, run.statuses
-            );
-            run.check(workload.statuses)?;
-            runs.push(run);
-        }
+        let run = stage.load(&options, &server.url, workload.pattern, workload.merchant)?;
+        let (rate, peak_megabytes) = (run.rate(), server.peak_megabytes());
+        eprintln!("  {}, {who}: {rate:.0} a second, statuses {:?}", workload.name, run.statuses);
+        run.check(workload.statuses)?;
+        let figures = Figures { rate, p50_ms: run.p50_ms, p99_ms: run.p99_ms, peak_megabytes };
 
-        let peak_megabytes = server.peak_megabytes();
         drop(server);
         if who != Contender::Constant {
-            check_ledger(workload, &options, paid, &runs, &fakes.add_to(stage.ledger().await?))?;
+            check_ledger(workload, &options, paid, &[run], &fakes.add_to(stage.ledger().await?))?;
         }
-        if at_least > 0 {
-            report_size(&stage, answers(&runs)).await?;
-        }
-        Ok(Figures {
-            rate: answers(&runs) as f64 / runs.iter().map(|run| run.seconds).sum::<f64>(),
-            p50_ms: median(runs.iter().map(|run| run.p50_ms)),
-            p99_ms: median(runs.iter().map(|run| run.p99_ms)),
-            peak_megabytes,
-        })
+        Ok(figures)
     }
 }
 
@@ -124,7 +96,7 @@ async fn start(stage: &Stage<'_>, who: Contender) -> anyhow::Result<Server> {
     }
 }
 
-fn check_ledger(
+pub fn check_ledger(
     workload: &Workload,
     options: &Options,
     paid: u64,
@@ -144,17 +116,6 @@ fn check_ledger(
         let expected = before + least * each..=before + most * each;
         ensure!(expected.contains(&found), "the ledger has {found} {what}, not {expected:?}");
     }
-    Ok(())
-}
-
-async fn report_size(stage: &Stage<'_>, orders: u64) -> anyhow::Result<()> {
-    let size = stage.database.query_one("select pg_database_size(current_database())", &[]).await?;
-    let (each, began) = (size.get::<_, i64>(0) as f64 / orders as f64, Instant::now());
-    let _restarted = stage.gateway()?;
-    eprintln!(
-        "  {orders} orders take {each:.0} bytes each, and a restart takes {:.2?}",
-        began.elapsed()
-    );
     Ok(())
 }
 

@@ -33,7 +33,7 @@ pub struct Workload {
     pub after_restart: bool,
 }
 
-const NEW_ORDERS: Workload = Workload {
+pub const NEW_ORDERS: Workload = Workload {
     name: "new",
     pattern: "new_orders",
     merchant: "plain",
@@ -52,7 +52,7 @@ const NEW_ORDERS: Workload = Workload {
 const ALONE: Workload = Workload { rivals: &[], ..NEW_ORDERS };
 const BESIDE_PEERS: Workload = Workload { rivals: &[Baseline, Restate, Dbos], ..NEW_ORDERS };
 
-pub const MEMORY: Workload = Workload { name: "memory", ..ALONE };
+const READS: Workload = Workload { paid_per_second: 1000, captures: 0, ..ALONE };
 
 pub const ALL: &[Workload] = &[
     BESIDE_PEERS,
@@ -64,21 +64,28 @@ pub const ALL: &[Workload] = &[
         pattern: "replays",
         paid_per_second: 100,
         captures: 0,
-        rivals: &[Baseline, Constant],
+        rivals: &[Baseline, Restate, Dbos, Constant],
         ..NEW_ORDERS
     },
     Workload {
         name: "cold",
         pattern: "each_once",
-        paid_per_second: 75_000,
+        paid_per_second: 100_000,
         statuses: &[200, 409],
         captures: 0,
         seconds: Some(2),
         after_restart: true,
         ..ALONE
     },
-    Workload { name: "status", pattern: "statuses", paid_per_second: 1000, captures: 0, ..ALONE },
+    Workload { name: "status", pattern: "statuses", ..READS },
+    Workload { name: "order", pattern: "orders", ..READS },
+    Workload { name: "list", pattern: "lists", ..READS },
+    Workload { name: "feed", pattern: "feed", ..READS },
     Workload { name: "browser", pattern: "browser", ..ALONE },
+    Workload { name: "decline", pattern: "declines", statuses: &[402], captures: 0, ..ALONE },
+    Workload { name: "capture", pattern: "captures", ..ALONE },
+    Workload { name: "cancel", pattern: "cancels", refunds: AMOUNT, ..ALONE },
+    Workload { name: "large", pattern: "large_orders", ..ALONE },
     Workload { name: "one", connections: Some(1), ..NEW_ORDERS },
     Workload { name: "crowd", connections: Some(2560), ..ALONE },
     Workload { name: "remote", database_round_trip: Some(Duration::from_millis(1)), ..NEW_ORDERS },

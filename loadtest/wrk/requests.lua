@@ -26,6 +26,10 @@ local function post(path, key, body)
   return http("POST", path, secret_key, "Idempotency-Key: " .. key .. "\r\n", body)
 end
 
+local function get(path)
+  return http("GET", path, secret_key, "", "")
+end
+
 local function checkout(order, key)
   -- Restate's URL ends with a virtual object's name, and the order is that object's key.
   local path = wrk.path == "/" and "/payments/checkout" or wrk.path .. "/" .. order .. "/checkout"
@@ -68,13 +72,79 @@ function patterns.each_once()
   end
 end
 
--- The one kind of payment that every provider takes without a browser.
-function patterns.saved_cards()
-  local body = CHECKOUT:sub(1, -2) .. ',"customerId":"cus_1","offSession":true}'
+local function new_orders_with(body)
   return function()
     begun = begun + 1
     return post("/payments/checkout", uuid(), body:format(uuid()))
   end
+end
+
+local function checkout_with(fields)
+  return CHECKOUT:sub(1, -2) .. "," .. fields .. "}"
+end
+
+-- The one kind of payment that every provider takes without a browser.
+function patterns.saved_cards()
+  return new_orders_with(checkout_with('"customerId":"cus_1","offSession":true'))
+end
+
+function patterns.declines()
+  return new_orders_with((CHECKOUT:gsub("tok_ok", "tok_declined")))
+end
+
+-- A basket of 200 lines, near the limit of `metadata`.
+function patterns.large_orders()
+  local lines = {}
+  for line = 1, 200 do
+    lines[line] = string.format('{"sku":"%s","quantity":%d,"price":%d}', uuid(), line, math.random(1e6))
+  end
+  return new_orders_with(checkout_with('"metadata":{"lines":[' .. table.concat(lines, ",") .. "]}"))
+end
+
+-- Two requests an order: `first`, and then the one that `follow_up` makes of its answer, if any.
+local function in_pairs(first, follow_up)
+  local waiting, count = {}, response
+  function response(status, _, body)
+    count(status)
+    waiting[#waiting + 1] = follow_up(body)
+  end
+  return function()
+    return table.remove(waiting) or first()
+  end
+end
+
+local function field(body, name)
+  return body:match('"' .. name .. '":"([^"]+)"')
+end
+
+function patterns.captures()
+  return in_pairs(new_orders_with(checkout_with('"capture":"manual"')), function(body)
+    if field(body, "status") == "AUTHORIZED" then
+      return post("/payments/" .. field(body, "paymentId") .. "/capture", uuid(), "{}")
+    end
+  end)
+end
+
+function patterns.cancels()
+  return in_pairs(patterns.new_orders(), function(body)
+    if field(body, "status") == "CAPTURED" then
+      return post("/orders/" .. field(body, "orderId") .. "/cancel", uuid(), "{}")
+    end
+  end)
+end
+
+-- A server's PUT of a new order, then a page's checkout with the client secret from its answer.
+function patterns.browser()
+  local function put()
+    begun = begun + 1
+    return http("PUT", "/orders/" .. uuid(), secret_key, "", '{"amount":19900,"currency":"KRW"}')
+  end
+  return in_pairs(put, function(body)
+    local secret = field(body, "clientSecret")
+    return secret and http("POST", "/payments/checkout", secret,
+      "Origin: https://shop.example\r\nIdempotency-Key: " .. uuid() .. "\r\n",
+      '{"orderId":"' .. field(body, "orderId") .. '","paymentMethodToken":"tok_ok"}')
+  end)
 end
 
 -- Half of an order's clicks share a key, and the others each have their own.
@@ -87,28 +157,6 @@ function patterns.storm()
       repeated = checkout(order, uuid())
     end
     return n % 2 == 0 and repeated or checkout(order, uuid())
-  end
-end
-
--- A server's PUT of a new order, then a page's checkout with the client secret from its answer.
-function patterns.browser()
-  local unpaid, count = {}, response
-  function response(status, _, body)
-    count(status)
-    local secret = body:match('"clientSecret":"([^"]+)"')
-    if secret then
-      table.insert(unpaid, { order = body:match('"orderId":"([^"]+)"'), secret = secret })
-    end
-  end
-  return function()
-    local it = table.remove(unpaid)
-    if not it then
-      return http("PUT", "/orders/" .. uuid(), secret_key, "", '{"amount":19900,"currency":"KRW"}')
-    end
-    begun = begun + 1
-    return http("POST", "/payments/checkout", it.secret,
-      "Origin: https://shop.example\r\nIdempotency-Key: " .. uuid() .. "\r\n",
-      '{"orderId":"' .. it.order .. '","paymentMethodToken":"tok_ok"}')
   end
 end
 
@@ -130,7 +178,33 @@ function patterns.replays()
 end
 
 function patterns.statuses()
-  return in_rotation(function(it) return http("GET", "/payments/" .. it.payment, secret_key, "", "") end)
+  return in_rotation(function(it) return get("/payments/" .. it.payment) end)
+end
+
+function patterns.orders()
+  return in_rotation(function(it) return get("/orders/" .. it.order) end)
+end
+
+-- Pages of 50, from anywhere in the merchant's history.
+function patterns.lists()
+  return in_rotation(function(it) return get("/payments?cursor=" .. it.payment) end)
+end
+
+-- A filter that nothing matches.
+function patterns.searches()
+  return in_rotation(function() return get("/payments?status=UNKNOWN") end)
+end
+
+-- Pages of 100, from the first event to the last and then again.
+function patterns.feed()
+  local cursor, count = "", response
+  function response(status, _, body)
+    count(status)
+    cursor = #body > 1000 and field(body:sub(-200), "nextCursor") or ""
+  end
+  return function()
+    return get("/events?after=" .. cursor)
+  end
 end
 
 function patterns.refunds()

@@ -1,0 +1,56 @@
+//! Full load on one database as it grows, and then the reads and a restart at that size.
+
+use std::time::Instant;
+
+use crate::servers::Server;
+use crate::stage::{Bench, Stage};
+use crate::workloads::NEW_ORDERS;
+use crate::wrk::Load;
+use crate::{Options, turn};
+
+pub const NAME: &str = "growth";
+
+const DEAD_ROWS: &str = "select sum(n_dead_tup)::bigint from pg_stat_user_tables";
+const SIZE: &str = "select pg_database_size(current_database())";
+/// From the whole history, and more than any cache holds.
+const SAMPLE: &str = "select string_agg(concat_ws(' ', order_key, key, payment_id), e'\\n') from (
+    select * from order_journal where key is not null order by random() limit 300000) as sample";
+
+pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
+    let Options { orders, minutes, .. } = *bench.options;
+    let stage = bench.stage().await?;
+    let gateway = stage.gateway()?;
+
+    println!("\n| Seconds | Orders | Requests/s | p99 ms | Peak MB | Dead rows |");
+    println!("|--:|--:|--:|--:|--:|--:|");
+    let (mut runs, mut stored, mut seconds) = (Vec::<Load>::new(), 0, 0.0);
+    while stored < orders || seconds < (60 * minutes) as f64 {
+        let run = stage.load(bench.options, &gateway.url, NEW_ORDERS.pattern, "plain")?;
+        run.check(&[200])?;
+        (stored, seconds) = (stored + run.requests, seconds + run.seconds);
+        let (rate, peak) = (run.rate(), gateway.peak_megabytes().unwrap_or_default());
+        let (p99, dead) = (run.p99_ms, stage.count(DEAD_ROWS).await?);
+        println!("| {seconds:.0} | {stored} | {rate:.0} | {p99:.0} | {peak:.0} | {dead} |");
+        runs.push(run);
+    }
+    drop(gateway);
+    turn::check_ledger(&NEW_ORDERS, bench.options, 0, &runs, &stage.ledger().await?)?;
+
+    let (each, began) = (stage.count(SIZE).await? as u64 / stored, Instant::now());
+    let gateway = stage.gateway()?;
+    println!("\nAn order takes {each} bytes, and a restart {:.0?}.", began.elapsed());
+    read(&stage, &gateway).await
+}
+
+async fn read(stage: &Stage<'_>, gateway: &Server) -> anyhow::Result<()> {
+    let sample: String = stage.database.query_one(SAMPLE, &[]).await?.get(0);
+    std::fs::write(stage.bench.file("paid.txt"), sample)?;
+    let options = Options { seconds: 3, ..stage.bench.options.clone() };
+    println!("\n| Reads | Requests/s | p50 ms | p99 ms |\n|---|--:|--:|--:|");
+    for pattern in ["statuses", "orders", "replays", "lists", "searches", "feed"] {
+        let run = stage.load(&options, &gateway.url, pattern, "plain")?;
+        run.check(&[200])?;
+        println!("| {pattern} | {:.0} | {:.1} | {:.1} |", run.rate(), run.p50_ms, run.p99_ms);
+    }
+    Ok(())
+}
