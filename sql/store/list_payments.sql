@@ -1,22 +1,37 @@
--- Newest first, between two payment ids. A null filter matches everything.
+-- Newest first, between two payment ids. A null filter matches everything. The inner filters are
+-- those that an index serves; the others look through at most $10 payments, and the last of those
+-- is returned whether it matches or not, to say where the next page begins.
 select
+    payment_id,
+    is_match,
+    is_last,
     state,
     array(
         select state from refunds
-        where merchant = attempt.merchant
-            and order_key = attempt.order_key
-            and payment_id = attempt.payment_id
+        where merchant = $1 and order_key = attempt.order_key and payment_id = attempt.payment_id
     ) as refunds
-from payment_attempts as attempt
-where merchant = $1
-    and payment_id >= $2
-    and payment_id < $3
-    and ($4::text is null or payment_id = any(array(
-        select payment_id from order_journal where merchant = $1 and order_key = $4
-    )))
-    and ($5::text is null or status = $5)
-    and ($6::text is null or saga_state = $6)
-    and ($7::text is null or provider = $7)
-    and ($8::text is null or currency = $8)
+from (
+    select
+        payment_id,
+        order_key,
+        state,
+        status = coalesce($5, status)
+            and saga_state = coalesce($6, saga_state)
+            and provider = coalesce($7, provider)
+            and currency = coalesce($8, currency) as is_match,
+        row_number() over (order by payment_id desc rows unbounded preceding) = $10 as is_last
+    from payment_attempts
+    where merchant = $1
+        and payment_id >= $2
+        and payment_id < $3
+        and ($4::text is null or payment_id = any(array(
+            select payment_id from order_journal where merchant = $1 and order_key = $4
+        )))
+        and ($5::text is null or $5 in ('AUTHORIZING', 'CAPTURED') or status = $5)
+        and ($6::text is null or $6 in ('ORDER_CREATED', 'COMPLETED') or saga_state = $6)
+    order by payment_id desc
+    limit $10
+) as attempt
+where is_match or is_last
 order by payment_id desc
 limit $9

@@ -23,7 +23,7 @@ use crate::metrics::CHECKOUTS;
 #[serde(rename_all = "camelCase")]
 struct PaymentPage<'a> {
     items: Vec<PaymentView<'a>>,
-    /// Null on the last page.
+    /// Null on the last page. An earlier page can be short, or empty.
     next_cursor: Option<Uuid>,
 }
 
@@ -109,11 +109,10 @@ pub async fn list(
     request: HttpRequest,
 ) -> Response {
     let (filter, limit) = body::query::<PaymentQuery>(&request)?.into_filter_and_limit()?;
-    let found = gateway.store.list_payments(&merchant.name, &filter, limit + 1).await?;
-    let page = &found[..found.len().min(limit.into())];
+    let page = gateway.store.list_payments(&merchant.name, &filter, limit).await?;
     Ok(respond::json(&PaymentPage {
-        items: page.iter().map(Attempt::view).collect(),
-        next_cursor: page.last().filter(|_| found.len() > page.len()).map(|last| last.id),
+        items: page.payments.iter().map(Attempt::view).collect(),
+        next_cursor: page.next,
     }))
 }
 

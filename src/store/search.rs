@@ -8,6 +8,16 @@ use crate::domain::{
     Attempt, Currency, Name, OrderId, PaymentId, PaymentStatus, RefundId, Rejection, SagaState,
 };
 
+/// Keeps a page quick when its filters match little and no index serves them.
+const EXAMINED_PER_PAGE: i64 = 100_000;
+
+pub struct PaymentPage {
+    /// Newest first.
+    pub payments: Vec<Attempt>,
+    /// The next page's `before`, unless this is the last.
+    pub next: Option<PaymentId>,
+}
+
 #[derive(Debug, Default)]
 pub struct PaymentFilter {
     pub order: Option<OrderId>,
@@ -23,13 +33,12 @@ pub struct PaymentFilter {
 }
 
 impl Store {
-    /// Newest first.
     pub async fn list_payments(
         &self,
         merchant: &str,
         filter: &PaymentFilter,
         limit: u16,
-    ) -> Result<Vec<Attempt>, Rejection> {
+    ) -> Result<PaymentPage, Rejection> {
         let from = filter.created_from.map_or(Uuid::nil(), first_id_at);
         let to = filter
             .created_to
@@ -48,11 +57,18 @@ impl Store {
             &filter.saga_state.map(<&str>::from),
             &filter.provider,
             &filter.currency.as_ref().map(Currency::as_str),
-            &i64::from(limit),
+            &(i64::from(limit) + 1),
+            &EXAMINED_PER_PAGE,
         ];
         let rows =
             self.query(include_str!("../../sql/store/list_payments.sql"), &parameters).await?;
-        rows.iter().map(load::payment).collect()
+        let page = &rows[..rows.len().min(limit.into())];
+        let last = page.last().filter(|last| rows.len() > page.len() || last.get("is_last"));
+        let matches = page.iter().filter(|row| row.get("is_match"));
+        Ok(PaymentPage {
+            payments: matches.map(load::payment).collect::<Result<_, _>>()?,
+            next: last.map(|last| last.get("payment_id")),
+        })
     }
 
     pub async fn payment_of_refund(

@@ -40,3 +40,30 @@ async fn payments_are_listed_newest_first_with_filters() {
     assert_eq!(each(&second["items"], "orderId"), ["a", "a"]);
     assert!(second["nextCursor"].is_null());
 }
+
+#[tokio::test]
+async fn a_rare_match_is_found_behind_a_long_history() {
+    let World { gateway, database, .. } = &World::start().await;
+    gateway.checkout("d", card("declined", "tok_declined")).await.expect(402);
+    gateway.checkout("u", order_with("dollars", json!({"currency": "USD"}))).await.expect(200);
+    pay(gateway, "won").await;
+    let history = "
+        INSERT INTO payment_attempts (merchant, payment_id, order_key, live, status, saga_state,
+            provider, currency, amount, captured_amount, reserved_amount, state)
+        SELECT merchant, ('7' || lpad(to_hex(n), 31, '0'))::uuid, n, live, status, saga_state,
+            provider, currency, amount, captured_amount, reserved_amount, ''
+        FROM payment_attempts, generate_series(1, 100000) AS n WHERE order_key = 'won'";
+    database.execute(history).await;
+
+    for indexed in ["status=FAILED", "sagaState=FAILED"] {
+        let page = gateway.get(&format!("/payments?{indexed}")).await.expect(200);
+        assert_eq!(each(&page["items"], "orderId"), ["declined"]);
+        assert!(page["nextCursor"].is_null());
+    }
+    let first = gateway.get("/payments?currency=USD").await.expect(200);
+    assert_eq!(first["items"], json!([]));
+    let rest = format!("/payments?currency=USD&cursor={}", first.string("nextCursor"));
+    let rest = gateway.get(&rest).await.expect(200);
+    assert_eq!(each(&rest["items"], "orderId"), ["dollars"]);
+    assert!(rest["nextCursor"].is_null());
+}
