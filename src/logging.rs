@@ -1,8 +1,9 @@
-use std::io::{self, BufWriter, IsTerminal, Stderr, Write, stderr};
+use std::io::{self, BufWriter, IsTerminal, Write, stderr};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::Context;
-use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_appender::non_blocking::{ErrorCounter, NonBlocking, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
@@ -11,6 +12,11 @@ use crate::traces::Exporter;
 
 /// Lines gather for this long, so that a busy gateway does not wake a thread and write for each.
 const GATHER: Duration = Duration::from_millis(10);
+
+/// Past this many unwritten lines the rest are dropped: a stalled reader must not stop payments.
+const QUEUED_LINES: usize = 128_000;
+
+static DROPPED: OnceLock<ErrorCounter> = OnceLock::new();
 
 /// Dropping it writes out the spans and lines that are left.
 pub struct Telemetry {
@@ -29,8 +35,8 @@ pub fn init(config: &TelemetryConfig) -> anyhow::Result<Telemetry> {
     // It reports each broken connection as an error, which lets any client flood the log.
     let filter = filter.with_target("actix_http::h1::dispatcher", LevelFilter::OFF);
 
-    let output = Gathering(BufWriter::with_capacity(64 << 10, stderr()));
-    let (writer, guard) = NonBlockingBuilder::default().lossy(false).finish(output);
+    let (writer, guard) = in_background(stderr());
+    DROPPED.get_or_init(|| writer.error_counter());
     let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false);
     let lines = match config.log_format {
         LogFormat::Text => lines.with_ansi(stderr().is_terminal()).boxed(),
@@ -43,9 +49,18 @@ pub fn init(config: &TelemetryConfig) -> anyhow::Result<Telemetry> {
     })
 }
 
-struct Gathering(BufWriter<Stderr>);
+pub fn dropped_lines() -> usize {
+    DROPPED.get().map_or(0, ErrorCounter::dropped_lines)
+}
 
-impl Write for Gathering {
+fn in_background(output: impl Write + Send + 'static) -> (NonBlocking, WorkerGuard) {
+    let output = Gathering(BufWriter::with_capacity(64 << 10, output));
+    NonBlockingBuilder::default().buffered_lines_limit(QUEUED_LINES).lossy(true).finish(output)
+}
+
+struct Gathering<W: Write>(BufWriter<W>);
+
+impl<W: Write> Write for Gathering<W> {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         self.0.write(line)
     }
@@ -55,5 +70,20 @@ impl Write for Gathering {
         self.0.flush()?;
         std::thread::sleep(GATHER);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reader_that_stalls_costs_lines_and_blocks_nobody() {
+        let (_unread, pipe) = io::pipe().unwrap();
+        let (mut writer, _guard) = in_background(pipe);
+        for _ in 0..2 * QUEUED_LINES {
+            writer.write_all(&[b'x'; 100]).unwrap();
+        }
+        assert!(writer.error_counter().dropped_lines() > 0);
     }
 }

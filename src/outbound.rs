@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use http::header::{HeaderValue, USER_AGENT};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
@@ -24,6 +25,11 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Below the five seconds after which common servers hang up: a request that races with that
 /// has an unknown outcome.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// Common web firewalls turn away a request that has none.
+#[expect(clippy::declare_interior_mutable_const, reason = "each use wants its own copy")]
+const OUR_NAME: HeaderValue =
+    HeaderValue::from_static(concat!("payonce/", env!("CARGO_PKG_VERSION")));
 
 pub type Request = http::Request<Bytes>;
 pub type Response = http::Response<Bytes>;
@@ -49,6 +55,7 @@ pub async fn send_with_limit(
     answer_limit: usize,
 ) -> Result<Response, SendError> {
     Trace::current().write_to(request.headers_mut());
+    request.headers_mut().insert(USER_AGENT, OUR_NAME);
     let connection = capture_connection(&mut request);
     let mut exchange = pin!(async {
         let sent = CLIENT.with(|client| client.request(request.map(Full::new)));

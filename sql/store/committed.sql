@@ -1,4 +1,6 @@
--- Which of these writes are in the journal.
+-- Which of these writes are in the journal. One whose session was ended can be visible although no
+-- standby has it; the update makes this statement wait for the standby, which then has both.
+with durable as (update journal_clock set shift = shift)
 select coalesce(array_agg(wanted.write_token), '{}')
 from unnest($1::text[], $2::text[], $3::integer[], $4::uuid[])
     as wanted (merchant, order_key, version, write_token)

@@ -1,5 +1,9 @@
--- A commit that is acknowledged before it is on disk would break every promise.
-select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off';
+-- A commit that is acknowledged before it is on disk, and on any synchronous standby, would break
+-- every promise. Set here, it also outlasts a reload of the server's configuration.
+select set_config('synchronous_commit', case when wanted in ('off', 'local') then 'on' else wanted end, false)
+from current_setting('synchronous_commit') as wanted;
+-- Only a warning says that a commit's wait for the standby was cancelled.
+set client_min_messages = warning;
 -- At a stricter level, one order's lost race would fail its whole batch.
 set default_transaction_isolation = 'read committed';
 set jit = off;

@@ -1,14 +1,17 @@
-//! libpq's connection strings. The driver reads all but the TLS settings, which are taken out here.
+//! libpq's connection strings. The driver reads all but those in [`OURS`].
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres::config::{SslMode, TargetSessionAttrs};
+use tokio_postgres::config::{Host, LoadBalanceHosts, SslMode, TargetSessionAttrs};
 
 const EXPECTED: &str = "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, with signs in the \
     password percent-encoded, or libpq's key=value pairs";
+
+/// The driver lacks these, or some of their values.
+const OURS: [&str; 3] = ["sslmode", "sslrootcert", "keepalives_count"];
 
 pub struct ConnectionString {
     pub config: Config,
@@ -42,7 +45,7 @@ impl ConnectionString {
             parameters.filter(|all| all.iter().all(|p| is_keyword(p.key))).ok_or(EXPECTED)?;
         let given = |key| parameters.iter().rfind(|p| p.key == key).map(|p| p.value.as_str());
 
-        let for_driver = parameters.iter().filter(|p| !matches!(p.key, "sslmode" | "sslrootcert"));
+        let for_driver = parameters.iter().filter(|p| !OURS.contains(&p.key));
         let for_driver: Vec<&str> = for_driver.map(|p| p.written).collect();
         let rest =
             if is_url { format!("{base}?{}", for_driver.join("&")) } else { for_driver.join(" ") };
@@ -84,14 +87,52 @@ impl ConnectionString {
         if given("tcp_user_timeout").is_none() {
             config.tcp_user_timeout(Duration::from_secs(30));
         }
-        // A dead first host must leave time for the second within the pool's timeout.
-        if given("connect_timeout").is_none() {
-            config.connect_timeout(super::POOL_TIMEOUT / 2);
+        if let Some(count) = given("keepalives_count").filter(|count| *count != "0") {
+            config.keepalives_retries(
+                count.parse().map_err(|_| "expected keepalives_count to be a number")?,
+            );
         }
 
         let root_file = given("sslrootcert").filter(|_| !system_roots).map(PathBuf::from);
         Ok(Self { config, verify, root_file })
     }
+}
+
+/// The same settings for one host at a time. The driver cannot take a host out, so they are copied.
+pub fn each_host(all: &Config) -> Vec<Config> {
+    let (hosts, ports) = (all.get_hosts(), all.get_ports());
+    let is_plain_list = hosts.len() > 1
+        && (ports.len() <= 1 || ports.len() == hosts.len())
+        && all.get_hostaddrs().is_empty()
+        && all.get_load_balance_hosts() == LoadBalanceHosts::Disable;
+    if !is_plain_list {
+        return vec![all.clone()];
+    }
+    let alone = |(place, host): (usize, &Host)| {
+        let mut one = Config::new();
+        match host {
+            Host::Tcp(name) => one.host(name),
+            Host::Unix(folder) => one.host_path(folder),
+        };
+        ports.get(place).or(ports.first()).map(|port| one.port(*port));
+        all.get_user().map(|it| one.user(it));
+        all.get_password().map(|it| one.password(it));
+        all.get_dbname().map(|it| one.dbname(it));
+        all.get_options().map(|it| one.options(it));
+        all.get_application_name().map(|it| one.application_name(it));
+        all.get_connect_timeout().map(|it| one.connect_timeout(*it));
+        all.get_tcp_user_timeout().map(|it| one.tcp_user_timeout(*it));
+        all.get_keepalives_interval().map(|it| one.keepalives_interval(it));
+        all.get_keepalives_retries().map(|it| one.keepalives_retries(it));
+        one.keepalives(all.get_keepalives())
+            .keepalives_idle(all.get_keepalives_idle())
+            .ssl_mode(all.get_ssl_mode())
+            .ssl_negotiation(all.get_ssl_negotiation())
+            .channel_binding(all.get_channel_binding())
+            .target_session_attrs(all.get_target_session_attrs());
+        one
+    };
+    hosts.iter().enumerate().map(alone).collect()
 }
 
 fn split_url(url: &str) -> (&str, Option<Vec<Parameter<'_>>>) {
@@ -174,6 +215,20 @@ mod tests {
         assert_eq!(wants("postgres://u@a,b/pay"), TargetSessionAttrs::ReadWrite);
         assert_eq!(wants("host=a,b target_session_attrs=any"), TargetSessionAttrs::Any);
         assert_eq!(wants("postgres://u@a/pay"), TargetSessionAttrs::Any);
+    }
+
+    #[test]
+    fn each_host_keeps_every_setting_as_libpq_means_it() {
+        let parse = |hosts| {
+            let settings = "user=u password=p dbname=d options=-cx=1 connect_timeout=9 keepalives=0
+                keepalives_count=4 tcp_user_timeout=2500 sslmode=require sslnegotiation=direct
+                channel_binding=require target_session_attrs=read-write";
+            ConnectionString::parse(&format!("{hosts} {settings}")).unwrap().config
+        };
+        let alone = [parse("host=a port=1"), parse("host=/run port=2")];
+        assert_eq!(each_host(&parse("host=a,/run port=1,2")), alone);
+
+        assert_eq!(alone[0].get_keepalives_retries(), Some(4));
     }
 
     #[test]

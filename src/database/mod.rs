@@ -11,10 +11,12 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use deadpool_postgres::{Connect, Manager, ManagerConfig, Pool, PoolError, Runtime};
+use futures_util::StreamExt;
+use futures_util::stream::{FuturesUnordered, poll_fn};
 use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_postgres::config::SslMode;
-use tokio_postgres::{Client, Config, Error};
+use tokio_postgres::{AsyncMessage, Client, Config, Error};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::config::DatabaseConfig;
@@ -23,6 +25,8 @@ use connection_string::Verify;
 
 /// Short enough that a request without a database gets its 503 well within its wait.
 const POOL_TIMEOUT: Duration = Duration::from_secs(3);
+/// A host that has neither let us in nor failed by then gets company from the next.
+const HEAD_START: Duration = Duration::from_secs(1);
 
 /// A pool that connects on first use, and runs `session_sql` on each new connection.
 ///
@@ -107,7 +111,8 @@ async fn open_any(servers: Arc<[Server]>, session_sql: &str) -> Opened {
 }
 
 struct Server {
-    config: Config,
+    /// Never empty.
+    hosts: Vec<Config>,
     tls: MakeRustlsConnect,
 }
 
@@ -125,14 +130,40 @@ impl Server {
             (Some(Verify::Nothing), Some(_)) => Verify::Issuer,
             (verify, _) => verify.unwrap_or(Verify::Nothing),
         };
-        Ok(Self { config, tls: tls::connector(verify, ca_file)? })
+        Ok(Self {
+            hosts: connection_string::each_host(&config),
+            tls: tls::connector(verify, ca_file)?,
+        })
     }
 
+    /// The driver would wait for ever on a host that accepts the connection and says nothing.
     async fn open(&self, session_sql: &str) -> Opened {
-        let (client, connection) = self.config.connect(self.tls.clone()).await?;
+        let mut waiting = self.hosts.iter().map(|host| self.open_host(host, session_sql));
+        let mut trying = FuturesUnordered::new();
+        loop {
+            trying.extend(waiting.next());
+            if let Ok(Some(opened)) = tokio::time::timeout(HEAD_START, trying.next()).await
+                && (opened.is_ok() || trying.len() + waiting.len() == 0)
+            {
+                return opened;
+            }
+        }
+    }
+
+    async fn open_host(&self, host: &Config, session_sql: &str) -> Opened {
+        let (client, mut connection) = host.connect(self.tls.clone()).await?;
         let task = tokio::spawn(async move {
-            if let Err(error) = connection.await {
-                tracing::warn!(cause = describe(&error), "lost a database connection");
+            let mut messages = poll_fn(|context| connection.poll_message(context));
+            while let Some(message) = messages.next().await {
+                let cause = match message {
+                    // "Success" would follow. Hanging up leaves the commit in doubt, as it is.
+                    Ok(AsyncMessage::Notice(it)) if it.routine() == Some("SyncRepWaitForLSN") => {
+                        it.message().to_owned()
+                    }
+                    Ok(_) => continue,
+                    Err(error) => describe(&error),
+                };
+                return tracing::warn!(cause, "lost a database connection");
             }
         });
         // A server that falls silent now must not keep the task after the pool gives up.

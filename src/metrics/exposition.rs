@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
-use prometheus::{CounterVec, Gauge, GaugeVec, Opts, Result, TextEncoder};
+use prometheus::{Counter, CounterVec, Gauge, GaugeVec, Opts, Result, TextEncoder};
 
 use super::{Backlog, CHECKOUTS};
 use crate::gateway::Gateway;
@@ -18,6 +18,9 @@ pub async fn exposition(gateway: &Gateway) -> Result<String> {
     scrape.gauges("payonce_build_info", "The running version.", "version", version)?;
     let is_up = f64::from(backlog.is_some());
     scrape.gauge("payonce_database_up", "Whether this scrape could read the database.", is_up)?;
+    let dropped = Counter::new("payonce_log_lines_dropped_total", "Lines that found no room.")?;
+    dropped.inc_by(crate::logging::dropped_lines() as f64);
+    scrape.0.extend(dropped.collect());
     scrape.actors(gateway)?;
     if let Some(backlog) = &backlog {
         scrape.backlog(backlog)?;

@@ -96,6 +96,7 @@ async fn write(
     jobs: &[Job],
     in_doubt: bool,
 ) -> Result<HashSet<Uuid, foldhash::fast::RandomState>, Failure> {
+    connections.check_after_timeout().await?;
     let writes = || jobs.iter().map(|job| &job.request);
     let Rows { journal, attempts, refunds, orders } = writes().collect();
     let mut rows = if refunds.is_empty() && orders.is_empty() {

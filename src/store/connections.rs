@@ -1,6 +1,7 @@
 //! Statements with a time limit, and with an honest account of what a failure means.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use deadpool_postgres::{Object, Pool};
@@ -22,6 +23,7 @@ type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 pub struct Connections {
     pub pool: Pool,
+    has_timed_out: AtomicBool,
     last_logged: Mutex<Option<Instant>>,
 }
 
@@ -50,7 +52,8 @@ impl Connections {
         size: usize,
         session_sql: &'static str,
     ) -> anyhow::Result<Self> {
-        Ok(Self { pool: database::pool(config, size, session_sql)?, last_logged: Mutex::new(None) })
+        let pool = database::pool(config, size, session_sql)?;
+        Ok(Self { pool, has_timed_out: false.into(), last_logged: Mutex::new(None) })
     }
 
     pub async fn query(&self, sql: &str, parameters: Parameters<'_>) -> Result<Vec<Row>, Failure> {
@@ -73,6 +76,20 @@ impl Connections {
         lease.is_reusable = false;
         let result = timeout(TIMEOUT, lease.client().query(&statement, parameters)).await;
         self.judge(&mut lease, result)
+    }
+
+    /// A write that times out can leave its session behind on the server, so after one, no more are
+    /// sent until the server can commit again.
+    pub async fn check_after_timeout(&self) -> Result<(), Failure> {
+        if !self.has_timed_out.load(Relaxed) {
+            return Ok(());
+        }
+        if !self.is_writable().await {
+            let cause = "the database is away, read-only, or waiting for a synchronous standby";
+            return Err(self.report(FailureKind::Unavailable, cause.into()));
+        }
+        self.has_timed_out.store(false, Relaxed);
+        Ok(())
     }
 
     pub async fn is_writable(&self) -> bool {
@@ -104,6 +121,7 @@ impl Connections {
             }
             Ok(Err(error)) => error,
             Err(_) => {
+                self.has_timed_out.store(true, Relaxed);
                 return Err(self.report(FailureKind::InDoubt, format!("no answer in {TIMEOUT:?}")));
             }
         };

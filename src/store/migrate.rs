@@ -6,8 +6,9 @@ use crate::database::{describe, describe_pool_error};
 
 refinery::embed_migrations!("sql/migrations");
 
-/// Held until its connection closes. The number spells "payonce".
-const LOCK: &str = "set statement_timeout = 0; select pg_advisory_lock(x'7061796f6e6365'::bigint)";
+/// Held until its connection closes, as it does if this process freezes. The number spells "payonce".
+const LOCK: &str = "set statement_timeout = 0; set idle_session_timeout = '30s';
+    select pg_advisory_lock(x'7061796f6e6365'::bigint)";
 
 impl Store {
     /// Applies pending migrations. Processes that start at once take turns.

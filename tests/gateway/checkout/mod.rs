@@ -3,6 +3,7 @@
 mod actors;
 mod admission;
 mod database;
+mod failover;
 mod idempotency;
 mod lifecycle;
 mod lists;

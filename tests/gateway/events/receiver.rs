@@ -41,6 +41,7 @@ impl Try {
     pub fn is_signed_with(&self, secret: &str) -> bool {
         Webhook::new(secret).unwrap().verify(&self.body, &self.headers).is_ok()
             && self.event["id"] == self.headers["webhook-id"].to_str().unwrap()
+            && self.headers["user-agent"].as_bytes().starts_with(b"payonce/")
     }
 }
 
