@@ -1,6 +1,7 @@
 //! One actor for each active order, and supervisors that wake the orders whose work is due.
 
 mod calls;
+mod first_clicks;
 mod order;
 mod registry;
 mod report;

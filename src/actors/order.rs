@@ -277,6 +277,11 @@ impl OrderActor {
             ctx,
             |actor, result, ctx| match (result, then) {
                 (Ok(order), then) => {
+                    let is_click =
+                        then.as_ref().is_some_and(|it| matches!(*it.input, Input::Checkout(_)));
+                    if is_click && !actor.order.exists() {
+                        actor.orders.first_clicks.note(order.exists());
+                    }
                     actor.adopt(Arc::new(order));
                     then.into_iter().for_each(|command| actor.queue.push_front(command));
                 }

@@ -1,6 +1,7 @@
 //! Finds or starts an order's actor, and answers from memory the clicks that need neither it nor
 //! the database.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -12,6 +13,7 @@ use quick_cache::sync::{Cache, DefaultLifecycle};
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{timeout, timeout_at};
 
+use super::first_clicks::FirstClicks;
 use super::order::{Command, OrderActor};
 use super::shards::{Shard, Shards};
 use crate::config::Config;
@@ -40,6 +42,7 @@ pub struct Orders {
     slots: DashMap<OrderRef, Slot, RandomState>,
     /// Orders whose actors have stopped.
     cache: Cache<OrderRef, Snapshot, Footprint, RandomState>,
+    pub(super) first_clicks: FirstClicks,
     active: AtomicUsize,
     max_active: usize,
     fair_share: usize,
@@ -94,6 +97,7 @@ impl Orders {
                 RandomState::default(),
                 DefaultLifecycle::default(),
             ),
+            first_clicks: FirstClicks::default(),
             active: AtomicUsize::new(0),
             max_active: config.server.max_active_orders,
             fair_share: config.server.max_active_orders.div_ceil(config.merchants.len().max(1)),
@@ -110,7 +114,12 @@ impl Orders {
     ) -> Result<Answered, Rejection> {
         let at = OrderRef { merchant: merchant.name.clone(), key: id.key() };
         let recalled = match &input {
-            Input::Checkout(checkout) => self.recall_or_follow(&at, checkout).await,
+            Input::Checkout(checkout) => {
+                if self.first_clicks.are_worth_a_read() && self.is_unknown(&at) {
+                    self.read_ahead(&at, id).await?;
+                }
+                self.recall_or_follow(&at, checkout).await
+            }
             _ => Recalled::Nothing,
         };
         match recalled {
@@ -128,6 +137,22 @@ impl Orders {
 
     pub fn active(&self) -> usize {
         self.active.load(Relaxed)
+    }
+
+    fn is_unknown(&self, at: &OrderRef) -> bool {
+        !self.cache.contains_key(at) && !self.slots.contains_key(at)
+    }
+
+    async fn read_ahead(&self, at: &OrderRef, id: &OrderId) -> Result<(), Rejection> {
+        let asked = Instant::now();
+        let order = self.store.order(&at.merchant, id).await?;
+        self.first_clicks.note(order.exists());
+        if order.exists() {
+            // What an actor has left there meanwhile may be newer.
+            let Ok(_) =
+                self.cache.get_or_insert_with(at, || Ok::<_, Infallible>((Arc::new(order), asked)));
+        }
+        Ok(())
     }
 
     /// Clicks that come while another is being paid are mostly answered by what that one commits, so
