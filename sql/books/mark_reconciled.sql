@@ -1,1 +1,1 @@
-update merchant_books set reconciled_through = $2 where merchant = $1
+update merchant_providers set reconciled_through = $3 where merchant = $1 and provider = $2

@@ -1,5 +1,5 @@
 select
-    closed_through, closed_until, reconciled_through, unsettled_from,
+    closed_through, closed_until, unsettled_from,
     coalesce((
         select max(position) from order_journal
         where merchant = $1 and (events is not null or movements is not null)

@@ -5,8 +5,15 @@ create table merchant_books (
     closed_through date,
     closed_until timestamptz,
     read_through bigint not null default 0,
-    unsettled_from bigint not null default 0, -- no unsettled movement has a lower position
-    reconciled_through date -- by the daily run
+    unsettled_from bigint not null default 0 -- no unsettled movement has a lower position
+);
+
+-- Every provider that a merchant has been seen to offer or use. Money can move at a retired one.
+create table merchant_providers (
+    merchant text collate "C" not null,
+    provider text collate "C" not null,
+    reconciled_through date, -- by the daily run
+    primary key (merchant, provider)
 );
 
 create view unsettled_movements as

@@ -1,6 +1,6 @@
 //! `payonce settle` and `payonce reconcile`.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -84,10 +84,10 @@ pub async fn settle(args: SettleArgs) -> anyhow::Result<()> {
     let session = Session::begin(&gateway, &progress).await?;
 
     let mut printed = Vec::new();
-    for Job { merchant, zone, period } in &jobs {
+    let finished = do_each(&jobs, async |Job { merchant, zone, period }| {
         let asks_providers = !args.without_fees;
         let settler = Settler { session: &session, merchant, zone, asks_providers };
-        settler.close_through(period.to.min(day_of(session.started, zone).yesterday()?)).await?;
+        settler.close_through(period.to.min(session.last_listed_day(zone))).await?;
         let write = lines.as_mut().map(|sheet| {
             |line: &Line, is_closed| sheet.write(&reports::line(merchant, zone, line, is_closed))
         });
@@ -100,11 +100,12 @@ pub async fn settle(args: SettleArgs) -> anyhow::Result<()> {
                 .push(format!("{merchant}: no money moved from {} to {}", period.from, period.to));
         }
         printed.extend(settlements.iter().map(reports::summary));
-    }
+        Ok(())
+    })
+    .await;
     drop(session);
     drop(progress);
-    lines.into_iter().chain(totals).try_for_each(Sheet::finish)?;
-    print(&printed)
+    conclude(finished, lines.into_iter().chain(totals), &printed)
 }
 
 /// Fails with 1 if the period has a difference that nobody has acknowledged.
@@ -122,7 +123,7 @@ pub async fn reconcile(args: ReconcileArgs) -> anyhow::Result<ExitCode> {
     let session = Session::begin(&gateway, &progress).await?;
 
     let (mut printed, mut ownerless, mut open_in_all) = (Vec::new(), HashSet::new(), 0);
-    for Job { merchant, zone, period } in &jobs {
+    let finished = do_each(&jobs, async |Job { merchant, zone, period }| {
         let (mut open, mut acknowledged) = (0, 0);
         let report = |found: &Difference| {
             // What is nobody's shows in every merchant's part, and is reported in the first.
@@ -150,13 +151,27 @@ pub async fn reconcile(args: ReconcileArgs) -> anyhow::Result<ExitCode> {
             _ => format!("{merchant}, {from} to {to}: {open} open, {acknowledged} acknowledged"),
         });
         open_in_all += open;
-    }
+        Ok(())
+    })
+    .await;
     drop(session);
     finish_look_ups(&gateway).await;
     drop(progress);
-    out.map_or(Ok(()), Sheet::finish)?;
-    print(&printed)?;
+    conclude(finished, out, &printed)?;
     Ok(if open_in_all == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// One merchant's failure does not keep the others from their turn.
+async fn do_each(
+    jobs: &[Job],
+    mut work: impl AsyncFnMut(&Job) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let mut failures = BTreeSet::new();
+    for job in jobs {
+        failures.extend(work(job).await.err().map(|error| format!("{error:#}")));
+    }
+    ensure!(failures.is_empty(), "{}", Vec::from_iter(failures).join("\n"));
+    Ok(())
 }
 
 impl Scope {
@@ -200,7 +215,7 @@ async fn connect(config: Config) -> anyhow::Result<Gateway> {
     Ok(gateway)
 }
 
-/// Lets the orders that were told of a late charge record their calls. The rest is a gateway's.
+/// Lets the orders that were told to look a payment up record their calls. The rest is a gateway's.
 async fn finish_look_ups(gateway: &Gateway) {
     let drained = async {
         while gateway.orders.active() > 0 {
@@ -210,6 +225,13 @@ async fn finish_look_ups(gateway: &Gateway) {
     let _ = tokio::time::timeout(gateway.config.server.shutdown_timeout, drained).await;
 }
 
-fn print(lines: &[String]) -> anyhow::Result<()> {
-    Ok(writeln!(stdout(), "{}", lines.join("\n"))?)
+/// A run that did not finish prints what it has, and writes no file.
+fn conclude(
+    finished: anyhow::Result<()>,
+    sheets: impl IntoIterator<Item = Sheet>,
+    lines: &[String],
+) -> anyhow::Result<()> {
+    let written = finished.and_then(|()| sheets.into_iter().try_for_each(Sheet::finish));
+    let printed = lines.iter().try_for_each(|line| writeln!(stdout(), "{line}"));
+    written.and(printed.map_err(Into::into))
 }

@@ -8,12 +8,12 @@ use jiff::ToSpan;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
-use super::calendar::{Period, day_of};
-use super::listing::LAG;
+use super::calendar::Period;
+use super::differences::Examiner;
 use super::progress::Progress;
 use super::session::Session;
 use super::settlement::Settler;
-use super::sql;
+use super::{digest, sql};
 use crate::gateway::Gateway;
 
 /// After a long pause, so that a failure does not lose all that was caught up.
@@ -44,7 +44,7 @@ async fn keep(gateway: &Gateway) {
 async fn do_what_is_due(session: &Session<'_>) {
     for (merchant, config) in &session.gateway.config.merchants {
         let zone = &config.timezone;
-        let day = day_of(session.started - LAG, zone).saturating_sub(1.day());
+        let day = session.last_listed_day(zone);
         if let Err(error) = reconcile_through(session, merchant, zone, day).await {
             tracing::warn!(merchant, "reconciliation will be tried again: {error:#}");
         }
@@ -55,33 +55,45 @@ async fn do_what_is_due(session: &Session<'_>) {
     }
 }
 
+/// Each provider keeps its own place, so one that fails holds up no other.
 async fn reconcile_through(
     session: &Session<'_>,
     merchant: &str,
     zone: &TimeZone,
     day: Date,
 ) -> anyhow::Result<()> {
-    let done = match session.standing(merchant).await?.reconciled_through {
-        Some(done) => done,
-        None => {
-            // Recorded first, so that this day is not skipped if it fails until tomorrow.
-            let before = day.yesterday()?;
-            session.execute(sql!("mark_reconciled"), &[&merchant, &before]).await?;
-            before
+    // Recorded first, so that this day is not skipped if it fails until tomorrow.
+    let day_before = day.yesterday()?;
+    session.execute(sql!("begin_reconciling"), &[&merchant, &day_before]).await?;
+
+    for row in session.query(sql!("providers_due"), &[&merchant, &day]).await? {
+        let (name, done): (&str, Date) = (row.get(0), row.get(1));
+        // Its days wait for a process that has it.
+        let Some(provider) = session.gateway.providers.get(name) else { continue };
+        // The last day again, for what its provider listed late.
+        let period = Period::new(done, day.min(done.saturating_add(DAYS_AT_ONCE.days())), zone)?;
+        let Err(error) = advance(&Examiner { session, merchant, provider }, &period).await else {
+            continue;
+        };
+        tracing::warn!(merchant, provider = name, "reconciliation will be tried again: {error:#}");
+        if done < day_before {
+            let id = digest(&format!("overdue {merchant} {name} {done}"));
+            let cause = format!("{name} is not reconciled after {done}: {error:#}");
+            session.execute(sql!("report_overdue"), &[&id, &merchant, &name, &cause]).await?;
         }
-    };
-    if done >= day {
-        return Ok(());
     }
-    // The last day again, for what its provider listed late.
-    let (from, to) = (done, day.min(done.saturating_add(DAYS_AT_ONCE.days())));
-    let mut differences = 0;
-    let count = |_: &_| {
+    Ok(())
+}
+
+async fn advance(examiner: &Examiner<'_>, period: &Period) -> anyhow::Result<()> {
+    let (merchant, provider) = (examiner.merchant, &*examiner.provider.name);
+    let (Period { from, to, .. }, mut differences) = (period, 0);
+    let mut count = |_: &_| {
         differences += 1;
         Ok(())
     };
-    session.reconcile(merchant, &Period::new(from, to, zone)?, count).await?;
-    session.execute(sql!("mark_reconciled"), &[&merchant, &to]).await?;
-    tracing::info!(merchant, %from, %to, differences, "reconciled");
+    examiner.reconcile(period, &mut count).await?;
+    examiner.session.execute(sql!("mark_reconciled"), &[&merchant, &provider, to]).await?;
+    tracing::info!(merchant, provider, %from, %to, differences, "reconciled");
     Ok(())
 }

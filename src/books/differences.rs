@@ -58,6 +58,9 @@ impl Examiner<'_> {
         if session.list(provider, near, Freshness::Complete).await? {
             histories = self.histories(subjects).await?;
         }
+        if session.list(provider, outdated_days(&histories), Freshness::Current).await? {
+            histories = self.histories(subjects).await?;
+        }
 
         let mut found = self.compare_all(subjects, &histories);
         let mut far = Days::default();
@@ -75,7 +78,7 @@ impl Examiner<'_> {
         let undecided = histories.iter().filter(|(_, history)| history.ours.iter().any(is_recent));
         let undecided: Vec<Uuid> = undecided.map(|(payment, _)| *payment).collect();
         self.record(subjects, &undecided, &mut found).await?;
-        self.return_late_charges(&found).await;
+        self.prompt_orders(&found).await;
         Ok(found)
     }
 
@@ -94,14 +97,8 @@ impl Examiner<'_> {
                 is_order_paid: row.get("is_order_paid"),
                 is_given_up: row.get("is_given_up"),
             };
-            if let Some(kind) = row.get::<_, Option<&str>>("kind") {
-                history.ours.push(Ours {
-                    kind: kind.parse()?,
-                    refund_id: row.get("refund_id"),
-                    amount: row.get("amount"),
-                    currency: row.get("currency"),
-                    at: row.get("at"),
-                });
+            if row.get::<_, Option<&str>>("kind").is_some() {
+                history.ours.push(Ours::from_row(&row)?);
             }
         }
         let foreign = histories.values_mut().filter(|history| history.owner.payment_id.is_none());
@@ -111,11 +108,9 @@ impl Examiner<'_> {
 
     /// A foreign reference belongs to the one merchant that has its order, or uses the account.
     async fn attribute(&self, foreign: Vec<&mut History>) -> anyhow::Result<()> {
-        let configured = self.session.gateway.config.merchants.iter();
-        let merchants: Vec<&str> = configured
-            .filter(|(_, config)| config.providers.iter().any(|it| **it == *self.provider.name))
-            .map(|(name, _)| name.as_str())
-            .collect();
+        let users = self.session.query(sql!("provider_users"), &[&&*self.provider.name]).await?;
+        let mut merchants: Vec<&str> = column(&users, |row| row.get(0));
+        merchants.retain(|name| self.session.gateway.config.merchants.contains_key(*name));
         let order_id = |history: &History| history.theirs.iter().find_map(|it| it.order_id.clone());
         let key = |id: &String| OrderId::from_stored(id).key().to_string();
         let keys: BTreeSet<_> = foreign.iter().filter_map(|it| Some(key(&order_id(it)?))).collect();
@@ -197,23 +192,40 @@ impl Examiner<'_> {
         Ok(())
     }
 
-    /// Has the order look its payment up; it returns money that it finds on one that it gave up.
-    async fn return_late_charges(&self, found: &[Difference]) {
+    /// Has the order look its payment up, as a lost webhook would have. It returns money that it
+    /// finds on one that it gave up, and fails a refund that the bank sent back.
+    async fn prompt_orders(&self, found: &[Difference]) {
         let gateway = self.session.gateway;
         for Difference { owner, mismatch, acknowledged, .. } in found {
+            let may_be_news = match mismatch.movement().0 {
+                Kind::Capture => owner.is_given_up,
+                _ => matches!(mismatch, Mismatch::MissingThere(_)),
+            };
             if let (Some(order_id), Some(payment)) = (&owner.order_id, owner.payment_id)
-                && owner.is_given_up
+                && may_be_news
                 && acknowledged.is_none()
-                && mismatch.movement().0 == Kind::Capture
             {
                 let merchant = gateway.merchants.owner(self.merchant);
                 let (order, prompt) = (OrderId::from_stored(order_id), Input::Prompt { payment });
                 if let Err(error) = gateway.orders.submit(&merchant, &order, prompt).await {
-                    tracing::warn!(%payment, %error, "a late charge is left to the next run");
+                    tracing::warn!(%payment, %error, "a look-up is left to the next run");
                 }
             }
         }
     }
+}
+
+/// The days on which our copy still shows a refund that the provider may since have reversed.
+fn outdated_days(histories: &HashMap<Uuid, History>) -> Days {
+    let mut days = Days::default();
+    for History { theirs, .. } in histories.values() {
+        for reversal in theirs.iter().filter(|it| it.kind == Kind::RefundReversal) {
+            let reversed = (Kind::Refund, reversal.refund_id, reversal.amount);
+            let alike = theirs.iter().filter(|it| (it.kind, it.refund_id, it.amount) == reversed);
+            alike.for_each(|refund| days.add(refund.at, refund.at));
+        }
+    }
+    days
 }
 
 /// What makes a difference the same one in a later run.
@@ -237,6 +249,9 @@ impl Difference {
             format!("{provider} lists a {what} of {money} at {at:.0} with reference {reference}")
         };
         match &self.mismatch {
+            Mismatch::MissingHere(Theirs { reference, .. }) if kind == Kind::Unreadable => format!(
+                "{provider} lists a transaction at {at:.0} with reference {reference}, which we cannot read"
+            ),
             Mismatch::MissingHere(theirs) => format!("{}, which we do not have", listed(theirs)),
             Mismatch::ChargedTwice(theirs) => {
                 format!("{}, and the order has another charge", listed(theirs))

@@ -17,7 +17,7 @@ use crate::domain::Note;
 use crate::providers::{Provider, Transaction, TransactionKind, TransactionPage, TransactionQuery};
 
 /// For a provider's list to catch up, and for its clock to differ from ours.
-pub const LAG: SignedDuration = SignedDuration::from_hours(1);
+const LAG: SignedDuration = SignedDuration::from_hours(1);
 /// How long before and after we learned of a movement a provider may have dated it.
 const EARLIEST: SignedDuration = SignedDuration::from_hours(92 * 24);
 const LATEST: SignedDuration = SignedDuration::from_hours(3 * 24);
@@ -55,6 +55,11 @@ pub enum Freshness {
 }
 
 impl Session<'_> {
+    /// The last day that providers have had time to list in full. No later one may be closed.
+    pub fn last_listed_day(&self, zone: &TimeZone) -> Date {
+        day_of(self.started - LAG, zone).saturating_sub(1.day())
+    }
+
     /// Returns whether anything had to be fetched.
     pub async fn list(
         &self,
@@ -156,6 +161,8 @@ impl Session<'_> {
         let kind = |item: &Transaction| match item.kind {
             TransactionKind::Capture => Kind::Capture.name(),
             TransactionKind::Refund => Kind::Refund.name(),
+            TransactionKind::RefundReversal => Kind::RefundReversal.name(),
+            TransactionKind::Unreadable => Kind::Unreadable.name(),
         };
         self.execute(
             sql!("add_transactions"),

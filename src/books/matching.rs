@@ -1,7 +1,7 @@
 //! One payment's history here against its history at the provider. No I/O, and no days: when each
 //! side dated a movement is no difference.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use uuid::Uuid;
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::IntoStaticStr)]
@@ -10,6 +10,8 @@ pub enum Kind {
     Capture,
     Refund,
     RefundReversal,
+    /// Only in a provider's list, and without an amount.
+    Unreadable,
 }
 
 impl Kind {
@@ -59,55 +61,85 @@ impl Ours {
         self.refund_id.is_some() && (self.kind, self.refund_id) == (theirs.kind, theirs.refund_id)
     }
 
-    /// The transaction that states this movement's fee.
+    /// Its transaction, where that can be told without the payment's other movements.
     pub fn find_in<'a>(&self, listed: &'a [Theirs]) -> Option<&'a Theirs> {
-        let distance = |theirs: &Theirs| self.at.map(|at| at.duration_since(theirs.at).abs());
-        let alike = listed.iter().filter(|theirs| self.has_amount_of(theirs));
-        alike.min_by_key(|theirs| (!self.has_id_of(theirs), distance(theirs)))
+        let mut alike = listed.iter().filter(|theirs| self.has_amount_of(theirs));
+        alike.find(|theirs| self.kind == Kind::Capture || self.has_id_of(theirs))
+    }
+
+    /// Of refunds that look alike, ours is the nearest in time. Of charges, it is the first.
+    fn distance_to(&self, theirs: &Theirs) -> Option<SignedDuration> {
+        self.at.filter(|_| self.kind == Kind::Refund).map(|at| at.duration_since(theirs.at).abs())
     }
 }
 
-/// `listed_at` is when the list was begun, and `is_order_paid` whether we hold any of the order's
-/// payments to be captured.
+/// Each movement with one transaction at most, and each transaction with one movement.
+pub struct Pairing<'a> {
+    pairs: Vec<(&'a Ours, &'a Theirs)>,
+    /// Those that the list should have shown.
+    unlisted: Vec<&'a Ours>,
+    unpaired: Vec<&'a Theirs>,
+}
+
+impl<'a> Pairing<'a> {
+    /// `listed_at` is when the list was begun.
+    pub fn new(ours: &'a [Ours], theirs: &'a [Theirs], listed_at: Timestamp) -> Self {
+        let (reversals, moved): (Vec<_>, Vec<_>) =
+            ours.iter().partition(|ours| ours.kind == Kind::RefundReversal);
+        let reversed_at =
+            |ours: &Ours| reversals.iter().find(|it| it.refund_id == ours.refund_id)?.at;
+        // A list may or may not show what is in flight, newer than itself, or was reversed.
+        let (mut due, mut optional): (Vec<_>, Vec<_>) = moved.into_iter().partition(|ours| {
+            ours.at.is_some_and(|at| at < listed_at) && reversed_at(ours).is_none()
+        });
+        // A provider that lists a reversal no longer lists its refund, so there is none to cancel.
+        let mut unpaired: Vec<_> =
+            theirs.iter().filter(|theirs| theirs.kind != Kind::RefundReversal).collect();
+
+        let mut pairs = Vec::new();
+        let mut pair = |ours: &mut Vec<&'a Ours>, fits: &dyn Fn(&Ours, &Theirs) -> bool| {
+            ours.retain(|&ours| {
+                let fitting = (0..unpaired.len()).filter(|&place| fits(ours, unpaired[place]));
+                let place = fitting.min_by_key(|&place| ours.distance_to(unpaired[place]));
+                pairs.extend(place.map(|place| (ours, unpaired.remove(place))));
+                place.is_none()
+            });
+        };
+        pair(&mut due, &Ours::has_id_of);
+        pair(&mut optional, &Ours::has_id_of);
+        pair(&mut due, &Ours::has_amount_of);
+        pair(&mut optional, &|ours, theirs| {
+            // What is refunded after a reversal is another refund.
+            theirs.refund_id.is_none()
+                && ours.has_amount_of(theirs)
+                && reversed_at(ours).is_none_or(|at| theirs.at < at)
+        });
+        pair(&mut due, &|ours, theirs| theirs.refund_id.is_none() && ours.kind == theirs.kind);
+        pair(&mut optional, &|ours, theirs| [ours.kind, theirs.kind] == [Kind::Capture; 2]);
+        Self { pairs, unlisted: due, unpaired }
+    }
+
+    /// The fee of each refund that is listed with its amount, where the list states one.
+    pub fn refund_fees(self) -> impl Iterator<Item = (Uuid, Option<i64>)> {
+        let equal = self.pairs.into_iter().filter(|(ours, theirs)| ours.has_amount_of(theirs));
+        equal.filter_map(|(ours, theirs)| Some((ours.refund_id?, theirs.fee)))
+    }
+}
+
+/// `is_order_paid` is whether we hold any of the order's payments to be captured.
 pub fn compare(
     ours: &[Ours],
     theirs: &[Theirs],
     listed_at: Timestamp,
     is_order_paid: bool,
 ) -> Vec<Mismatch> {
-    // A list may or may not show what is in flight, newer than itself, or was reversed.
-    let (reversals, moved): (Vec<_>, Vec<_>) =
-        ours.iter().partition(|ours| ours.kind == Kind::RefundReversal);
-    let (mut due, mut optional): (Vec<_>, Vec<_>) = moved.into_iter().partition(|ours| {
-        ours.at.is_some_and(|at| at < listed_at)
-            && !reversals.iter().any(|reversal| reversal.refund_id == ours.refund_id)
-    });
-    let mut unpaired: Vec<&Theirs> = theirs.iter().collect();
-    let mut pair = |ours: &mut Vec<&Ours>, fits: fn(&Ours, &Theirs) -> bool| {
-        let mut unequal = Vec::new();
-        ours.retain(|&ours| {
-            let place = unpaired.iter().position(|theirs| fits(ours, theirs));
-            let Some(theirs) = place.map(|place| unpaired.remove(place)) else { return true };
-            if ours.at.is_some() && !ours.has_amount_of(theirs) {
-                unequal.push(Mismatch::AmountDiffers(ours.clone(), theirs.clone()));
-            }
-            false
-        });
-        unequal
-    };
-    let passes = [
-        pair(&mut due, Ours::has_id_of),
-        pair(&mut optional, Ours::has_id_of),
-        pair(&mut due, Ours::has_amount_of),
-        pair(&mut optional, |ours, theirs| {
-            theirs.refund_id.is_none() && ours.has_amount_of(theirs)
-        }),
-        pair(&mut due, |ours, theirs| theirs.refund_id.is_none() && ours.kind == theirs.kind),
-        pair(&mut optional, |ours, theirs| [ours.kind, theirs.kind] == [Kind::Capture; 2]),
-    ];
-
-    let mut mismatches: Vec<_> = passes.into_iter().flatten().collect();
-    mismatches.extend(due.into_iter().cloned().map(Mismatch::MissingThere));
+    let Pairing { pairs, unlisted, unpaired } = Pairing::new(ours, theirs, listed_at);
+    let mut mismatches: Vec<_> = pairs
+        .into_iter()
+        .filter(|(ours, theirs)| ours.at.is_some() && !ours.has_amount_of(theirs))
+        .map(|(ours, theirs)| Mismatch::AmountDiffers(ours.clone(), theirs.clone()))
+        .collect();
+    mismatches.extend(unlisted.into_iter().cloned().map(Mismatch::MissingThere));
     let mut is_charged = is_order_paid || ours.iter().any(|ours| ours.kind == Kind::Capture);
     for theirs in unpaired {
         let is_second = theirs.kind == Kind::Capture && std::mem::replace(&mut is_charged, true);
@@ -154,12 +186,13 @@ mod tests {
     const LISTED_AT: i64 = 1000;
 
     /// `c100` is a capture, `r30#1` refund 1 and `v30#1` its reversal. Ours may end in `?` for in
-    /// flight or `!` for newer than the list.
+    /// flight or `!` for newer than the list, and either in `@5` for its time.
     fn movement(word: &str) -> Ours {
+        let (word, second) = word.split_once('@').unwrap_or((word, "1"));
         let at = match word.chars().last() {
             Some('?') => None,
             Some('!') => Some(LISTED_AT + 1),
-            _ => Some(1),
+            _ => second.parse().ok(),
         };
         let (kind, rest) = word.trim_end_matches(['?', '!']).split_at(1);
         let (amount, id) = rest.split_once('#').unwrap_or((rest, ""));
@@ -203,6 +236,12 @@ mod tests {
             ("c100 r30#1 v30#1", "c100", ""),
             ("c100 r30#1 v30#1", "c100 r30#1", ""),
             ("c100 r30#1 v30#1", "c100 r30#9", "missing_here"),
+            ("c100 r30#1 v30#1@5", "c100 r30", ""),
+            ("c100 r30#1 v30#1@5", "c100 r30@6", "missing_here"), // refunded again by hand
+            ("c100 r30#1 v30#1@5", "c100 r30 r30@6", "missing_here"),
+            ("c100 r30#1 v30#1@5 r30#2@7", "c100 r30 r30@6", ""),
+            ("c100 r30#1 v30#1@5", "c100 v30#1@4", ""),
+            ("c100 r30#1", "c100 v30#1@4", "missing_there"),
         ] {
             let found = compare(
                 &ours.split_whitespace().map(movement).collect::<Vec<_>>(),
@@ -211,6 +250,29 @@ mod tests {
                 false,
             );
             let found: Vec<_> = found.iter().map(Mismatch::name).collect();
+            assert_eq!(found.join(" "), expected, "{ours} against {theirs}");
+        }
+    }
+
+    #[test]
+    fn a_transaction_gives_its_fee_to_one_refund() {
+        // Each transaction's fee is its place in the list.
+        for (ours, theirs, expected) in [
+            ("r30#1 r30#2", "r30#1", "1:0"),
+            ("r30#1 r30#2", "r30#2", "2:0"),
+            ("r30#1 r30#2", "r30", "1:0"),
+            ("r30#1 r30#2", "r30 r30", "1:0 2:1"),
+            ("r30#1 r30#2", "r30#1 r30#9", "1:0 2:1"),
+            ("r30#1@9", "r30 r30@8", "1:1"),
+            ("r30#1", "r31", ""),
+        ] {
+            let with_fee = |(word, fee)| Theirs { fee: Some(fee), ..listed(word) };
+            let moved: Vec<_> = ours.split(' ').map(movement).collect();
+            let list: Vec<_> = theirs.split(' ').zip(0..).map(with_fee).collect();
+            let found: Vec<_> = Pairing::new(&moved, &list, Timestamp::MAX)
+                .refund_fees()
+                .map(|(id, fee)| format!("{}:{}", id.as_u128(), fee.unwrap()))
+                .collect();
             assert_eq!(found.join(" "), expected, "{ours} against {theirs}");
         }
     }

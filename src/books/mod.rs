@@ -6,6 +6,7 @@ mod calendar;
 mod commands;
 mod daily;
 mod differences;
+mod fees;
 mod listing;
 mod matching;
 mod progress;
@@ -21,6 +22,7 @@ pub use admin::admin_routes;
 pub use commands::{ReconcileArgs, SettleArgs, reconcile, settle};
 pub use daily::start;
 pub use queue::{act, cases, open_reviews};
+pub use sheet::major_units;
 
 /// The statement of this name in `sql/books/`.
 macro_rules! sql {

@@ -1,8 +1,7 @@
 //! Our books against the providers' lists. One query sifts out the payments that agree, and only
 //! the rest are examined one by one.
 
-use std::collections::BTreeSet;
-
+use anyhow::anyhow;
 use futures_util::TryStreamExt;
 use jiff::{SignedDuration, Timestamp};
 use uuid::Uuid;
@@ -30,25 +29,27 @@ impl Session<'_> {
         let used = self
             .query(sql!("providers_used"), &[&merchant, from, to, &instants.start, &instants.end])
             .await?;
-        let offered = self.gateway.config.merchants.get(merchant).map(|config| &config.providers);
-        let mut names: BTreeSet<&str> = used.iter().map(|row| row.get(0)).collect();
-        names.extend(offered.into_iter().flatten().map(String::as_str));
 
         let mut outcome = Ok(());
-        for name in names {
-            let Some(provider) = self.gateway.providers.get(name) else {
-                tracing::warn!(merchant, "provider {name} is not configured, so not reconciled");
-                continue;
-            };
-            let examiner = Examiner { session: self, merchant, provider };
-            outcome = outcome.and(examiner.reconcile(period, &mut report).await);
+        for row in &used {
+            let (name, has_bookings): (&str, bool) = (row.get(0), row.get(1));
+            outcome = outcome.and(match self.gateway.providers.get(name) {
+                Some(provider) => {
+                    let examiner = Examiner { session: self, merchant, provider };
+                    examiner.reconcile(period, &mut report).await
+                }
+                None if has_bookings => Err(anyhow!(
+                    "{merchant} used provider {name} from {from} to {to}, and it is not configured"
+                )),
+                None => Ok(()),
+            });
         }
         outcome
     }
 }
 
 impl Examiner<'_> {
-    async fn reconcile(
+    pub async fn reconcile(
         &self,
         period: &Period,
         report: &mut impl FnMut(&Difference) -> anyhow::Result<()>,

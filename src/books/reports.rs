@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::differences::Difference;
+use super::matching::Kind;
 use super::sheet::{Cell, major_units};
 use super::totals::{Line, Settlement};
 
@@ -77,6 +78,7 @@ pub const DIFFERENCE_HEADER: &str = "difference,merchant,provider,type,order_id,
 pub fn difference<'a>(difference: &'a Difference, zone: &TimeZone) -> [Cell<'a>; 16] {
     let Difference { id, provider, owner, mismatch, acknowledged, .. } = difference;
     let ((kind, refund_id, at), (ours, theirs)) = (mismatch.movement(), mismatch.sides());
+    let read = theirs.filter(|_| kind != Kind::Unreadable);
     [
         Cell::Text(mismatch.name()),
         Cell::text(owner.merchant.as_deref()),
@@ -85,8 +87,8 @@ pub fn difference<'a>(difference: &'a Difference, zone: &TimeZone) -> [Cell<'a>;
         Cell::text(owner.order_id.as_deref()),
         ours.map_or(Cell::Empty, |ours| Cell::money(ours.amount.into(), &ours.currency)),
         Cell::text(ours.map(|ours| &*ours.currency)),
-        theirs.map_or(Cell::Empty, |it| Cell::money(it.amount.into(), &it.currency)),
-        Cell::text(theirs.map(|theirs| &*theirs.currency)),
+        read.map_or(Cell::Empty, |it| Cell::money(it.amount.into(), &it.currency)),
+        Cell::text(read.map(|theirs| &*theirs.currency)),
         Cell::id(owner.payment_id),
         Cell::id(refund_id),
         Cell::text(theirs.map(|theirs| &*theirs.reference)),

@@ -34,7 +34,6 @@ pub struct Session<'a> {
 pub struct Standing {
     pub closed_through: Option<Date>,
     pub closed_until: Option<Timestamp>,
-    pub reconciled_through: Option<Date>,
     pub unsettled_from: i64,
     pub last_position: i64,
     pub horizon: i64,
@@ -54,8 +53,11 @@ impl<'a> Session<'a> {
             return Ok(None);
         }
         session.client.batch_execute(sql!("session")).await.map_err(failed)?;
-        let merchants: Vec<&String> = gateway.config.merchants.keys().collect();
-        session.execute(sql!("open_books"), &[&merchants]).await?;
+        let configured = gateway.config.merchants.iter();
+        let (merchants, providers): (Vec<_>, Vec<_>) = configured
+            .flat_map(|(merchant, config)| config.providers.iter().map(move |it| (merchant, it)))
+            .unzip();
+        session.execute(sql!("open_books"), &[&merchants, &providers]).await?;
         Ok(Some(session))
     }
 
@@ -74,7 +76,6 @@ impl<'a> Session<'a> {
         Ok(Standing {
             closed_through: row.get("closed_through"),
             closed_until: row.get("closed_until"),
-            reconciled_through: row.get("reconciled_through"),
             unsettled_from: row.get("unsettled_from"),
             last_position: row.get("last_position"),
             horizon: row.get("horizon"),

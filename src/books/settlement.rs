@@ -10,8 +10,6 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::calendar::{Period, day_of};
-use super::listing::{Days, Freshness};
-use super::matching::Kind;
 use super::session::{POLL, Session, Standing};
 use super::totals::{Line, Settlement, Totals};
 use super::{column, sql};
@@ -140,33 +138,6 @@ impl Settler<'_> {
             take(&lines).await?;
             (after, count) = (through, count + lines.len());
             session.progress.count(format_args!("settling {merchant}'s movements"), count);
-        }
-        Ok(())
-    }
-
-    async fn add_fees(&self, name: &str, lines: &mut [Line]) -> anyhow::Result<()> {
-        let provider = self.session.gateway.providers.get(name).filter(|_| self.asks_providers);
-        let (reversals, mut unlisted): (Vec<_>, Vec<_>) = lines
-            .iter_mut()
-            .filter(|line| line.provider == name)
-            .partition(|line| line.moved.kind == Kind::RefundReversal);
-        // No provider lists a reversal, which has no fee of its own.
-        reversals.into_iter().for_each(|line| line.fee = Some(0));
-
-        let near: fn(&mut Days, &Line) = |days, line| days.add_around(line.at);
-        for search in [near, |days, line| days.add_lifetime(line.payment_id, line.at)] {
-            if let Some(provider) = provider {
-                let mut days = Days::default();
-                unlisted.iter().for_each(|line| search(&mut days, line));
-                self.session.list(provider, days, Freshness::Complete).await?;
-            }
-            let payments = column(&unlisted, |line| line.payment_id);
-            let listed = self.session.listed(name, &payments).await?;
-            unlisted.retain_mut(|line| {
-                let found = listed.get(&line.payment_id).and_then(|all| line.moved.find_in(all));
-                line.fee = found.and_then(|theirs| theirs.fee);
-                found.is_none()
-            });
         }
         Ok(())
     }

@@ -21,16 +21,21 @@ pub struct Line {
     pub fee: Option<i64>,
 }
 
-impl Line {
-    pub fn from_row(row: &Row, day: Date, fee: Option<i64>) -> anyhow::Result<Self> {
-        let at = row.get("at");
-        let moved = Ours {
+impl Ours {
+    pub fn from_row(row: &Row) -> anyhow::Result<Self> {
+        Ok(Self {
             kind: row.get::<_, &str>("kind").parse()?,
             refund_id: row.get("refund_id"),
             amount: row.get("amount"),
             currency: row.get("currency"),
-            at: Some(at),
-        };
+            at: row.get("at"),
+        })
+    }
+}
+
+impl Line {
+    pub fn from_row(row: &Row, day: Date, fee: Option<i64>) -> anyhow::Result<Self> {
+        let (at, moved) = (row.get("at"), Ours::from_row(row)?);
         let (provider, order_id) = (row.get("provider"), row.get("order_id"));
         Ok(Self { day, at, provider, order_id, payment_id: row.get("payment_id"), moved, fee })
     }
@@ -105,6 +110,7 @@ impl Totals {
         match line.moved.kind {
             Kind::Capture => sums.captured += line.gross(),
             Kind::Refund | Kind::RefundReversal => sums.refunded -= line.gross(),
+            Kind::Unreadable => {}
         }
         match line.fee {
             Some(fee) => sums.known_fees += i128::from(fee),

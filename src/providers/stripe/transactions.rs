@@ -54,23 +54,25 @@ pub fn read(query: &TransactionQuery, response: &Response) -> Result<Transaction
     let next_cursor = page.data.last().filter(|_| page.has_more).map(|row| row.id.clone());
     let mut items = Vec::new();
     for row in &page.data {
+        let has_failed = matches!(row.source["status"].as_str(), Some("failed" | "canceled"));
         let kind = match row.kind.as_str() {
+            "refund_failure" => TransactionKind::RefundReversal,
+            // The bank sent it back, so in the end no money moved.
+            _ if has_failed => continue,
             "charge" | "payment" => TransactionKind::Capture,
             "refund" | "payment_refund" => TransactionKind::Refund,
             _ => continue,
         };
-        // The bank sent it back, so in the end no money moved.
-        if matches!(row.source["status"].as_str(), Some("failed" | "canceled")) {
-            continue;
-        }
-        let unreadable = || Note::new(format!("balance transaction {} is unreadable", row.id));
-        items.push(transaction(row, kind).ok_or_else(unreadable)?);
+        let at = Timestamp::from_second(row.created)
+            .map_err(|_| Note::new(format!("balance transaction {} has no valid time", row.id)))?;
+        let unreadable = || Transaction::unreadable(row.id.clone(), at);
+        items.push(transaction(row, kind, at).unwrap_or_else(unreadable));
     }
     items.retain(|item| (query.from..query.to).contains(&item.at));
     Ok(TransactionPage { items, next_cursor })
 }
 
-fn transaction(row: &Row, kind: TransactionKind) -> Option<Transaction> {
+fn transaction(row: &Row, kind: TransactionKind, at: Timestamp) -> Option<Transaction> {
     let source = Source::deserialize(&row.source).ok()?;
     let metadata = source.metadata.unwrap_or_default();
     Some(Transaction {
@@ -81,6 +83,6 @@ fn transaction(row: &Row, kind: TransactionKind) -> Option<Transaction> {
         amount: from_stripe(source.amount_captured.unwrap_or(source.amount), &source.currency)?,
         fee: from_stripe(row.fee, &row.currency).filter(|_| row.currency == source.currency),
         currency: source.currency.to_ascii_uppercase(),
-        at: Timestamp::from_second(row.created).ok()?,
+        at,
     })
 }

@@ -55,17 +55,20 @@ pub fn read(query: &TransactionQuery, response: &Response) -> Result<Transaction
     };
     let mut items = Vec::new();
     for row in rows.into_iter().filter(|row| (query.from..query.to).contains(&row.transaction_at)) {
-        let unreadable = || Note::new(format!("transaction {} is unreadable", row.transaction_key));
         let kind = match row.status.as_str() {
             // We take only won, and the unit of the other currencies is not documented.
             _ if row.currency != "KRW" => continue,
-            "DONE" => TransactionKind::Capture,
-            "CANCELED" | "PARTIAL_CANCELED" => TransactionKind::Refund,
+            "DONE" => Some(TransactionKind::Capture),
+            "CANCELED" | "PARTIAL_CANCELED" => Some(TransactionKind::Refund),
             "READY" | "IN_PROGRESS" | "WAITING_FOR_DEPOSIT" | "ABORTED" | "EXPIRED" => continue,
-            _ => return Err(unreadable()),
+            _ => None,
+        };
+        let Some((kind, amount)) = kind.zip(row.amount.as_i64().and_then(i64::checked_abs)) else {
+            items.push(Transaction::unreadable(row.order_id, row.transaction_at));
+            continue;
         };
         items.push(Transaction {
-            amount: row.amount.as_i64().and_then(i64::checked_abs).ok_or_else(unreadable)?,
+            amount,
             reference: row.order_id,
             refund_id: None,
             order_id: None,

@@ -2,6 +2,7 @@
 //! on both sides.
 
 mod daily;
+mod providers;
 mod reconciliation;
 mod settlement;
 
@@ -10,6 +11,10 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use crate::harness::{Answer, Finished, Process, World, order_with};
+
+const NOON: &str = "2026-03-01T12:00:00Z";
+const WITH_SPARE: &str = r#"providers.spare = { kind = "http", url = "{sandbox}" }
+    merchants.shop.providers = ["main", "spare"]"#;
 
 /// With no daily run, which would close days under the test's feet.
 async fn world(config: &str) -> World {
@@ -107,6 +112,16 @@ async fn learn_late(world: &World, order: &str, began: &str, learned: &str) -> M
     );
     world.database.execute(&rows).await;
     Moved(json!({"reference": id, "orderId": order, "amount": 1000, "currency": "KRW"}))
+}
+
+/// Adds to the journal a reversal of each refund, a day after it.
+async fn reverse_refunds(world: &World) {
+    let reverse = "insert into order_journal (merchant, order_key, version, sequence, write_token, at, cause, movements, position)
+        select merchant, order_key, 99, 0, write_token, at + interval '1 day', cause,
+            array[('REFUND_REVERSAL', moved.payment_id, refund_id, provider, amount, currency)::movement],
+            pg_current_xact_id()::text::bigint
+        from order_journal, unnest(movements) as moved where kind = 'REFUND'";
+    world.database.execute(reverse).await;
 }
 
 struct Report {

@@ -1,8 +1,6 @@
 use super::*;
 use crate::harness::{AMOUNT, OTHER_KEY, order, until};
 
-const NOON: &str = "2026-03-01T12:00:00Z";
-
 async fn reconcile(world: &World, day: &str) -> Report {
     Report::of(world, &format!("reconcile --to {day}")).await
 }
@@ -239,4 +237,16 @@ async fn every_page_of_a_long_list_is_read() {
     let report = Report::of(&world, "reconcile --merchant shop --to 2026-03-01").await.exits(1);
     assert_eq!(report.rows("difference merchant"), ["missing_here shop"; 1005]);
     assert!(report.run.stdout.contains("and 985 more"));
+}
+
+#[tokio::test]
+async fn a_reversed_refund_does_not_hide_one_made_by_hand_afterwards() {
+    let world = world("").await;
+    let paid = pay(&world, "again").await.at(&world, NOON).await;
+    let refund = paid.refund(&world, 30).await.at(&world, NOON).await;
+    reverse_refunds(&world).await;
+    let by_hand = refund.with("refundReference", "by-hand").with("at", "2026-03-03T12:00:00Z");
+    refund.relist(&world, by_hand).await;
+    let report = reconcile(&world, "2026-03-03").await.exits(1);
+    assert_eq!(report.rows("difference type their_amount"), ["missing_here REFUND 30"]);
 }

@@ -1,7 +1,6 @@
 use super::*;
 use crate::harness::{OTHER_KEY, order, until};
 
-const NOON: &str = "2026-03-01T12:00:00Z";
 const MARCH: &str = "settle --from 2026-03-01 --to 2026-03-31";
 
 async fn settlements(world: &World, query: &str) -> Vec<String> {
@@ -11,11 +10,7 @@ async fn settlements(world: &World, query: &str) -> Vec<String> {
 
 #[tokio::test]
 async fn totals_are_per_merchant_provider_currency_and_day() {
-    let world = world(
-        r#"providers.spare = { kind = "http", url = "{sandbox}" }
-        merchants.shop.providers = ["main", "spare"]"#,
-    )
-    .await;
+    let world = world(WITH_SPARE).await;
     let won = pay(&world, "won").await.at(&world, NOON).await;
     won.refund(&world, 900).await.at(&world, NOON).await;
     won.refund(&world, 5000).await.at(&world, "2026-03-02T12:00:00Z").await;
@@ -110,10 +105,49 @@ async fn a_payment_learned_days_later_has_its_fee() {
     assert_eq!(report.rows("day fee"), ["2026-03-06 30"]);
 }
 
+fn utc_hour() -> i8 {
+    jiff::tz::TimeZone::UTC.to_datetime(jiff::Timestamp::now()).hour()
+}
+
+#[tokio::test]
+async fn yesterday_stays_open_for_an_hour_after_midnight() {
+    let (report, closed) = loop {
+        let hour = utc_hour();
+        let hours_west = if hour > 12 { hour - 24 } else { hour };
+        let world = world(&format!(r#"merchants.shop.timezone = "Etc/GMT{hours_west:+}""#)).await;
+        let last_night = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(1);
+        pay(&world, "late").await.at(&world, &last_night.to_string()).await.unlist(&world).await;
+        let report = Report::of(&world, "settle").await.exits(0);
+        // Otherwise one o'clock struck there meanwhile.
+        if utc_hour() == hour {
+            break (report, settlements(&world, "").await);
+        }
+    };
+    assert_eq!(report.rows("status fee"), ["open unknown"]);
+    assert_eq!(closed, NONE);
+}
+
+#[tokio::test]
+async fn a_listed_refund_gives_its_fee_to_one_line_of_any_day() {
+    let world = world("").await;
+    for (order, has_id) in [("with-id", true), ("without", false)] {
+        let paid = pay(&world, order).await.at(&world, NOON).await;
+        let first = paid.refund(&world, 30).await.at(&world, NOON).await;
+        if !has_id {
+            first.relist(&world, first.with("refundReference", "theirs")).await;
+        }
+        paid.refund(&world, 30).await.at(&world, "2026-03-02T12:00:00Z").await.unlist(&world).await;
+    }
+    Report::of(&world, "settle --to 2026-03-01").await.exits(0);
+    Report::of(&world, MARCH).await.exits(0);
+    let days = admin_list(&world, "/admin/settlements", "day refunds unknownFees").await;
+    assert_eq!(days, ["2026-03-02 2 2", "2026-03-01 2 0"]);
+}
+
 #[tokio::test]
 async fn today_is_shown_but_stays_open() {
     // Midday there, so that no midnight falls within the test.
-    let hours_west = jiff::tz::TimeZone::UTC.to_datetime(jiff::Timestamp::now()).hour() - 12;
+    let hours_west = utc_hour() - 12;
     let world = world(&format!(r#"merchants.shop.timezone = "Etc/GMT{hours_west:+}""#)).await;
     pay(&world, "first").await;
     assert_eq!(Report::of(&world, "settle").await.exits(0).rows("status fee"), ["open 597"]);
@@ -153,12 +187,14 @@ async fn a_provider_that_is_down_closes_nothing_unless_told_to() {
 
 #[tokio::test]
 async fn a_killed_run_and_two_at_once_settle_each_movement_once() {
-    let world = world("").await;
+    let world = world(WITH_SPARE).await;
+    let listed = "insert into provider_days select 'spare', date '2026-03-01' + n, now() from generate_series(0, 3) as n";
+    world.database.execute(listed).await;
     // More than one write's worth of lines, and then one whose day the provider hangs on.
     let many = format!(
         "insert into order_journal (merchant, order_key, version, sequence, write_token, at, cause, movements, position)
         select 'shop', 'o' || n, 1, 0, gen_random_uuid(), '{NOON}', 'provider_result',
-            array[('CAPTURE', gen_random_uuid(), null, 'retired', 9007199254740991, 'KRW')::movement], 1 + n / 3000
+            array[('CAPTURE', gen_random_uuid(), null, 'spare', 9007199254740991, 'KRW')::movement], 1 + n / 3000
         from generate_series(0, 5999) as n"
     );
     world.database.execute(&many).await;
@@ -189,7 +225,7 @@ async fn a_slow_commit_is_waited_for() {
         "begin;
         insert into order_journal (merchant, order_key, version, sequence, write_token, at, cause, movements, position)
         values ('shop', 'slow', 1, 0, gen_random_uuid(), '{NOON}', 'provider_result',
-            array[('CAPTURE', gen_random_uuid(), null, 'retired', 1, 'KRW')::movement], pg_current_xact_id()::text::bigint)"
+            array[('CAPTURE', gen_random_uuid(), null, 'main', 1, 'KRW')::movement], pg_current_xact_id()::text::bigint)"
     );
     slow.batch_execute(&write).await.unwrap();
     pay(&world, "quick").await.at(&world, NOON).await;
@@ -252,12 +288,7 @@ async fn a_reversed_refund_is_added_back_on_its_own_day() {
     let world = world("").await;
     let paid = pay(&world, "back").await.at(&world, NOON).await;
     paid.refund(&world, 900).await.at(&world, NOON).await;
-    let reverse = "insert into order_journal (merchant, order_key, version, sequence, write_token, at, cause, movements, position)
-        select merchant, order_key, 99, 0, write_token, at + interval '1 day', cause,
-            array[('REFUND_REVERSAL', moved.payment_id, refund_id, provider, amount, currency)::movement],
-            pg_current_xact_id()::text::bigint
-        from order_journal, unnest(movements) as moved where kind = 'REFUND'";
-    world.database.execute(reverse).await;
+    reverse_refunds(&world).await;
     Report::of(&world, MARCH).await.exits(0);
     assert_eq!(
         settlements(&world, "").await,

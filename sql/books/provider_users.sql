@@ -1,0 +1,1 @@
+select merchant from merchant_providers where provider = $1

@@ -1,0 +1,85 @@
+//! Finds each settlement line's fee in its provider's list.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::ensure;
+use uuid::Uuid;
+
+use super::listing::{Days, Freshness};
+use super::matching::{Kind, Ours, Pairing};
+use super::settlement::Settler;
+use super::totals::Line;
+use super::{column, sql};
+
+impl Settler<'_> {
+    pub async fn add_fees(&self, name: &str, lines: &mut [Line]) -> anyhow::Result<()> {
+        let provider = self.session.gateway.providers.get(name).filter(|_| self.asks_providers);
+        let (reversals, mut lines): (Vec<_>, Vec<_>) = lines
+            .iter_mut()
+            .filter(|line| line.provider == name)
+            .partition(|line| line.moved.kind == Kind::RefundReversal);
+        reversals.into_iter().for_each(|line| line.fee = Some(0));
+
+        let near: fn(&mut Days, &Line) = |days, line| days.add_around(line.at);
+        for search in [near, |days, line| days.add_lifetime(line.payment_id, line.at)] {
+            if let Some(provider) = provider {
+                let mut days = Days::default();
+                lines.iter().for_each(|line| search(&mut days, line));
+                self.session.list(provider, days, Freshness::Complete).await?;
+            }
+            // All of a payment's lines again, since a longer list may pair them otherwise.
+            let unlisted = self.copy_fees(name, &mut lines).await?;
+            lines.retain(|line| unlisted.contains(&line.payment_id));
+        }
+        ensure!(
+            lines.is_empty() || provider.is_some() || !self.asks_providers,
+            "{} used provider {name}, which is not configured; put it back, or settle --without-fees",
+            self.merchant
+        );
+        Ok(())
+    }
+
+    /// Returns the payments that have a line which our copy of the list lacks.
+    async fn copy_fees(
+        &self,
+        provider: &str,
+        lines: &mut [&mut Line],
+    ) -> anyhow::Result<HashSet<Uuid>> {
+        let listed = self.session.listed(provider, &column(lines, |line| line.payment_id)).await?;
+        let listed = |payment: Uuid| listed.get(&payment).map_or(&[][..], Vec::as_slice);
+        let mut unclear = Vec::new();
+        for line in lines {
+            match line.moved.find_in(listed(line.payment_id)) {
+                Some(theirs) => line.fee = theirs.fee,
+                None => unclear.push(line),
+            }
+        }
+
+        // Without its id, a refund's transaction is one that no other refund has, of any day.
+        let refunds = unclear.iter().filter(|line| line.moved.kind == Kind::Refund);
+        let mut fees = HashMap::new();
+        for (payment, ours) in self.movements(refunds.map(|it| it.payment_id).collect()).await? {
+            fees.extend(Pairing::new(&ours, listed(payment), self.session.started).refund_fees());
+        }
+        let mut unlisted = HashSet::new();
+        for line in unclear {
+            let found = line.moved.refund_id.and_then(|id| fees.get(&id).copied());
+            line.fee = found.flatten();
+            if found.is_none() {
+                unlisted.insert(line.payment_id);
+            }
+        }
+        Ok(unlisted)
+    }
+
+    /// Each of these payments must have one.
+    async fn movements(&self, payments: Vec<Uuid>) -> anyhow::Result<HashMap<Uuid, Vec<Ours>>> {
+        let mut movements: HashMap<_, Vec<_>> = HashMap::new();
+        if !payments.is_empty() {
+            for row in self.session.query(sql!("histories"), &[&self.merchant, &payments]).await? {
+                movements.entry(row.get("payment_id")).or_default().push(Ours::from_row(&row)?);
+            }
+        }
+        Ok(movements)
+    }
+}
