@@ -27,7 +27,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// Common web firewalls turn away a request that has none.
-#[expect(clippy::declare_interior_mutable_const, reason = "each use wants its own copy")]
 const OUR_NAME: HeaderValue =
     HeaderValue::from_static(concat!("payonce/", env!("CARGO_PKG_VERSION")));
 

@@ -155,4 +155,26 @@ pub struct Transaction {
 pub enum TransactionKind {
     Capture,
     Refund,
+    /// The bank sent a refund back. The list of that refund's own day must no longer show it.
+    #[serde(skip)]
+    RefundReversal,
+    /// Goes to review, so that one strange row does not fail its whole list.
+    #[serde(other)]
+    Unreadable,
+}
+
+impl Transaction {
+    pub fn unreadable(reference: String, at: Timestamp) -> Self {
+        let (kind, currency) = (TransactionKind::Unreadable, String::new());
+        Self {
+            reference,
+            refund_id: None,
+            order_id: None,
+            kind,
+            amount: 0,
+            fee: None,
+            currency,
+            at,
+        }
+    }
 }

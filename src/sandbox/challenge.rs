@@ -12,6 +12,7 @@ use url::Url;
 use super::Sandbox;
 use super::ledger::{Change, Ledger, Refusal, Status, Text};
 use super::reply::{Problem, Reply};
+use crate::books::major_units;
 
 pub fn routes(config: &mut web::ServiceConfig) {
     config.service(web::resource("/sandbox/challenge/{reference}").get(show).post(answer));
@@ -61,11 +62,11 @@ async fn answer(sandbox: Data<Sandbox>, reference: Path<Text>, choice: Form<Choi
 impl Page {
     fn of(ledger: &Ledger, reference: &str) -> Result<Self, Refusal> {
         let payment = ledger.payment(reference)?;
-        let currency = payment.currency.ok_or(Refusal::NotFound)?;
+        let currency = payment.currency.as_ref().ok_or(Refusal::NotFound)?.as_str();
         let return_url = payment.return_url.as_deref().and_then(|url| Url::parse(url).ok());
         Ok(Self {
             order_id: ledger.order_id_of(reference).unwrap_or_default(),
-            price: price(payment.amount, currency.as_str()),
+            price: format!("{} {currency}", major_units(payment.amount.into(), currency)),
             status: payment.status,
             return_url: return_url.filter(|url| matches!(url.scheme(), "http" | "https")),
         })
@@ -83,15 +84,5 @@ impl Page {
                 "default-src 'none'; style-src 'unsafe-inline'",
             ))
             .body(html))
-    }
-}
-
-fn price(minor_units: u64, currency: &str) -> String {
-    match iso_currency::Currency::from_code(currency).and_then(|known| known.exponent()) {
-        None | Some(0) => format!("{minor_units} {currency}"),
-        Some(exponent) => {
-            let (unit, digits) = (10_u64.pow(exponent.into()), usize::from(exponent));
-            format!("{}.{:0digits$} {currency}", minor_units / unit, minor_units % unit)
-        }
     }
 }

@@ -1,8 +1,8 @@
 mod conformance;
-mod fakes;
+pub mod fakes;
 mod outside;
 mod pausing;
-mod rig;
+pub mod rig;
 mod stripe;
 mod toss;
 mod trial;

@@ -241,6 +241,19 @@ fn transactions(ledger: &Ledger, form: &Form) -> Vec<Value> {
                 "source": if is_expanded { &source } else { &source["id"] },
             }));
         }
+        for number in
+            (0..payment.refunds.len()).filter(|it| payment.refunds[*it].status == "failed")
+        {
+            let source = refund(payment, number);
+            rows.push(json!({
+                "id": format!("txn_failure_{}_{number}", payment.id),
+                "type": "refund_failure",
+                "created": jiff::Timestamp::now().as_second(),
+                "fee": 0,
+                "currency": "krw",
+                "source": if is_expanded { &source } else { &source["id"] },
+            }));
+        }
     }
     rows.retain(|row| period.contains(&row["created"].as_i64().unwrap()));
     rows
