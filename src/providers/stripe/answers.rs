@@ -1,4 +1,4 @@
-//! Sorts Stripe's answers into outcomes. A status or a code that is not listed here is unknown.
+//! Sorts Stripe's answers into outcomes. Any that is not named here is unknown.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,23 +12,6 @@ use crate::domain::{
 use crate::outbound::Response;
 use crate::providers::connector::{parse, reason, web_address};
 
-const DECLINES: [&str; 15] = [
-    "card_declined",
-    "expired_card",
-    "incorrect_cvc",
-    "incorrect_number",
-    "incorrect_zip",
-    "invalid_cvc",
-    "invalid_number",
-    "invalid_expiry_month",
-    "invalid_expiry_year",
-    "insufficient_funds",
-    "processing_error",
-    "authentication_required",
-    "card_decline_rate_limit_exceeded",
-    "payment_intent_authentication_failure",
-    "payment_method_provider_decline",
-];
 /// A buyer is not told these, since they would tell a thief which cards are known to be stolen.
 const DISCREET_DECLINES: [&str; 6] = [
     "fraudulent",
@@ -49,7 +32,9 @@ const REJECTIONS: [&str; 6] = [
 ];
 /// Of a capture, a cancel or a refund. The look-up that follows a refusal shows whether the thing
 /// was already done.
-const REFUSALS: [&str; 9] = [
+const REFUSALS: [&str; 11] = [
+    "balance_insufficient",
+    "insufficient_funds",
     "charge_expired_for_capture",
     "capture_charge_authorization_expired",
     "capture_unauthorized_payment",
@@ -60,6 +45,8 @@ const REFUSALS: [&str; 9] = [
     "charge_already_captured",
     "charge_already_refunded",
 ];
+/// How Stripe's keys and payment tokens begin.
+const SECRET_PREFIXES: [&str; 4] = ["sk_", "rk_", "pm_", super::CONFIRMATION_TOKEN];
 
 #[derive(Deserialize)]
 struct Intent {
@@ -113,7 +100,6 @@ struct Error {
     code: Option<String>,
     decline_code: Option<String>,
     message: Option<String>,
-    param: Option<String>,
 }
 
 impl Metadata {
@@ -218,12 +204,15 @@ fn observe_refund(call: &ProviderCall, refund: &Refund) -> Result<Option<RefundS
 fn sort(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
     let (kind, code) = (error.kind.as_deref(), error.code.as_deref());
     let name = code.or(kind).unwrap_or("error");
-    let why = reason(call, name, error.message.as_deref());
+    let why = explain(call, name, error);
     let summary = Note::new(format!("HTTP {status} {}", why.code));
     let is_invalid = kind == Some("invalid_request_error");
     let is_rejected = name.starts_with("parameter_") || REJECTIONS.contains(&name);
-    let is_beyond_balance =
-        is_invalid && code.is_none() && error.param.as_deref() == Some("amount");
+    // Many of Stripe's objections have no code, such as to a refund beyond the balance.
+    let is_plainly_invalid = is_invalid && code.is_none();
+    // An unexpected state may be the work of an earlier send, so the intent is read instead.
+    let stops_a_confirm =
+        (is_invalid || kind == Some("card_error")) && name != "payment_intent_unexpected_state";
 
     match (status, call.operation) {
         _ if matches!(kind, Some("api_error" | "idempotency_error")) => Outcome::Unknown(summary),
@@ -231,16 +220,16 @@ fn sort(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
         (400, _) if name == "rate_limit" => Outcome::NotSent(summary),
         (401 | 403, _) => Outcome::Misconfigured(why),
         (400..=404, _) if SET_UP_FAULTS.contains(&name) => Outcome::Misconfigured(why),
-        // The intent could be confirmed again, so the decline stands only once it is cancelled.
-        (402, Operation::Authorize { .. }) if DECLINES.contains(&name) => {
+        (400..=404, _) if is_rejected => Outcome::Refused(why),
+        // The failure stands only once the intent is cancelled, so its code need not be known.
+        (400..=404, Operation::Authorize { .. }) if stops_a_confirm => {
             let standing = Standing::Failing(decline(call, error));
             Outcome::Seen(Observation { id: None, standing, total: None, refunds: vec![] })
         }
-        (400..=404, _) if is_rejected => Outcome::Refused(why),
         // Creating moves no money, so any refusal of it can be believed.
         (400..=404, Operation::Prepare) => Outcome::Refused(why),
         (400..=404, Operation::Capture { .. } | Operation::Void | Operation::Refund { .. })
-            if REFUSALS.contains(&name) || is_beyond_balance =>
+            if REFUSALS.contains(&name) || is_plainly_invalid =>
         {
             Outcome::Refused(why)
         }
@@ -249,8 +238,25 @@ fn sort(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
 }
 
 fn decline(call: &ProviderCall, error: &Error) -> Decline {
-    match error.decline_code.as_deref().or(error.code.as_deref()).unwrap_or("card_declined") {
+    let code = error.decline_code.as_ref().or(error.code.as_ref()).or(error.kind.as_ref());
+    match code.map_or("card_declined", String::as_str) {
         code if DISCREET_DECLINES.contains(&code) => Decline::new("generic_decline", None),
-        code => reason(call, code, error.message.as_deref()),
+        code => explain(call, code, error),
     }
+}
+
+/// Stripe may quote more than the token we sent, such as the payment method behind it.
+fn explain(call: &ProviderCall, code: &str, error: &Error) -> Decline {
+    let ends_a_word = |c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '*');
+    let redact = |piece: &str| {
+        let word = piece.trim_end_matches(ends_a_word);
+        let is_secret =
+            word.contains("_secret_") || SECRET_PREFIXES.iter().any(|it| word.starts_with(it));
+        if is_secret { piece.replace(word, "[token]") } else { piece.to_owned() }
+    };
+    let Decline { code, message } = reason(call, code, error.message.as_deref());
+    let message = message.map(|text| {
+        Note::new(text.as_str().split_inclusive(ends_a_word).map(redact).collect::<String>())
+    });
+    Decline { code, message }
 }

@@ -109,6 +109,68 @@ async fn saved_cards_and_confirmation_tokens_go_where_stripe_takes_them() {
 }
 
 #[tokio::test]
+async fn the_manuals_elements_options_match_the_intent() {
+    let rig = Rig::start(Kind::Stripe).await;
+    rig.checkout("o", json!({"paymentMethodToken": "ctoken_1"})).settled().await.expect(200);
+    let intent = rig.fake().requests("prepare")[0].form();
+    for option in [
+        format!("allowedPaymentMethodTypes: [{:?}]", intent["allowed_payment_method_types[0]"]),
+        format!("captureMethod: {:?}", intent["capture_method"]),
+    ] {
+        assert!(include_str!("../../../docs/stripe.md").contains(&option), "{option}");
+    }
+}
+
+#[tokio::test]
+async fn a_refused_confirm_is_cancelled_and_explained_without_tokens_or_keys() {
+    let rig = Rig::with(Kind::Stripe, SHORT_WAIT).await;
+    rig.fake().state().faults = vec![("void", RateLimit); 10_000];
+    let click = rig.checkout("o", json!({"paymentMethodToken": "ctoken_used"}));
+    click.clone().await.expect(202);
+    rig.received("void", 2).await;
+    rig.click("o").await.await.expect_problem(409, "order_in_progress");
+    rig.fake().state().faults.clear();
+    let refused = failure(click.settled().await, "provider", "declined");
+    assert_eq!(refused["providerCode"], "invalid_request_error");
+    assert_eq!(refused["message"], "[token] ([token]) paid [token], not pi_0, with key '[token]'.");
+    assert_eq!(rig.first_payment().status, "canceled");
+
+    for (status, code) in
+        [(400, "payment_intent_incompatible_payment_method"), (402, "incorrect_postal_code")]
+    {
+        rig.fail_once("authorize", Answer(status, code)).await;
+        let answer = rig.click("o").await.settled().await;
+        assert_eq!(failure(answer, "provider", "declined")["providerCode"], code);
+    }
+    assert_eq!(rig.fake().requests("authorize").len(), 3);
+    assert!(rig.fake().state().ledger.payments.iter().all(|it| it.status == "canceled"));
+}
+
+#[tokio::test]
+async fn a_refused_confirm_that_charged_all_the_same_pays_the_order() {
+    let rig = Rig::start(Kind::Stripe).await;
+    for (order, status) in [("invalid", 400), ("declined", 402)] {
+        rig.fail_once("authorize", ActThenAnswer(status, "")).await;
+        rig.pay(order).await;
+        rig.assert_money(order, AMOUNT, 0).await;
+    }
+}
+
+#[tokio::test]
+async fn a_refused_refund_fails_unless_stripe_lists_it() {
+    let rig = Rig::start(Kind::Stripe).await;
+    let paid = rig.pay("o").await;
+    let refund = || rig.act(&paid, "refunds", json!({"amount": 1000})).settled();
+    for code in ["balance_insufficient", "insufficient_funds", ""] {
+        rig.fail_once("refund", Answer(400, code)).await;
+        refund().await.expect_problem(402, "refund_failed");
+        rig.fail_once("refund", ActThenAnswer(400, code)).await;
+        refund().await.expect(200);
+    }
+    rig.assert_money("o", AMOUNT, 3000).await;
+}
+
+#[tokio::test]
 async fn a_lost_create_leaves_only_an_intent_that_nobody_confirms() {
     let rig = Rig::start(Kind::Stripe).await;
     rig.fail_once("prepare", ActThenDrop).await;
@@ -119,9 +181,9 @@ async fn a_lost_create_leaves_only_an_intent_that_nobody_confirms() {
 }
 
 #[tokio::test]
-async fn a_stored_500_or_a_new_code_is_resent_under_its_key_and_then_shut_out() {
+async fn a_stored_500_or_an_unclear_error_is_resent_under_its_key_and_then_shut_out() {
     let rig = Rig::with(Kind::Stripe, SHORT_TIMEOUT).await;
-    for (fault, place) in [(Error, 0), (Answer(402, "a_code_from_the_future"), 1)] {
+    for (fault, place) in [(Error, 0), (Answer(424, "a_code_from_the_future"), 1)] {
         rig.fail_once("authorize", fault).await;
         failure(rig.click("o").await.settled().await, "gateway", "provider_timeout");
         assert_eq!(rig.fake().state().ledger.payments[place].status, "canceled");

@@ -120,6 +120,12 @@ fn change(
         ("authorize", "requires_payment_method") if !form.contains_key("confirmation_token") => {
             return Err(error(400, "payment_intent_unexpected_state"));
         }
+        ("authorize", _)
+            if let Some(used) = form.get("confirmation_token").filter(|it| it.contains("used")) =>
+        {
+            let message = format!("{used} (pm_1) paid pi_9_secret_x, not pi_0, with key '{KEY}'.");
+            return Err(failure(400, "", &message));
+        }
         ("authorize", "requires_confirmation" | "requires_payment_method") => {
             let cannot_act =
                 ["error_on_requires_action", "off_session"].map(|it| form.contains_key(it));
