@@ -114,6 +114,14 @@ fn sort(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
     let summary = Note::new(format!("HTTP {status} {}", why.code));
     match call.operation {
         _ if !(400..500).contains(&status) => Outcome::Unknown(summary),
+        // A buyer with an old tab causes this as well as a wrong key does.
+        Operation::Authorize { .. }
+            if code == "FORBIDDEN_REQUEST" && !call.attempt.terms.off_session =>
+        {
+            let causes = "this paymentKey is not for the order's current providerOrderId, or the \
+                page's client key does not belong with the gateway's secret key";
+            Outcome::Refused(Decline::new(code, Some(causes)))
+        }
         _ if codes::SET_UP_FAULTS.contains(&code) => Outcome::Misconfigured(why),
         _ if code == "FORBIDDEN_CONSECUTIVE_REQUEST" => Outcome::NotSent(summary),
         Operation::LookUp if (status, code) == (404, "NOT_FOUND_PAYMENT") => Outcome::NotFound,

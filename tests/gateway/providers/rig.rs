@@ -166,6 +166,14 @@ impl Rig {
         eventually("a case is in review", queue).await
     }
 
+    /// An operator settles that case.
+    pub async fn resolve(&self, outcome: &str) {
+        let case = self.review().await;
+        let path = format!("/admin/reviews/{}/resolve", case["reviewId"].as_str().unwrap());
+        let body = json!({"outcome": outcome, "operator": "on-call", "note": "asked the provider"});
+        self.gateway().admin("POST", &path).json(body).await.expect(200);
+    }
+
     /// Restarts the gateway as if every request so far had been sent long ago.
     pub async fn let_ages_pass(&mut self) {
         self.world.gateway.kill();

@@ -1,10 +1,12 @@
 //! What only Toss Payments does.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::fakes::Fault::*;
-use super::fakes::toss::{NEXT_KEY, WIDGET_KEY, approve};
-use super::rig::{Kind, Rig, SHORT_TIMEOUT, SHORT_WAIT, failure, path, refused_by_name};
+use super::fakes::toss::{KEY, NEXT_KEY, WIDGET_KEY, approve, shown};
+use super::rig::{Kind, Rig, SHORT_TIMEOUT, SHORT_WAIT, failure, path, provider, refused_by_name};
 use crate::harness::{AMOUNT, until};
 
 fn billing() -> Value {
@@ -13,6 +15,11 @@ fn billing() -> Value {
 
 fn with_key(key: &str) -> String {
     format!("providers.main.secret = '{key}'\n")
+}
+
+async fn comes_to_rest(rig: &Rig) {
+    let due = "payment_attempts where due_at is not null";
+    until("nothing is due", async || rig.world.database.count(due).await == 0).await;
 }
 
 #[tokio::test]
@@ -76,6 +83,73 @@ async fn another_orders_payment_key_fails_and_leaves_that_payment_alone() {
 
     assert!(rig.fake().requests("refund").is_empty() && rig.fake().requests("void").is_empty());
     rig.assert_money("theirs", AMOUNT, 0).await;
+}
+
+#[tokio::test]
+async fn a_payment_from_an_old_tab_is_rejected_and_is_no_set_up_fault() {
+    let rig = Rig::start(Kind::Toss).await;
+    let old_tab = rig.click("o").await;
+    rig.fail_once("authorize", Refuse).await;
+    rig.click("o").await.settled().await.expect(402);
+    let rejected = failure(old_tab.settled().await, "provider", "rejected");
+    assert_eq!(rejected["providerCode"], "FORBIDDEN_REQUEST");
+    let message = rejected["message"].as_str().unwrap();
+    assert!(message.contains("providerOrderId") && message.contains("client key"), "{message}");
+    rig.pay("o").await;
+    rig.assert_money("o", AMOUNT, 0).await;
+    assert!(!rig.gateway().log().contains("refused our credentials"));
+
+    rig.fail_once("authorize", Answer(403, "FORBIDDEN_REQUEST")).await;
+    failure(rig.checkout("p", billing()).settled().await, "gateway", "provider_misconfigured");
+}
+
+#[tokio::test]
+async fn a_plain_refusal_of_a_billing_charge_frees_the_order() {
+    let rig = Rig::start(Kind::Toss).await;
+    for (code, source, expected) in [
+        ("NOT_REGISTERED_CARD_COMPANY", "provider", "declined"),
+        ("INVALID_CARD_PASSWORD", "provider", "declined"),
+        ("INVALID_CARD_IDENTITY", "provider", "declined"),
+        ("NOT_SUPPORTED_MONTHLY_INSTALLMENT_PLAN_BELOW_AMOUNT", "provider", "declined"),
+        ("KYC_BLOCKED", "provider", "declined"),
+        ("ALREADY_REMOVED_BILLING_KEY", "provider", "rejected"),
+        ("INVALID_BILLING_AUTH", "provider", "rejected"),
+        ("INVALID_AUTHORIZE_AUTH", "provider", "rejected"),
+        ("INVALID_CUSTOMER_KEY", "provider", "rejected"),
+        ("INVALID_PAYMENT_KEY", "provider", "rejected"),
+        ("API_KEY_ACCESS_DENIED", "gateway", "provider_misconfigured"),
+    ] {
+        rig.fail_once("authorize", Answer(400, code)).await;
+        let answer = rig.checkout("o", billing()).settled().await;
+        assert_eq!(failure(answer, source, expected)["providerCode"], code);
+    }
+    rig.checkout("o", billing()).settled().await.expect(200);
+    rig.assert_money("o", AMOUNT, 0).await;
+}
+
+#[tokio::test]
+async fn a_code_that_proves_nothing_is_looked_up() {
+    let rig = Rig::start(Kind::Toss).await;
+    for code in ["CARD_PROCESSING_ERROR", "UNAPPROVED_ORDER_ID", "FDS_ERROR", "DUPLICATED_ORDER_ID"]
+    {
+        rig.fail_once("authorize", ActThenAnswer(400, code)).await;
+        rig.checkout(code, billing()).settled().await.expect(200);
+        rig.assert_money(code, AMOUNT, 0).await;
+    }
+}
+
+#[tokio::test]
+async fn a_refused_refund_fails_unless_toss_shows_it() {
+    let rig = Rig::start(Kind::Toss).await;
+    let paid = rig.pay("o").await;
+    let refund = || rig.act(&paid, "refunds", json!({"amount": 1000})).settled();
+    for (status, code) in [(400, "INVALID_REQUEST"), (403, "EXCEED_CANCEL_LIMIT")] {
+        rig.fail_once("refund", Answer(status, code)).await;
+        refund().await.expect_problem(402, "refund_failed");
+        rig.fail_once("refund", ActThenAnswer(status, code)).await;
+        refund().await.expect(200);
+    }
+    rig.assert_money("o", AMOUNT, 2000).await;
 }
 
 #[tokio::test]
@@ -222,6 +296,72 @@ async fn a_replayed_error_gets_a_new_key_only_where_the_refund_cannot_run_twice(
 }
 
 #[tokio::test]
+async fn a_refund_made_elsewhere_leaves_room_at_toss_for_the_next_to_run_twice() {
+    let rig = Rig::with(Kind::Toss, SHORT_WAIT).await;
+    let paid = rig.pay("o").await;
+    rig.fake().state().faults = vec![("refund", Error); 10_000];
+    let stuck_refund = async || {
+        rig.act(&paid, "refunds", json!({"amount": 9000})).await.expect(202);
+        rig.received("refund", rig.fake().requests("refund").len() + 4).await
+    };
+    stuck_refund().await;
+    rig.resolve("refunded_externally").await;
+    rig.gateway().reaches(&path(&paid), "refundedAmount", 9000).await;
+
+    // It is more than half of our balance and less than half of Toss's, so it gets no new key.
+    let sent = stuck_refund().await;
+    let keys: BTreeSet<_> = sent.iter().map(|it| it.header("idempotency-key")).collect();
+    assert_eq!(keys.len(), 2, "{keys:?}");
+}
+
+#[tokio::test]
+async fn a_widget_payment_that_an_operator_found_charged_can_be_refunded() {
+    let rig = Rig::with(Kind::Toss, &[SHORT_WAIT, &with_key(WIDGET_KEY)].concat()).await;
+    rig.fake().state().faults = vec![("lookup", Answer(404, "NOT_FOUND")); 10_000];
+    rig.fail_once("authorize", ActThenError).await;
+    let click = rig.click("o").await;
+    click.clone().await.expect(202);
+    rig.resolve("charged").await;
+    let paid = click.settled().await.expect(200);
+    // So the buyer's token is all that Toss can be asked by.
+    assert_eq!(paid["pgPaymentId"], Value::Null);
+
+    rig.fake().state().faults.clear();
+    rig.act(&paid, "refunds", json!({})).settled().await.expect(200);
+    rig.assert_money("o", AMOUNT, AMOUNT).await;
+}
+
+#[tokio::test]
+async fn an_unsigned_webhook_only_prompts_a_look_up() {
+    let mut rig = Rig::start(Kind::Toss).await;
+    let unsigned = provider("toss", &rig.fake().url(), KEY).replace("main", "unsigned");
+    rig.world.reconfigure(&format!("merchants.shop.providers = ['unsigned']\n{unsigned}"));
+    rig.world.gateway.restart().await;
+    rig.fail_once("authorize", Refuse).await;
+    rig.click("declined").await.settled().await.expect(402);
+    rig.pay("paid").await;
+
+    for (place, order, claim, status) in
+        [(0, "declined", "DONE", "FAILED"), (1, "paid", "CANCELED", "CAPTURED")]
+    {
+        let mut lie = shown(&rig.fake().state().ledger.payments[place]);
+        lie["status"] = claim.into();
+        // A deposit's callback is flat.
+        for event in [json!({"eventType": "PAYMENT_STATUS_CHANGED", "data": lie}), lie] {
+            let before = rig.fake().requests("lookup").len();
+            let post = rig.gateway().post("/providers/unsigned/webhooks").without("authorization");
+            post.json(event).settled().await.expect(200);
+            rig.received("lookup", before + 1).await;
+            comes_to_rest(&rig).await;
+            let order = rig.gateway().get(&format!("/orders/{order}")).await;
+            assert_eq!(order["payments"][0]["status"], status);
+        }
+    }
+    rig.assert_money("declined", 0, 0).await;
+    rig.assert_money("paid", AMOUNT, 0).await;
+}
+
+#[tokio::test]
 async fn a_refund_is_not_resent_under_a_rotated_secret_key() {
     let mut rig = Rig::with(Kind::Toss, SHORT_WAIT).await;
     let paid = rig.pay("o").await;
@@ -245,6 +385,5 @@ async fn a_prompt_about_a_declined_widget_payment_comes_to_rest() {
     rig.fail_once("authorize", Refuse).await;
     rig.click("o").await.settled().await.expect(402);
     rig.prompt(&rig.first_payment().reference).await;
-    let due = "payment_attempts where due_at is not null";
-    until("nothing is due", async || rig.world.database.count(due).await == 0).await;
+    comes_to_rest(&rig).await;
 }

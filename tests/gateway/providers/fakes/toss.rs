@@ -83,9 +83,10 @@ fn confirm(ledger: &mut Ledger, body: &Value, fault: Option<Fault>) -> Result<us
         // Under any key, and for any order.
         ("DONE", _) => {}
         ("EXPIRED", _) => return Err(error(404, "NOT_FOUND_PAYMENT_SESSION")),
-        ("IN_PROGRESS", _)
-            if body["orderId"] != payment.reference || body["amount"] != payment.amount =>
-        {
+        ("IN_PROGRESS", _) if body["orderId"] != payment.reference => {
+            return Err(error(403, "FORBIDDEN_REQUEST"));
+        }
+        ("IN_PROGRESS", _) if body["amount"] != payment.amount => {
             return Err(error(400, "INVALID_REQUEST"));
         }
         ("IN_PROGRESS", Some(Fault::Refuse)) => {
@@ -172,11 +173,8 @@ fn transactions(ledger: &Ledger, request: &Request) -> Reply {
     });
     let mut rows = Vec::new();
     for payment in &ledger.payments {
-        let refunds = payment.refunds.iter().map(|it| ("PARTIAL_CANCELED", it.amount));
-        for (number, (status, amount)) in
-            [("DONE", payment.captured)].into_iter().chain(refunds).enumerate()
-        {
-            if amount > 0 && (start..=end).contains(&payment.at.as_second()) {
+        for (number, (status, amount)) in history(payment).enumerate() {
+            if (start..=end).contains(&payment.at.as_second()) {
                 rows.push(json!({
                     "transactionKey": format!("{}-{number}", payment.id),
                     "orderId": payment.reference,
@@ -196,4 +194,17 @@ fn transactions(ledger: &Ledger, request: &Request) -> Reply {
     }
     rows.truncate(2);
     Reply::new(200, &rows.into())
+}
+
+/// An account that is withdrawn unpaid is listed just like one that is refunded in full.
+fn history(payment: &Payment) -> impl Iterator<Item = (&'static str, u64)> {
+    let is_paid = payment.captured > 0;
+    let first = [
+        payment.is_virtual_account.then_some(("WAITING_FOR_DEPOSIT", 0)),
+        is_paid.then_some(("DONE", payment.captured)),
+        (!is_paid && payment.status == "CANCELED").then_some(("CANCELED", payment.amount)),
+    ];
+    let status = |amount| if amount == payment.amount { "CANCELED" } else { "PARTIAL_CANCELED" };
+    let refunds = payment.refunds.iter().map(move |it| (status(it.amount), it.amount));
+    first.into_iter().flatten().chain(refunds)
 }
