@@ -1,9 +1,11 @@
 //! Where answers and rejections become HTTP.
 
+use actix_web::dev::{Service, ServiceFactory, ServiceRequest, ServiceResponse};
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderName, HeaderValue};
 use actix_web::web::{self, Bytes};
-use actix_web::{HttpResponse, Resource, ResponseError};
+use actix_web::{Error, HttpResponse, Resource, ResponseError};
+use futures_util::TryFutureExt;
 use serde::Serialize;
 
 use crate::actors::Answered;
@@ -56,14 +58,31 @@ impl ResponseError for Rejection {
 }
 
 /// A path whose other methods get a problem document too.
-pub fn resource(path: &str) -> Resource {
-    web::resource(path).default_service(web::to(async || {
-        problem(&Problem::new(
-            405,
-            "method_not_allowed",
-            "this path does not take that method".into(),
-        ))
-    }))
+pub fn resource(
+    path: &str,
+) -> Resource<
+    impl ServiceFactory<
+        ServiceRequest,
+        Config = (),
+        Response = ServiceResponse,
+        Error = Error,
+        InitError = (),
+    > + use<>,
+> {
+    web::resource(path).wrap_fn(|request, routes| routes.call(request).map_ok(explain_405))
+}
+
+/// Only actix-web's own 405 knows the path's methods, so its `Allow` is kept.
+fn explain_405(response: ServiceResponse) -> ServiceResponse {
+    if response.status() != StatusCode::METHOD_NOT_ALLOWED {
+        return response;
+    }
+    let detail = "this path does not take that method";
+    let mut explained = problem(&Problem::new(405, "method_not_allowed", detail.into()));
+    if let Some(methods) = response.headers().get(header::ALLOW) {
+        explained.headers_mut().insert(header::ALLOW, methods.clone());
+    }
+    response.into_response(explained)
 }
 
 pub async fn no_such_path() -> Response {
