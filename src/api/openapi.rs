@@ -48,10 +48,11 @@ pub fn document() -> openapi::OpenApi {
         orders::put,
         orders::get,
         orders::cancel,
+        crate::providers::webhooks::receive,
         health::alive,
         health::ready,
     ),
-    tags((name = "payments"), (name = "orders"), (name = "refunds"), (name = "health")),
+    tags((name = "payments"), (name = "orders"), (name = "refunds"), (name = "providers"), (name = "health")),
     components(schemas(Problem))
 )]
 struct Api;

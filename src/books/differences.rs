@@ -40,6 +40,15 @@ struct History {
     theirs: Vec<Theirs>,
 }
 
+impl History {
+    /// It is a payment of ours, and neither side has a capture for it.
+    fn was_never_paid(&self) -> bool {
+        self.owner.payment_id.is_some()
+            && self.ours.iter().all(|ours| ours.at.is_none())
+            && self.theirs.iter().all(|theirs| theirs.kind == Kind::Refund)
+    }
+}
+
 /// One merchant's dealings with one provider, within a session.
 pub struct Examiner<'a> {
     pub session: &'a Session<'a>,
@@ -100,6 +109,12 @@ impl Examiner<'_> {
             if row.get::<_, Option<&str>>("kind").is_some() {
                 history.ours.push(Ours::from_row(&row)?);
             }
+        }
+        if self.provider.connector.lists_voids_as_refunds() {
+            histories
+                .values_mut()
+                .filter(|it| it.was_never_paid())
+                .for_each(|it| it.theirs.clear());
         }
         let foreign = histories.values_mut().filter(|history| history.owner.payment_id.is_none());
         self.attribute(foreign.collect()).await?;

@@ -38,6 +38,11 @@ pub trait Connector: Send + Sync {
     /// Verifies a webhook. Returns the payment id or `providerOrderId` that it names, if any.
     fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Rejection>;
 
+    /// Whether its list shows a payment that was withdrawn unpaid as a refund.
+    fn lists_voids_as_refunds(&self) -> bool {
+        false
+    }
+
     fn transactions_request(&self, query: &TransactionQuery) -> Result<Request, Note>;
 
     fn read_transactions(

@@ -11,7 +11,7 @@ mod provider;
 mod stripe;
 mod toss;
 pub mod trial;
-mod webhooks;
+pub(crate) mod webhooks;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -18,7 +18,23 @@ pub const NO_SECRET: Rejection =
 pub const WRONG_SIGNATURE: Rejection =
     Rejection::Unauthorized("the webhook's signature is missing, wrong or too old");
 
-/// Acknowledges only once the look-up is stored, so that the provider sends it again otherwise.
+/// Take a provider's webhook
+///
+/// Providers call this, with their own signature. What the event claims is ignored: it only prompts
+/// a look-up. It is acknowledged once that is stored, so that the provider sends it again otherwise.
+#[utoipa::path(
+    post, path = "/providers/{name}/webhooks", operation_id = "receiveWebhook", tag = "providers",
+    params(("name" = String, Path, description = "As in the configuration.", example = "main")),
+    request_body(content = Object, description = "The provider's own event."),
+    responses(
+        (status = 200, body = Object, description = "A look-up is stored, or none is called for."),
+        (status = 400, description = "`invalid_request`: the body is not an event."),
+        (status = 401, description = "`unauthorized`: the signature cannot be verified."),
+        (status = 404, description = "`not_found`: no provider has this name."),
+        (status = "default", description = "Not stored; after a 429 or 503, send it again.",
+            body = crate::domain::Problem, content_type = "application/problem+json"),
+    ),
+)]
 pub async fn receive(
     gateway: Data<Gateway>,
     name: Path<String>,

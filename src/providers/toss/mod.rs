@@ -223,6 +223,11 @@ impl Connector for Toss {
         Ok(order_id.and_then(|id| id.parse().ok()))
     }
 
+    /// A virtual account's row is `CANCELED` with the whole amount, whether it was paid or not.
+    fn lists_voids_as_refunds(&self) -> bool {
+        true
+    }
+
     fn transactions_request(&self, query: &TransactionQuery) -> Result<Request, Note> {
         transactions::request(&self.api, query)
     }

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::process::Command;
 
 use serde_json::json;
@@ -14,11 +15,12 @@ async fn every_documented_operation_is_served_and_asks_for_the_credential_it_nam
     let secret = super::client_secret(gateway, "o", json!({})).await;
     for (path, operations) in document["paths"].as_object().unwrap() {
         for (method, operation) in operations.as_object().unwrap() {
-            let path = path.replace("{orderId}", "o").replace(['{', '}'], "");
+            let path = filled_in(path);
             let call = gateway.call(&method.to_uppercase(), &path);
             let security = operation["security"].to_string();
             let anonymous = call.clone().without("authorization").await;
-            assert_eq!(anonymous.status, if security == "null" { 200 } else { 401 }, "{path}");
+            let is_open = security == "null" && !path.ends_with("/webhooks");
+            assert_eq!(anonymous.status, if is_open { 200 } else { 401 }, "{path}");
             let is_for_servers = security != "null" && !security.contains("clientSecret");
             assert_eq!(call.bearer(&secret).await.status == 403, is_for_servers, "{method} {path}");
         }
@@ -27,6 +29,25 @@ async fn every_documented_operation_is_served_and_asks_for_the_credential_it_nam
         let name = reference.split_once('"').unwrap().0;
         assert!(document["components"]["schemas"][name].is_object(), "{name} is not defined");
     }
+}
+
+#[tokio::test]
+async fn another_method_gets_a_405_that_allows_the_documented_ones() {
+    let World { gateway, .. } = &World::start().await;
+    let document = gateway.get("/openapi.json").await.expect(200);
+    assert!(document["paths"]["/providers/{name}/webhooks"]["post"].is_object());
+    for (path, operations) in document["paths"].as_object().unwrap() {
+        let answer = gateway.call("DELETE", &filled_in(path)).await;
+        let answer = answer.expect_problem(405, "method_not_allowed");
+        assert_eq!(answer.header("content-type"), Some("application/problem+json"));
+        let allowed = answer.header("allow").unwrap().to_lowercase();
+        let documented = operations.as_object().unwrap().keys().map(String::as_str);
+        assert_eq!(BTreeSet::from_iter(allowed.split(", ")), documented.collect(), "{path}");
+    }
+}
+
+fn filled_in(path: &str) -> String {
+    path.replace("{orderId}", "o").replace("{name}", "main").replace(['{', '}'], "")
 }
 
 #[tokio::test]

@@ -6,3 +6,4 @@ pub mod rig;
 mod stripe;
 mod toss;
 mod trial;
+mod virtual_accounts;
