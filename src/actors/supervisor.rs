@@ -82,7 +82,9 @@ impl Supervisor {
             return;
         }
         let round = wake_due_orders(self.gateway.clone(), self.duty, merchant.clone(), since);
-        ctx.spawn(round.into_actor(self).map(move |(), supervisor, _| {
+        // A draining process leaves the rest to others, rather than begin calls that it may cut off.
+        let round = self.gateway.stopping.clone().run_until_cancelled_owned(round);
+        ctx.spawn(round.into_actor(self).map(move |_, supervisor, _| {
             supervisor.busy.remove(&merchant);
             if supervisor.behind.remove(&merchant) {
                 supervisor.ticks = 0;
@@ -108,16 +110,11 @@ async fn wake_due_orders(gateway: Arc<Gateway>, duty: Duty, merchant: Name, sinc
             if duty == Duty::Compensation {
                 tokio::time::sleep_until(began + COMPENSATION_PACE * place).await;
             }
-            if gateway.stopping.is_cancelled() {
-                return;
-            }
             // What fails stays due, and is found again.
             let _ = gateway.orders.submit(&owner, &due.id, Input::Due).await;
         };
-        // A draining process leaves the rest to others, rather than begin calls that it may cut off.
-        let waiting = page.iter().zip(0..).take_while(|_| !gateway.stopping.is_cancelled());
-        stream::iter(waiting).for_each_concurrent(ORDERS_AT_ONCE, wake).await;
-        match page.get(usize::from(PAGE) - 1).filter(|_| !gateway.stopping.is_cancelled()) {
+        stream::iter(page.iter().zip(0..)).for_each_concurrent(ORDERS_AT_ONCE, wake).await;
+        match page.get(usize::from(PAGE) - 1) {
             Some(last) => after = last.place,
             None => break,
         }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use deadpool_postgres::{Connect, Manager, ManagerConfig, Pool, PoolError, Runtime};
+use deadpool_postgres::{Connect, Manager, ManagerConfig, Pool, PoolError, QueueMode, Runtime};
 use futures_util::StreamExt;
 use futures_util::stream::{FuturesUnordered, poll_fn};
 use tokio::runtime::Handle;
@@ -49,6 +49,8 @@ pub fn pool(
     let pool =
         Pool::builder(Manager::from_connect(Config::new(), connector, ManagerConfig::default()))
             .max_size(size)
+            // The session that worked last has the tables' pages mapped and in its processor's cache.
+            .queue_mode(QueueMode::Lifo)
             .runtime(Runtime::Tokio1)
             .create_timeout(Some(POOL_TIMEOUT))
             .wait_timeout(Some(POOL_TIMEOUT));
