@@ -11,8 +11,11 @@ use super::BATCHES_AT_ONCE;
 use super::connections::{Connections, TIMEOUT};
 use crate::domain::Rejection;
 
-const BATCH_MAX: usize = 512;
-/// One large batch costs less than two small ones, so the next waits unless this one is slow.
+/// Larger ones save little, and leave the gateway idle while the database works through them.
+const FULL_BATCH: usize = 96;
+/// Only to catch up with a long queue, as behind a distant database.
+const LARGEST_BATCH: usize = 512;
+/// One batch costs less than two halves, so the next waits unless it is full or this one is slow.
 const OVERLAP_AFTER: Duration = Duration::from_millis(10);
 
 /// Its queue is bounded by its callers: the active orders and the open HTTP requests.
@@ -36,14 +39,19 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
         tokio::spawn(async move {
             let mut running = JoinSet::new();
             let mut batch = Vec::new();
-            while queue.recv_many(&mut batch, BATCH_MAX).await > 0 {
+            loop {
+                let size = (queue.len() / 4).clamp(FULL_BATCH, LARGEST_BATCH);
+                if queue.recv_many(&mut batch, size).await == 0 {
+                    return;
+                }
                 drop_overdue(&mut batch);
                 if !batch.is_empty() {
                     running.spawn(run(connections.clone(), std::mem::take(&mut batch)));
                 }
-                let _ =
-                    timeout(OVERLAP_AFTER, async { while running.join_next().await.is_some() {} })
-                        .await;
+                if queue.len() < FULL_BATCH {
+                    let all_done = async { while running.join_next().await.is_some() {} };
+                    let _ = timeout(OVERLAP_AFTER, all_done).await;
+                }
                 if running.len() >= BATCHES_AT_ONCE {
                     running.join_next().await;
                 }
