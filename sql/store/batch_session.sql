@@ -4,3 +4,6 @@ set plan_cache_mode = force_generic_plan;
 set enable_seqscan = off;
 set enable_bitmapscan = off;
 set lock_timeout = '300ms';
+-- With large metadata, the default method would take more time than all the rest.
+select set_config(name, 'lz4', false) from pg_settings
+where name = 'default_toast_compression' and 'lz4' = any(enumvals);

@@ -9,3 +9,5 @@ set default_transaction_isolation = 'read committed';
 set jit = off;
 set statement_timeout = '5s';
 set idle_in_transaction_session_timeout = '30s';
+-- Statements are prepared once, and their best plan depends on the filters given and on today's tables.
+set plan_cache_mode = force_custom_plan;

@@ -15,8 +15,9 @@ use crate::domain::Rejection;
 const FULL_BATCH: usize = 96;
 /// Only to catch up with a long queue, as behind a distant database.
 const LARGEST_BATCH: usize = 512;
-/// One batch costs less than two halves, so the next waits unless it is full or this one is slow.
+/// One batch costs less than two halves, so the next waits until it is full or this one is slow.
 const OVERLAP_AFTER: Duration = Duration::from_millis(10);
+const LOOK_EVERY: Duration = Duration::from_micros(500);
 
 /// Its queue is bounded by its callers: the active orders and the open HTTP requests.
 pub struct Batcher<Q, A>(mpsc::UnboundedSender<Job<Q, A>>);
@@ -48,9 +49,12 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
                 if !batch.is_empty() {
                     running.spawn(run(connections.clone(), std::mem::take(&mut batch)));
                 }
-                if queue.len() < FULL_BATCH {
-                    let all_done = async { while running.join_next().await.is_some() {} };
-                    let _ = timeout(OVERLAP_AFTER, all_done).await;
+                let sent = Instant::now();
+                while !running.is_empty()
+                    && queue.len() < FULL_BATCH
+                    && sent.elapsed() < OVERLAP_AFTER
+                {
+                    let _ = timeout(LOOK_EVERY, running.join_next()).await;
                 }
                 if running.len() >= BATCHES_AT_ONCE {
                     running.join_next().await;

@@ -100,11 +100,9 @@ async fn write(
     let writes = || jobs.iter().map(|job| &job.request);
     let Rows { journal, attempts, refunds, orders } = writes().collect();
     let mut rows = if refunds.is_empty() && orders.is_empty() {
-        connections.query_prepared(COMMIT, &[&journal, &attempts]).await?
+        connections.query(COMMIT, &[&journal, &attempts]).await?
     } else {
-        connections
-            .query_prepared(COMMIT_WITH_RARE, &[&journal, &attempts, &refunds, &orders])
-            .await?
+        connections.query(COMMIT_WITH_RARE, &[&journal, &attempts, &refunds, &orders]).await?
     };
 
     // The repeat has waited for the earlier try and shut it out, but may have lost to it.
@@ -114,7 +112,7 @@ async fn write(
         let versions: Vec<i32> = writes().map(|write| write.order.version).collect();
         let tokens: Vec<Uuid> = writes().map(|write| write.token).collect();
         let sql = include_str!("../../sql/store/committed.sql");
-        rows = connections.query_prepared(sql, &[&merchants, &keys, &versions, &tokens]).await?;
+        rows = connections.query(sql, &[&merchants, &keys, &versions, &tokens]).await?;
     }
     Ok(rows.iter().flat_map(|row| row.get::<_, Vec<Uuid>>(0)).collect())
 }

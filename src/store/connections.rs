@@ -56,18 +56,8 @@ impl Connections {
         Ok(Self { pool, has_timed_out: false.into(), last_logged: Mutex::new(None) })
     }
 
+    /// Prepared once for each connection.
     pub async fn query(&self, sql: &str, parameters: Parameters<'_>) -> Result<Vec<Row>, Failure> {
-        let mut lease = self.lease().await?;
-        let result = timeout(TIMEOUT, lease.client().query(sql, parameters)).await;
-        self.judge(&mut lease, result)
-    }
-
-    /// As [`Self::query`], prepared once for each connection.
-    pub async fn query_prepared(
-        &self,
-        sql: &str,
-        parameters: Parameters<'_>,
-    ) -> Result<Vec<Row>, Failure> {
         let mut lease = self.lease().await?;
         let prepared = timeout(TIMEOUT, lease.client().prepare_cached(sql)).await;
         let statement = self

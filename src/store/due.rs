@@ -27,8 +27,7 @@ impl Store {
         to: Timestamp,
     ) -> Result<Vec<(Name, Timestamp)>, Rejection> {
         let sql = include_str!("../../sql/store/due_merchants.sql");
-        let rows =
-            self.general.query_prepared(sql, &[&from, &to, &(duty == Duty::Compensation)]).await?;
+        let rows = self.general.query(sql, &[&from, &to, &(duty == Duty::Compensation)]).await?;
         Ok(rows
             .iter()
             .map(|row| (row.get::<_, &str>("merchant").into(), row.get("since")))

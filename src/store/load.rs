@@ -54,7 +54,7 @@ async fn read<Id, A>(
 ) {
     let merchants: Vec<&str> = jobs.iter().map(|job| &*job.request.0).collect();
     // Dropping the jobs tells their callers that the database is unavailable.
-    let Ok(rows) = connections.query_prepared(sql, &[&merchants, ids]).await else { return };
+    let Ok(rows) = connections.query(sql, &[&merchants, ids]).await else { return };
     let rows: foldhash::HashMap<i64, &Row> =
         rows.iter().map(|row| (row.get("place"), row)).collect();
     for (job, place) in jobs.into_iter().zip(1..) {
@@ -66,14 +66,16 @@ async fn read<Id, A>(
 fn order(asked_as: &OrderId, row: &Row) -> Result<Order, Rejection> {
     let header: Option<Arc<Header>> =
         row.get::<_, Option<&str>>("header").map(state).transpose()?;
-    let mut attempts: Vec<Attempt> = states(row, "attempts")?;
+    let mut attempts: Vec<Arc<Attempt>> = states(row, "attempts")?;
     attempts.sort_unstable_by_key(|attempt| attempt.number);
 
     let payments: Vec<Uuid> = row.get("refunded_payments");
     let refunds: Vec<Arc<Refund>> = states(row, "refunds")?;
-    for (payment, refund) in payments.into_iter().zip(refunds) {
+    let mut refunds: Vec<_> = payments.into_iter().zip(refunds).collect();
+    refunds.sort_unstable_by_key(|(_, refund)| refund.number);
+    for (payment, refund) in refunds {
         if let Some(attempt) = attempts.iter_mut().find(|attempt| attempt.id == payment) {
-            attempt.refunds.push(refund);
+            Arc::make_mut(attempt).refunds.push(refund);
         }
     }
     let first_spelling =
@@ -83,7 +85,7 @@ fn order(asked_as: &OrderId, row: &Row) -> Result<Order, Rejection> {
         version: row.get("version"),
         sequence: row.get("sequence"),
         header,
-        attempts: attempts.into_iter().map(with_refunds_in_order).map(Arc::new).collect(),
+        attempts,
     })
 }
 
@@ -91,12 +93,8 @@ fn order(asked_as: &OrderId, row: &Row) -> Result<Order, Rejection> {
 pub fn payment(row: &Row) -> Result<Attempt, Rejection> {
     let mut attempt: Attempt = state(row.get("state"))?;
     attempt.refunds = states(row, "refunds")?;
-    Ok(with_refunds_in_order(attempt))
-}
-
-fn with_refunds_in_order(mut attempt: Attempt) -> Attempt {
     attempt.refunds.sort_unstable_by_key(|refund| refund.number);
-    attempt
+    Ok(attempt)
 }
 
 fn states<T: DeserializeOwned>(row: &Row, column: &str) -> Result<Vec<T>, Rejection> {

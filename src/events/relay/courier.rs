@@ -200,7 +200,7 @@ impl Round {
             endpoint: Some(self.endpoint.id),
         };
         let db = &self.db;
-        let entries = page.read(async |sql, with| Ok(db.query_prepared(sql, with).await?)).await?;
+        let entries = page.read(async |sql, with| Ok(db.query(sql, with).await?)).await?;
         self.first_tries.used();
         self.is_behind = entries.len() >= size;
         for entry in entries {

@@ -44,12 +44,11 @@ pub async fn renew(
             })
             .collect();
     let save = include_str!("../../../sql/events/save.sql");
-    db.query_prepared(save, &[&process, &ids, &positions, &orders, &sequences, &released]).await?;
+    db.query(save, &[&process, &ids, &positions, &orders, &sequences, &released]).await?;
     let heartbeat = include_str!("../../../sql/events/heartbeat.sql");
-    db.query_prepared(heartbeat, &[&process, &offered]).await?;
+    db.query(heartbeat, &[&process, &offered]).await?;
 
-    let held =
-        db.query_prepared(include_str!("../../../sql/events/claim.sql"), &[&process]).await?;
+    let held = db.query(include_str!("../../../sql/events/claim.sql"), &[&process]).await?;
     let leases = held.iter().map(|row| Lease {
         endpoint: row.get("id"),
         cursor: Place::of(row),

@@ -149,9 +149,9 @@ async fn latest_positions(
     if merchants.is_empty() {
         return Ok(Default::default());
     }
-    let horizon = outbox::horizon(&db.query_prepared(outbox::HORIZON, &[]).await?)?;
+    let horizon = outbox::horizon(&db.query(outbox::HORIZON, &[]).await?)?;
     let sql = include_str!("../../../sql/events/heads.sql");
-    let rows = db.query_prepared(sql, &[&merchants, &horizon]).await?;
+    let rows = db.query(sql, &[&merchants, &horizon]).await?;
     let latest = rows.iter().filter_map(|row| Some((row.get(0), row.get::<_, Option<_>>(1)?)));
     Ok((horizon, latest.collect()))
 }

@@ -34,9 +34,7 @@ impl Parking {
         let (errors, delays): (Vec<_>, Vec<_>) =
             stuck.iter().map(|stuck| self.error_and_delay(stuck.error, 0)).collect();
         let (sql, id) = (include_str!("../../../sql/events/park.sql"), &self.endpoint.id);
-        self.db
-            .query_prepared(sql, &[id, &orders, &firsts, &lasts, &times, &errors, &delays])
-            .await?;
+        self.db.query(sql, &[id, &orders, &firsts, &lasts, &times, &errors, &delays]).await?;
         Ok(())
     }
 
@@ -48,7 +46,7 @@ impl Parking {
     ) -> Result<Vec<(Retry, Option<Bytes>)>, Rejection> {
         let Endpoint { id, merchant, .. } = &*self.endpoint;
         let sql = include_str!("../../../sql/events/due.sql");
-        let rows = self.db.query_prepared(sql, &[id, merchant, &except, &limit]).await?;
+        let rows = self.db.query(sql, &[id, merchant, &except, &limit]).await?;
         let due = rows.iter().map(|row| {
             let order = row.get::<_, &str>("order_key").into();
             let retry =
@@ -66,13 +64,13 @@ impl Parking {
             })
             .collect();
         let (sql, id) = (include_str!("../../../sql/events/retried.sql"), &self.endpoint.id);
-        self.db.query_prepared(sql, &[id, &orders, &sequences, &errors, &delays]).await?;
+        self.db.query(sql, &[id, &orders, &sequences, &errors, &delays]).await?;
         Ok(())
     }
 
     pub async fn is_empty(&self) -> Result<bool, Rejection> {
         let sql = include_str!("../../../sql/events/any_parked.sql");
-        Ok(self.db.query_prepared(sql, &[&self.endpoint.id]).await?.is_empty())
+        Ok(self.db.query(sql, &[&self.endpoint.id]).await?.is_empty())
     }
 
     /// The seconds until the order's next try.

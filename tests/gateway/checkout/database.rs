@@ -269,3 +269,24 @@ async fn a_paid_order_answers_its_clicks_without_a_database() {
     assert_eq!(loser.expect_problem(409, "order_already_paid")["paymentId"], paid["paymentId"]);
     world.sandbox.assert_charged_once("paid").await;
 }
+
+#[tokio::test]
+async fn clicks_on_stored_orders_are_soon_read_and_not_claimed_after_a_restart() {
+    let mut world = World::start().await;
+    let mut answers = Vec::new();
+    for id in ["a", "b", "c", "d"] {
+        answers.push(world.gateway.checkout(id, order(id)).await.expect(200).bytes);
+    }
+    cancel(&world.gateway, "d").await.expect(200);
+    world.gateway.restart().await;
+    let World { gateway, sandbox, database, .. } = &world;
+    assert_eq!(gateway.checkout("a", order("a")).await.bytes, answers[0]);
+
+    database.execute("ALTER TABLE order_journal ADD CHECK (order_key = 'new') NOT VALID").await;
+    assert_eq!(gateway.checkout("b", order("b")).await.bytes, answers[1]);
+    gateway.checkout("other", order("c")).await.expect_problem(409, "order_already_paid");
+    gateway.checkout("other", order("d")).await.expect_problem(409, "order_cancelled");
+    gateway.checkout("a", order("new")).await.expect_problem(422, "idempotency_key_reused");
+    pay(gateway, "new").await;
+    assert_eq!(sandbox.summary().await.calls.authorize, 5);
+}
