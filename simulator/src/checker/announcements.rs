@@ -13,6 +13,7 @@ use crate::reach::Reach;
 pub struct Announcements {
     /// Each with the payment or refund that it is about.
     events: Vec<(Uuid, EventType)>,
+    event_ids: Vec<Uuid>,
     movements: Vec<(PaymentId, MovementKind, i64)>,
 }
 
@@ -43,6 +44,8 @@ impl Announcements {
     }
 
     fn hear(&mut self, event: &Event, reach: &mut Reach) {
+        assert!(!self.event_ids.contains(&event.id), "two events have one id");
+        self.event_ids.push(event.id);
         let data: Data = serde_json::from_str(event.data.as_str()).expect("an event is readable");
         let is_in = |state| data.saga_state == Some(state);
         let (name, is_true) = match event.kind {

@@ -28,10 +28,17 @@ pub struct Checker {
 
 pub fn check_decision(input: &Input, decision: &Decision, env: &Env) {
     for effect in &decision.effects {
-        let attempt = match effect {
-            Effect::Provider(call) => &call.attempt,
-            Effect::Step(call) => &call.attempt,
+        let (attempt, ticket) = match effect {
+            Effect::Provider(call) => (&call.attempt, call.ticket),
+            Effect::Step(call) => {
+                assert!(
+                    call.attempt.may_call_steps(),
+                    "a step that may be unconfigured was called"
+                );
+                (&call.attempt, call.ticket)
+            }
         };
+        assert_eq!(ticket.version, decision.order.version, "a ticket names another commit");
         let is_stored = decision.change.as_ref().is_some_and(|it| it.attempts.contains(attempt));
         assert!(is_stored, "commit, then act: a call is not in its commit");
     }
@@ -110,6 +117,10 @@ impl Checker {
         };
         assert!(is_true, "never guess: {:?}, but the ledger has {payment:?}", attempt.status());
         assert!(attempt.is_live() || !is_charge, "one charge: a charged order was freed");
+        if let Some(payment) = payment.filter(|it| attempt.captured() > 0 && !it.had_a_reversal()) {
+            let left = payment.captured() - payment.refunded();
+            assert!(left <= attempt.balance_at_provider(), "one balance: the provider has more");
+        }
 
         for refund in &attempt.refunds {
             let payment = payment.expect("a refunded payment is in the ledger");

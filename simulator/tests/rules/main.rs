@@ -1,7 +1,24 @@
+#[rustfmt::skip]
+mod answers;
+#[rustfmt::skip]
+mod causes;
+#[rustfmt::skip]
+mod clicks;
+#[rustfmt::skip]
+mod evidence;
 mod histories;
+mod questions;
+#[rustfmt::skip]
+mod refunds;
 #[rustfmt::skip]
 mod restarts;
+#[rustfmt::skip]
+mod reviews;
+#[rustfmt::skip]
+mod steps;
 #[rustfmt::skip]
 mod stories;
 mod story;
 mod values;
+#[rustfmt::skip]
+mod waits;

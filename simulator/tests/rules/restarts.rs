@@ -1,6 +1,6 @@
 use payonce_simulator::domain::Phase::{self, *};
 use payonce_simulator::domain::RefundStatus::*;
-use payonce_simulator::domain::{Note, Outcome, Standing, StepOutcome};
+use payonce_simulator::domain::{Standing, StepOutcome};
 use payonce_simulator::scenario::Kind::{self, *};
 
 use crate::story::{Move::*, *};
@@ -11,13 +11,12 @@ type Restart = (Kind, &'static [Phase], Vec<Move>, &'static str, &'static str);
 #[test]
 fn every_unfinished_state_resumes_and_none_starts_over() {
     let pay = || Pay("k");
-    let down = Hears(Outcome::NotSent(Note::new("down")));
     let accepted = Service(StepOutcome::Accepted);
     let restarts: [Restart; 19] = [
         (Http,   &[BeforeAuthorize], vec![pay()],                    "authorizing started",           "do a"),
         (Http,   &[BeforeAuthorize], vec![pay(), accepted],          "authorizing started",           "undo a"),
         (Stripe, &[],                vec![pay()],                    "authorizing order_created",     "prepare"),
-        (Http,   &[],                vec![pay(), down],              "authorizing order_created",     "charge"),
+        (Http,   &[],                vec![pay(), down()],            "authorizing order_created",     "charge"),
         (Http,   &[],                vec![pay()],                    "authorizing order_created",     "look_up"),
         (Toss,   &[],                vec![pay(), lost()],            "unknown order_created",         "look_up"),
         (Http,   &[],                vec![pay(), Wait(10), NOT_FOUND], "unknown order_created",       "look_up"),
@@ -35,8 +34,7 @@ fn every_unfinished_state_resumes_and_none_starts_over() {
         (Http,   &[AfterCapture],    vec![pay(), Sees(PAID), Void, SeesRefunds(&[Succeeded])], "refunded compensating", "undo a"),
     ];
     for (kind, steps, before, state, next_call) in restarts {
-        let mut story = Story::new(kind, steps);
-        before.iter().for_each(|what| drop(story.play(what.clone())));
+        let mut story = Story::new(kind, steps).after(before.clone());
         assert_eq!((&*story.state(), &*story.restart()), (state, next_call), "after {before:?}");
     }
 }

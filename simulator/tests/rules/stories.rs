@@ -1,19 +1,10 @@
 use payonce_simulator::domain::Phase::*;
 use payonce_simulator::domain::RefundStatus::*;
 use payonce_simulator::domain::ReviewOutcome::*;
-use payonce_simulator::domain::{Note, Observation, Outcome, Standing, StepOutcome};
-use payonce_simulator::scenario::Kind::{self, *};
+use payonce_simulator::domain::{Observation, Outcome, Standing, StepOutcome};
+use payonce_simulator::scenario::Kind::*;
 
 use crate::story::{Move::*, *};
-
-const DAY: i64 = 86_400;
-
-fn paid(kind: Kind) -> Story {
-    let mut story = Story::new(kind, &[]);
-    story.play(Pay("k"));
-    story.play(Sees(PAID));
-    story
-}
 
 /// An operator has freed the order, while its authorization was still on its way.
 fn given_up() -> Story {
@@ -87,7 +78,6 @@ fn an_answer_about_another_amount_proves_nothing() {
 
 #[test]
 fn a_provider_that_cannot_be_reached_is_tried_three_times() {
-    let down = || Hears(Outcome::NotSent(Note::new("down")));
     Story::new(Http, &[]).check([
         (Pay("k"), "authorizing order_created", "charge"),
         (down(),   "authorizing order_created", ""),
@@ -306,9 +296,9 @@ fn a_process_without_the_provider_only_reports_it() {
 #[test]
 fn a_payment_that_never_left_is_not_sent_after_a_long_outage() {
     Story::new(Http, &[]).check([
-        (Pay("k"),                                   "authorizing order_created", "charge"),
-        (Hears(Outcome::NotSent(Note::new("down"))), "authorizing order_created", ""),
-        (Wait(3600),                                 "failed failed",             "payment.failed"),
+        (Pay("k"),   "authorizing order_created", "charge"),
+        (down(),     "authorizing order_created", ""),
+        (Wait(3600), "failed failed",             "payment.failed"),
     ]);
 }
 
@@ -332,17 +322,13 @@ fn a_decline_that_was_read_before_a_resend_frees_nothing() {
         (Overtake,                               "unknown order_created",     ""),
         (Wait(1),                                "unknown order_created",     "look_up"),
         (NOT_FOUND,                              "unknown order_created",     "charge"),
-        (SlowCallSees(Standing::Declined(no())), "unknown order_created",     ""),
+        (late(Sees(Standing::Declined(no()))),   "unknown order_created",     ""),
     ]);
 }
 
 #[test]
 fn money_returned_by_hand_is_not_sent_again_when_the_providers_refund_fails() {
-    let mut story = Story::new(Http, &[]);
-    let pending = SeesRefunds(&[Pending]);
-    for what in [Pay("k"), Sees(PAID), Cancel, pending, Wait(61), OpenCase] {
-        story.play(what);
-    }
+    let mut story = paid(Http).after([Cancel, SeesRefunds(&[Pending]), Wait(61), OpenCase]);
     story.check([
         (Resolve(RefundedExternally), "refunded compensated", "payment.compensated"),
         (Webhook,                     "refunded compensated", "look_up"),

@@ -5,6 +5,8 @@ use payonce_simulator::scenario::{Configuration, Faults, Kind, SECOND, Scenario,
 use payonce_simulator::store::{ModelStore, Written};
 use uuid::Uuid;
 
+use crate::questions::Question;
+
 /// What happens; the latest payment's status and saga state, and any review; what follows.
 pub type Line = (Move, &'static str, &'static str);
 
@@ -12,6 +14,15 @@ pub type Line = (Move, &'static str, &'static str);
 pub enum Move {
     Pay(&'static str),
     Hold(&'static str),
+    /// Any other input.
+    Sends(Input),
+    /// The merchant sets the order's amount.
+    Put(i64),
+    /// The browser gets a new client secret.
+    NewSecret,
+    BrowserPays(&'static str),
+    BrowserVoids,
+    /// An amount of zero is left out.
     Capture(&'static str, i64),
     Refund(&'static str, i64),
     Void,
@@ -29,16 +40,21 @@ pub enum Move {
     /// An operator opens the case as it is now.
     OpenCase,
     Resolve(ReviewOutcome),
+    Retry,
     Configured(bool),
     /// The provider's key changes.
     NewKey,
-    /// The latest provider call is slow; `SlowCallSees` is its answer.
+    /// The latest provider and step calls are slow; `Late` is an answer to one of them.
     Overtake,
-    SlowCallSees(Standing),
+    Late(Box<Move>),
+    /// Changes nothing; what follows is the answer.
+    Ask(Question),
 }
 
+pub const DAY: i64 = 86_400;
 pub const PAID: Standing = Standing::Captured { amount: 100 };
 pub const HELD: Standing = Standing::Held { expires_at: None };
+pub const VOIDED: Standing = Standing::Voided;
 pub const DONE: Move = Move::Service(StepOutcome::Done);
 pub const NOT_FOUND: Move = Move::Hears(Outcome::NotFound);
 
@@ -50,6 +66,27 @@ pub fn lost() -> Move {
     Move::Hears(Outcome::Unknown(Note::new("timed out")))
 }
 
+pub fn down() -> Move {
+    Move::Hears(Outcome::NotSent(Note::new("down")))
+}
+
+pub fn refused() -> Move {
+    Move::Hears(Outcome::Refused(no()))
+}
+
+pub fn late(answer: Move) -> Move {
+    Move::Late(Box::new(answer))
+}
+
+pub fn paid(kind: Kind) -> Story {
+    Story::new(kind, &[]).after([Move::Pay("k"), Move::Sees(PAID)])
+}
+
+/// The money is held for a manual capture.
+pub fn held() -> Story {
+    Story::new(Kind::Http, &[]).after([Move::Hold("k"), Move::Sees(HELD)])
+}
+
 pub fn challenge() -> Move {
     Move::Sees(Standing::RequiresAction { url: "https://3ds".into() })
 }
@@ -58,10 +95,14 @@ pub struct Story {
     scenario: Scenario,
     is_configured: bool,
     key_scope: u32,
-    slow_call: Option<ProviderCall>,
+    slow_calls: (Option<ProviderCall>, Option<StepCall>),
+    browser: Caller,
     store: ModelStore,
-    order: Order,
-    now: Time,
+    pub order: Order,
+    pub now: Time,
+    /// What the latest accepted request waits for.
+    pub awaited: Awaited,
+    pub change: Option<Change>,
     lines: u128,
     provider_call: Option<ProviderCall>,
     step_call: Option<StepCall>,
@@ -84,15 +125,24 @@ impl Story {
             },
             is_configured: true,
             key_scope: 0,
-            slow_call: None,
+            slow_calls: (None, None),
+            browser: Caller::Merchant,
             store: ModelStore::default(),
             order: Order::new(OrderId::from_stored("order")),
             now: Time(0),
+            awaited: Awaited::Nothing,
+            change: None,
             lines: 0,
             provider_call: None,
             step_call: None,
             case: Uuid::nil(),
         }
+    }
+
+    /// Plays the moves that only set the scene.
+    pub fn after(mut self, moves: impl IntoIterator<Item = Move>) -> Self {
+        moves.into_iter().for_each(|what| drop(self.play(what)));
+        self
     }
 
     #[track_caller]
@@ -106,6 +156,9 @@ impl Story {
 
     /// Returns the calls and events that follow, or the rejection's code.
     pub fn play(&mut self, what: Move) -> String {
+        if let Move::Ask(question) = what {
+            return self.answer(question);
+        }
         let Some(input) = self.input(what) else { return String::new() };
         self.lines += 1;
         let token = Uuid::from_u128(self.lines << 64);
@@ -140,6 +193,10 @@ impl Story {
             let name = |event: &Event| Json::of(&event.kind).as_str().replace('"', "");
             follows.extend(change.events.iter().map(name));
         }
+        if decision.awaited != Awaited::Nothing {
+            self.awaited = decision.awaited;
+        }
+        self.change = decision.change;
         self.order = self.store.load(&self.order.id);
         assert_eq!(self.order, decision.order);
         follows.join(", ")
@@ -150,6 +207,10 @@ impl Story {
         let review = attempt.review.as_ref().map(|review| review.reason.into());
         let words: [&str; 2] = [attempt.status().into(), attempt.saga_state().into()];
         Vec::from_iter(words.into_iter().chain(review)).join(" ").to_lowercase()
+    }
+
+    pub fn payment(&self) -> &Attempt {
+        self.order.attempts.last().expect("a payment")
     }
 
     pub fn is_at_rest(&self) -> bool {
@@ -173,8 +234,23 @@ impl Story {
             answer(Outcome::Seen(Observation { id, standing, total, refunds }))
         };
         Some(match what {
-            Move::Pay(name) => checkout(name, CaptureMode::Automatic),
-            Move::Hold(name) => checkout(name, CaptureMode::Manual),
+            Move::Pay(name) => Input::Checkout(click(name)),
+            Move::Hold(name) => {
+                let terms = StatedTerms { capture: Some(CaptureMode::Manual), ..stated(100) };
+                Input::Checkout(Checkout { terms, ..click(name) })
+            }
+            Move::Sends(input) => input,
+            Move::Put(amount) => Input::SetTerms(stated(amount).resolve(None).unwrap()),
+            Move::NewSecret => {
+                let revision = self.order.header.as_ref().expect("a PUT").revision;
+                self.browser = Caller::Browser { secret: Uuid::from_u128(self.lines), revision };
+                return None;
+            }
+            Move::BrowserPays(name) => {
+                let (caller, terms) = (self.browser, StatedTerms::default());
+                Input::Checkout(Checkout { caller, terms, ..click(name) })
+            }
+            Move::BrowserVoids => Input::Void { payment, caller: self.browser },
             Move::Capture(name, amount) => {
                 Input::Capture { payment, key: key(name), amount: Amount::new(amount).ok() }
             }
@@ -210,20 +286,25 @@ impl Story {
             }
             Move::Resolve(outcome) => Input::Resolve {
                 review: self.case,
-                resolution: Resolution { outcome, operator: "op".into(), note: "".into() },
+                resolution: Resolution { outcome, operator: "op".into(), note: "seen".into() },
             },
+            Move::Retry => Input::Retry { review: self.case },
             Move::NewKey => {
                 self.key_scope += 1;
                 return None;
             }
             Move::Overtake => {
-                self.slow_call = self.provider_call.clone();
+                self.slow_calls = (self.provider_call.clone(), self.step_call.clone());
                 return None;
             }
-            Move::SlowCallSees(standing) => {
-                self.provider_call = self.slow_call.take();
-                return self.input(Move::Sees(standing));
+            Move::Late(answer) => {
+                let latest = (self.provider_call.take(), self.step_call.take());
+                (self.provider_call, self.step_call) = self.slow_calls.clone();
+                let input = self.input(*answer);
+                (self.provider_call, self.step_call) = latest;
+                return input;
             }
+            Move::Ask(_) => return None,
             Move::Configured(is_configured) => {
                 self.is_configured = is_configured;
                 return None;
@@ -232,22 +313,23 @@ impl Story {
     }
 }
 
-fn key(name: &str) -> IdempotencyKey {
+pub fn key(name: &str) -> IdempotencyKey {
     IdempotencyKey::parse(name).unwrap()
 }
 
-fn checkout(name: &str, capture: CaptureMode) -> Input {
-    Input::Checkout(Checkout {
+pub fn stated(amount: i64) -> StatedTerms {
+    let (amount, currency) = (Amount::new(amount).ok(), Currency::parse("EUR").ok());
+    StatedTerms { amount, currency, ..StatedTerms::default() }
+}
+
+/// The checkout that `Pay` sends.
+pub fn click(name: &str) -> Checkout {
+    Checkout {
         caller: Caller::Merchant,
         key: key(name),
-        terms: StatedTerms {
-            amount: Amount::new(100).ok(),
-            currency: Currency::parse("EUR").ok(),
-            capture: Some(capture),
-            ..StatedTerms::default()
-        },
+        terms: stated(100),
         token: Token::parse("tok").unwrap(),
         provider: None,
         return_url: None,
-    })
+    }
 }

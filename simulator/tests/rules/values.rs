@@ -86,3 +86,15 @@ fn back_off_doubles_to_its_limit_and_jitter_takes_off_at_most_half() {
         assert!((seconds(longest) / 2..seconds(longest)).contains(&policy.back_off(failures, 255)));
     }
 }
+
+#[test]
+fn json_is_compared_and_sent_byte_for_byte() {
+    assert_ne!(Json::of(&1), Json::of(&1.0));
+    assert_eq!(Json::of(&["é"]).as_ref(), r#"["é"]"#.as_bytes());
+}
+
+#[test]
+fn a_time_keeps_its_milliseconds() {
+    let text = "2027-01-02T03:04:05.670Z";
+    assert_eq!(Time::from(text.parse::<jiff::Timestamp>().unwrap()).to_string(), text);
+}

@@ -1,0 +1,91 @@
+//! When a case opens, and what an operator may declare about it.
+
+use payonce_simulator::domain::Phase::{self, *};
+use payonce_simulator::domain::RefundStatus::*;
+use payonce_simulator::domain::ReviewOutcome::*;
+use payonce_simulator::domain::Standing;
+use payonce_simulator::scenario::Kind::*;
+
+use crate::story::{Move::*, *};
+
+const REFUSED: &str = "invalid_state";
+
+/// The steps, how the case came about, and what follows each outcome.
+type Case = (&'static [Phase], Vec<Move>, [&'static str; 5]);
+
+#[test]
+fn each_outcome_fits_only_its_cases() {
+    let outcomes = [Charged, NotCharged, RefundedExternally, NotRefunded, Undone];
+    let pay = || Pay("k");
+    let late_charge = || vec![pay(), Wait(60), OpenCase, Resolve(NotCharged), Sees(PAID)];
+    let cases: [Case; 9] = [
+        (&[],              vec![pay()],                                   ["captured completed", "failed failed", REFUSED, REFUSED, REFUSED]),
+        (&[],              vec![Hold("k")],                               ["authorized inventory_reserved", "failed failed", REFUSED, REFUSED, REFUSED]),
+        (&[],              vec![pay(), Sees(HELD)],                       ["captured completed", "voided compensated", "voided compensated", REFUSED, REFUSED]),
+        (&[],              vec![Hold("k"), Sees(HELD), Void],             [REFUSED, "voided compensated", "voided compensated", REFUSED, REFUSED]),
+        (&[],              vec![pay(), Sees(PAID), Refund("r", 60)],      [REFUSED, REFUSED, "captured completed", "captured completed", REFUSED]),
+        (&[],              vec![pay(), Sees(PAID), Refund("r", 60), Cancel], [REFUSED, REFUSED, "refunded compensated", "captured compensating", REFUSED]),
+        (&[AfterCapture],  vec![pay(), Sees(PAID), Void, SeesRefunds(&[Succeeded])], [REFUSED, REFUSED, REFUSED, REFUSED, "refunded compensated"]),
+        (&[],              late_charge(),                                 [REFUSED, REFUSED, "refunded failed", "captured failed late_charge", REFUSED]),
+        (&[],              [late_charge(), vec![SeesRefunds(&[Succeeded])]].concat(), [REFUSED, REFUSED, "refunded failed", REFUSED, "refunded failed"]),
+    ];
+    for (steps, moves, expected) in cases {
+        let followed = outcomes.map(|outcome| {
+            let mut story = Story::new(Bare, steps).after(moves.clone()).after([Wait(60), OpenCase]);
+            if story.play(Resolve(outcome)) == REFUSED { REFUSED.into() } else { story.state() }
+        });
+        assert_eq!(followed, expected, "after {moves:?}");
+    }
+}
+
+#[test]
+fn a_case_lasts_while_the_money_is_in_doubt_and_moves_on_when_it_moves() {
+    Story::new(Bare, &[]).after([Pay("k"), Wait(60), OpenCase]).check([
+        (NOT_FOUND,        "unknown order_created payment_unknown", ""),
+        (Resolve(Charged), "captured completed",                    "payment.completed"),
+    ]);
+    held().after([Capture("c", 100), Void, Wait(60), OpenCase]).check([
+        (Sees(PAID),                  "captured compensating compensation_failed", "refund 100"),
+        (Resolve(RefundedExternally), "captured compensating compensation_failed", REFUSED),
+    ]);
+}
+
+#[test]
+fn a_case_opens_a_minute_after_the_work_began_however_long_the_buyer_took() {
+    for (moves, reason) in [
+        (vec![Hold("k"), Sees(HELD), Wait(DAY), Void],                   "compensation_failed"),
+        (vec![Hold("k"), Sees(HELD), Wait(DAY), Capture("c", 1)],        "saga_stalled"),
+        (vec![Pay("k"), challenge(), Wait(39), Sees(HELD)],              "saga_stalled"),
+        (vec![Pay("k"), challenge(), Wait(40)],                          "saga_stalled"),
+        (vec![Pay("k"), Sees(PAID), Wait(DAY), Refund("r", 1)],          "refund_unresolved"),
+    ] {
+        let story = Story::new(Http, &[]).after(moves.clone()).after([Wait(59)]);
+        assert_eq!(story.payment().review, None, "after {moves:?}");
+        assert!(story.after([Wait(1)]).state().ends_with(reason), "after {moves:?}");
+    }
+}
+
+#[test]
+fn giving_up_an_unknown_payment_does_not_put_off_its_case() {
+    for giving_up in [Cancel, Sees(Standing::Failing(no()))] {
+        let story = Story::new(Bare, &[]).after([Pay("k"), Wait(59), giving_up, Wait(1)]);
+        assert!(story.state().ends_with("payment_unknown"), "{}", story.state());
+    }
+}
+
+#[test]
+fn a_retry_asks_the_provider_and_the_service_at_once() {
+    Story::new(Http, &[AfterCapture]).after([Pay("k"), Sees(PAID), Void, Wait(60), OpenCase]).check([
+        (Wait(0), "captured compensating compensation_failed", ""),
+        (Retry,   "captured compensating compensation_failed", "undo a, look_up"),
+    ]);
+}
+
+#[test]
+fn a_missing_configuration_stays_one_case_and_takes_no_outcome() {
+    Story::new(Http, &[]).after([Pay("k"), Configured(false), Wait(3), OpenCase]).check([
+        (Wait(60),            "authorizing order_created configuration_missing", ""),
+        (Retry,               "authorizing order_created configuration_missing", ""),
+        (Resolve(NotCharged), "authorizing order_created configuration_missing", REFUSED),
+    ]);
+}

@@ -1,0 +1,84 @@
+//! The merchant's services: their tries, their deadlines and their late answers.
+
+use payonce_simulator::domain::Phase::*;
+use payonce_simulator::domain::RefundStatus::*;
+use payonce_simulator::domain::{Note, StepId, StepOutcome};
+use payonce_simulator::scenario::Kind::*;
+
+use crate::story::{Move::*, *};
+
+fn started() -> Story {
+    Story::new(Http, &[BeforeAuthorize]).after([Pay("k")])
+}
+
+fn timed_out() -> Move {
+    Service(StepOutcome::Unknown(Note::new("timed out")))
+}
+
+#[test]
+fn a_refused_step_is_undone_only_if_an_earlier_try_was_uncertain() {
+    let not_sent = Service(StepOutcome::NotSent(Note::new("down")));
+    for (first_try, state, follows) in [
+        (not_sent,    "failed failed",       "payment.failed"),
+        (timed_out(), "failed compensating", "undo a"),
+    ] {
+        started().check([
+            (first_try,                           "authorizing started", ""),
+            (Wait(1),                             "authorizing started", "do a"),
+            (Service(StepOutcome::Refused(no())), state,                 follows),
+        ]);
+    }
+}
+
+#[test]
+fn a_do_fails_with_its_last_try_and_an_undo_has_no_last_try() {
+    started().after([timed_out(), Wait(1)]).check([
+        (timed_out(), "failed compensating", "undo a"),
+        (timed_out(), "failed compensating", ""),
+        (Wait(1),     "failed compensating", "undo a"),
+        (timed_out(), "failed compensating", ""),
+        (Wait(1),     "failed compensating", ""),
+        (Wait(1),     "failed compensating", "undo a"),
+    ]);
+}
+
+#[test]
+fn a_late_error_cuts_short_neither_a_newer_try_nor_an_accepted_one() {
+    started().after([Overtake, Wait(5)]).check([
+        (late(timed_out()),              "authorizing started",       ""),
+        (Service(StepOutcome::Accepted), "authorizing started",       ""),
+        (timed_out(),                    "authorizing started",       ""),
+        (Wait(14),                       "authorizing started",       ""),
+        (Wait(1),                        "failed compensating",       "undo a"),
+    ]);
+}
+
+#[test]
+fn a_capture_that_beats_the_shut_out_goes_on_with_its_steps() {
+    Story::new(Http, &[BeforeCapture]).after([Pay("k"), Wait(10)]).check([
+        (NOT_FOUND,  "unknown order_created",       "void"),
+        (Sees(PAID), "captured payment_authorized", "do a"),
+        (DONE,       "captured completed",          "payment.completed"),
+    ]);
+}
+
+#[test]
+fn steps_need_their_configuration_only_while_they_may_be_called() {
+    let mut story = Story::new(Http, &[AfterCapture]);
+    for (moves, may_call) in [
+        (vec![Pay("k"), Sees(PAID)],            true),
+        (vec![DONE],                            false),
+        (vec![Cancel],                          true),
+        (vec![DONE, SeesRefunds(&[Succeeded])], false),
+    ] {
+        story = story.after(moves);
+        assert_eq!(story.payment().may_call_steps(), may_call, "{}", story.state());
+    }
+}
+
+#[test]
+fn a_step_id_reads_back() {
+    let id = StepId { payment: uuid::Uuid::max(), index: 2 };
+    assert_eq!(id.to_string().parse(), Ok(id));
+    assert!(id.payment.to_string().parse::<StepId>().is_err());
+}
