@@ -194,7 +194,6 @@ fn milestone(attempt: &Attempt) -> Option<EventType> {
         Some(SagaState::Failed) => Some(EventType::PaymentFailed),
         Some(_) => Some(EventType::PaymentCompensated),
         None if attempt.completed => Some(EventType::PaymentCompleted),
-        None if attempt.failure.is_some() => None,
         None if attempt.answer.is_some() => Some(EventType::PaymentAuthorized),
         None => attempt.next_action().map(|_| EventType::PaymentActionRequired),
     }
