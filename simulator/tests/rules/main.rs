@@ -6,6 +6,7 @@ mod causes;
 mod clicks;
 #[rustfmt::skip]
 mod evidence;
+mod footprint;
 mod histories;
 mod questions;
 #[rustfmt::skip]
