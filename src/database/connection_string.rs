@@ -87,6 +87,10 @@ impl ConnectionString {
         if given("tcp_user_timeout").is_none() {
             config.tcp_user_timeout(Duration::from_secs(30));
         }
+        // The driver tries a name's addresses in turn, and a dead one must leave time for the next.
+        if given("connect_timeout").is_none() {
+            config.connect_timeout(super::POOL_TIMEOUT / 2);
+        }
         if let Some(count) = given("keepalives_count").filter(|count| *count != "0") {
             config.keepalives_retries(
                 count.parse().map_err(|_| "expected keepalives_count to be a number")?,

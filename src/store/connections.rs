@@ -86,8 +86,9 @@ impl Connections {
         let Ok(mut lease) = self.lease().await else { return false };
         let asked =
             lease.client().query_typed_one(include_str!("../../sql/store/writable.sql"), &[]);
-        lease.is_reusable = matches!(timeout(TIMEOUT, asked).await, Ok(Ok(row)) if row.get(0));
-        lease.is_reusable
+        let Ok(Ok(row)) = timeout(TIMEOUT, asked).await else { return false };
+        lease.is_reusable = row.get("may_write");
+        lease.is_reusable && !row.get::<_, bool>("is_stalled")
     }
 
     async fn lease(&self) -> Result<Lease, Failure> {

@@ -111,7 +111,7 @@ async fn a_plain_refusal_of_a_billing_charge_frees_the_order() {
         ("INVALID_CARD_PASSWORD", "provider", "declined"),
         ("INVALID_CARD_IDENTITY", "provider", "declined"),
         ("NOT_SUPPORTED_MONTHLY_INSTALLMENT_PLAN_BELOW_AMOUNT", "provider", "declined"),
-        ("KYC_BLOCKED", "provider", "declined"),
+        ("KYC_BLOCKED", "provider", "rejected"),
         ("ALREADY_REMOVED_BILLING_KEY", "provider", "rejected"),
         ("INVALID_BILLING_AUTH", "provider", "rejected"),
         ("INVALID_AUTHORIZE_AUTH", "provider", "rejected"),
