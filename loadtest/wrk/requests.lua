@@ -65,10 +65,13 @@ end
 
 -- A replay and a losing click by turns, each for an order that no other request names.
 function patterns.each_once()
+  local requests = {}
+  for index, it in ipairs(paid) do
+    requests[index] = checkout(it.order, index % 2 == 0 and it.key or uuid())
+  end
   return function(n)
-    local it = paid[n + 1]
     -- Running out of orders fails the run, with a 400.
-    return it and checkout(it.order, n % 2 == 0 and it.key or uuid()) or checkout("", "")
+    return requests[n + 1] or checkout("", "")
   end
 end
 

@@ -22,6 +22,7 @@ const LOOK_EVERY: Duration = Duration::from_micros(500);
 /// Its queue is bounded by its callers: the active orders and the open HTTP requests.
 pub struct Batcher<Q, A>(mpsc::UnboundedSender<Job<Q, A>>);
 
+/// Dropping one tells its caller that the database is unavailable.
 pub struct Job<Q, A> {
     pub request: Q,
     submitted: Instant,
@@ -66,7 +67,6 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
 
     pub fn submit(&self, request: Q) -> impl Future<Output = Result<A, Rejection>> + use<Q, A> {
         let (reply, answer) = oneshot::channel();
-        // A job that is dropped, here or later, closes its reply.
         let _ = self.0.send(Job { request, submitted: Instant::now(), reply });
         async { answer.await.unwrap_or(Err(Rejection::DatabaseUnavailable)) }
     }

@@ -1,69 +1,54 @@
-//! Rows back into orders and payments.
+//! Rows back into orders and payments. A batch only fetches them: each caller decodes its own, so
+//! that the work spreads over the cores and memory is freed on the thread that took it.
 
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use tokio_postgres::Row;
-use tokio_postgres::types::ToSql;
 use uuid::Uuid;
 
+use super::OrderRef;
 use super::batch::Job;
 use super::connections::Connections;
-use crate::domain::{
-    Attempt, Header, Name, Order, OrderId, OrderKey, PaymentId, Refund, Rejection,
-};
+use crate::domain::{Attempt, Header, Name, Order, OrderId, PaymentId, Refund, Rejection};
 
-pub async fn orders(connections: Arc<Connections>, jobs: Vec<Job<(Name, OrderId), Order>>) {
-    let keys: Vec<OrderKey> = jobs.iter().map(|job| job.request.1.key()).collect();
-    let keys: Vec<&str> = keys.iter().map(OrderKey::as_str).collect();
+type Read<Q> = Job<Q, Option<Row>>;
+
+pub async fn orders(connections: Arc<Connections>, jobs: Vec<Read<OrderRef>>) {
+    let (merchants, keys): (Vec<&str>, Vec<&str>) =
+        jobs.iter().map(|job| (&*job.request.merchant, job.request.key.as_str())).unzip();
     let sql = include_str!("../../sql/store/orders.sql");
-    read(&connections, sql, &keys, jobs, |id, row| {
-        row.map_or_else(|| Ok(Order::new(id.clone())), |row| order(id, row))
-    })
-    .await;
-}
-
-pub async fn payments(
-    connections: Arc<Connections>,
-    jobs: Vec<Job<(Name, PaymentId), Option<Attempt>>>,
-) {
-    let ids: Vec<Uuid> = jobs.iter().map(|job| job.request.1).collect();
-    let sql = include_str!("../../sql/store/payments.sql");
-    read(&connections, sql, &ids, jobs, |_, row| row.map(payment).transpose()).await;
-}
-
-pub async fn owners(
-    connections: Arc<Connections>,
-    jobs: Vec<Job<(Name, PaymentId), Option<OrderId>>>,
-) {
-    let ids: Vec<Uuid> = jobs.iter().map(|job| job.request.1).collect();
-    let sql = include_str!("../../sql/store/owners.sql");
-    read(&connections, sql, &ids, jobs, |_, row| {
-        Ok(row.map(|row| OrderId::from_stored(row.get("order_key"))))
-    })
-    .await;
-}
-
-/// `sql` takes merchants and ids, and gives each row the `place` of its request, from one.
-async fn read<Id, A>(
-    connections: &Connections,
-    sql: &str,
-    ids: &(dyn ToSql + Sync),
-    jobs: Vec<Job<(Name, Id), A>>,
-    decode: fn(&Id, Option<&Row>) -> Result<A, Rejection>,
-) {
-    let merchants: Vec<&str> = jobs.iter().map(|job| &*job.request.0).collect();
-    // Dropping the jobs tells their callers that the database is unavailable.
-    let Ok(rows) = connections.query(sql, &[&merchants, ids]).await else { return };
-    let rows: foldhash::HashMap<i64, &Row> =
-        rows.iter().map(|row| (row.get("place"), row)).collect();
-    for (job, place) in jobs.into_iter().zip(1..) {
-        let answer = decode(&job.request.1, rows.get(&place).copied());
-        job.finish(answer);
+    if let Ok(rows) = connections.query(sql, &[&merchants, &keys]).await {
+        hand_out(rows, jobs);
     }
 }
 
-fn order(asked_as: &OrderId, row: &Row) -> Result<Order, Rejection> {
+pub async fn payments(connections: Arc<Connections>, jobs: Vec<Read<(Name, PaymentId)>>) {
+    by_payment(&connections, include_str!("../../sql/store/payments.sql"), jobs).await;
+}
+
+pub async fn owners(connections: Arc<Connections>, jobs: Vec<Read<(Name, PaymentId)>>) {
+    by_payment(&connections, include_str!("../../sql/store/owners.sql"), jobs).await;
+}
+
+async fn by_payment(connections: &Connections, sql: &str, jobs: Vec<Read<(Name, PaymentId)>>) {
+    let (merchants, ids): (Vec<&str>, Vec<Uuid>) =
+        jobs.iter().map(|job| (&*job.request.0, job.request.1)).unzip();
+    if let Ok(rows) = connections.query(sql, &[&merchants, &ids]).await {
+        hand_out(rows, jobs);
+    }
+}
+
+/// Each row begins with the place of its request, from one.
+fn hand_out<Q>(rows: Vec<Row>, jobs: Vec<Read<Q>>) {
+    let mut rows: foldhash::HashMap<i64, Row> =
+        rows.into_iter().map(|row| (row.get(0), row)).collect();
+    for (job, place) in jobs.into_iter().zip(1..) {
+        job.finish(Ok(rows.remove(&place)));
+    }
+}
+
+pub fn order(asked_as: OrderId, row: &Row) -> Result<Order, Rejection> {
     let header: Option<Arc<Header>> =
         row.get::<_, Option<&str>>("header").map(state).transpose()?;
     let mut attempts: Vec<Arc<Attempt>> = states(row, "attempts")?;
@@ -81,7 +66,7 @@ fn order(asked_as: &OrderId, row: &Row) -> Result<Order, Rejection> {
     let first_spelling =
         attempts.first().map(|it| &it.order_id).or(header.as_ref().map(|it| &it.order_id));
     Ok(Order {
-        id: first_spelling.unwrap_or(asked_as).clone(),
+        id: first_spelling.cloned().unwrap_or(asked_as),
         version: row.get("version"),
         sequence: row.get("sequence"),
         header,

@@ -45,9 +45,9 @@ pub struct OrderRef {
 pub struct Store {
     general: Connections,
     writes: Batcher<Write, Commit>,
-    orders: Batcher<(Name, OrderId), Order>,
-    payments: Batcher<(Name, PaymentId), Option<Attempt>>,
-    owners: Batcher<(Name, PaymentId), Option<OrderId>>,
+    orders: Batcher<OrderRef, Option<Row>>,
+    payments: Batcher<(Name, PaymentId), Option<Row>>,
+    owners: Batcher<(Name, PaymentId), Option<Row>>,
 }
 
 impl Store {
@@ -74,11 +74,19 @@ impl Store {
         merchant: &Name,
         id: &OrderId,
     ) -> impl Future<Output = Result<Order, Rejection>> + use<> {
-        self.orders.submit((merchant.clone(), id.clone()))
+        let row = self.orders.submit(OrderRef { merchant: merchant.clone(), key: id.key() });
+        let id = id.clone();
+        async {
+            match row.await? {
+                Some(row) => load::order(id, &row),
+                None => Ok(Order::new(id)),
+            }
+        }
     }
 
     pub async fn payment(&self, merchant: &Name, id: PaymentId) -> Result<Attempt, Rejection> {
-        self.payments.submit((merchant.clone(), id)).await?.ok_or(Rejection::NotFound("payment"))
+        let row = self.payments.submit((merchant.clone(), id)).await?;
+        load::payment(&row.ok_or(Rejection::NotFound("payment"))?)
     }
 
     pub async fn order_of_payment(
@@ -86,7 +94,8 @@ impl Store {
         merchant: &Name,
         id: PaymentId,
     ) -> Result<OrderId, Rejection> {
-        self.owners.submit((merchant.clone(), id)).await?.ok_or(Rejection::NotFound("payment"))
+        let row = self.owners.submit((merchant.clone(), id)).await?;
+        Ok(OrderId::from_stored(row.ok_or(Rejection::NotFound("payment"))?.get("order_key")))
     }
 
     /// Runs one statement, planned for these parameters, within five seconds.
