@@ -1,6 +1,8 @@
-//! Full load on one database as it grows, and then the reads and a restart at that size.
+//! Full load on one database as it grows, and then a restart and the other requests at that size.
 
 use std::time::Instant;
+
+use anyhow::ensure;
 
 use crate::servers::Server;
 use crate::stage::{Bench, Stage};
@@ -39,18 +41,24 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     let (each, began) = (stage.count(SIZE).await? as u64 / stored, Instant::now());
     let gateway = stage.gateway()?;
     println!("\nAn order takes {each} bytes, and a restart {:.0?}.", began.elapsed());
-    read(&stage, &gateway).await
+    other_requests(&stage, &gateway).await
 }
 
-async fn read(stage: &Stage<'_>, gateway: &Server) -> anyhow::Result<()> {
+async fn other_requests(stage: &Stage<'_>, gateway: &Server) -> anyhow::Result<()> {
     let sample: String = stage.database.query_one(SAMPLE, &[]).await?.get(0);
     std::fs::write(stage.bench.file("paid.txt"), sample)?;
     let options = Options { seconds: 3, ..stage.bench.options.clone() };
-    println!("\n| Reads | Requests/s | p50 ms | p99 ms |\n|---|--:|--:|--:|");
-    for pattern in ["statuses", "orders", "replays", "lists", "searches", "feed"] {
-        let run = stage.load(&options, &gateway.url, pattern, "plain")?;
-        run.check(&[200])?;
-        println!("| {pattern} | {:.0} | {:.1} | {:.1} |", run.rate(), run.p50_ms, run.p99_ms);
+    println!("\n| Then | Requests/s | p50 ms | p99 ms |\n|---|--:|--:|--:|");
+    let reads = ["statuses", "orders", "replays", "lists", "searches", "feed"];
+    let writes = ["browser", "captures", "cancels", "refunds"];
+    let plain = reads.into_iter().chain(writes).map(|pattern| (pattern, "plain", 200));
+    let others = [("declines", "plain", 402), ("new_orders", "steps", 200)];
+    for (pattern, merchant, status) in plain.chain(others) {
+        let run = stage.load(&options, &gateway.url, pattern, merchant)?;
+        run.check(&[status])?;
+        let (rate, p50, p99) = (run.rate(), run.p50_ms, run.p99_ms);
+        println!("| {pattern}, {merchant} | {rate:.0} | {p50:.1} | {p99:.1} |");
     }
+    ensure!(stage.ledger().await?.double_charged_orders == 0, "an order was charged twice");
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Ten times the orders that a provider has room for, and far more than the cores can carry.
 
 use anyhow::ensure;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::Options;
 use crate::stage::{Bench, Stage};
@@ -11,9 +12,13 @@ pub const NAME: &str = "overload";
 const ROOM: u64 = 100;
 /// Each asks ten times a second for as long as it is refused.
 const CROWD: u64 = 16_000;
+/// Not counted: wrk takes seconds to open that many connections, and sends nothing meanwhile.
+const RAMP_SECONDS: u8 = 5;
+const COMPLETED: &str =
+    "select count(*) from order_journal where saga_state = 'COMPLETED' and at >= $1 and at < $2";
 
 pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
-    println!("\n| Limit | Load | Requests/s | Paid/s | p50 ms | p99 ms |");
+    println!("\n| Limit | Load | Refused | Paid/s | p50 ms | p99 ms |");
     println!("|---|---|--:|--:|--:|--:|");
     let stage = bench.stage().await?;
     stage.configure(&format!(
@@ -38,14 +43,19 @@ async fn flood(
         ("overloaded", "paced_orders", too_many, &[200, 429]),
         ("afterwards", "new_orders", enough, &[200]),
     ] {
-        let options = Options { connections, ..stage.bench.options.clone() };
+        let counted = stage.bench.options.seconds;
+        let seconds = counted + u64::from(RAMP_SECONDS);
+        let options = Options { connections, seconds, ..stage.bench.options.clone() };
+        let from = Timestamp::now() + SignedDuration::from_secs(RAMP_SECONDS.into());
+        let to = from + SignedDuration::from_secs(counted.try_into()?);
         let run = stage.load(&options, &gateway.url, pattern, merchant)?;
         run.check(statuses)?;
-        let paid = run.statuses.get(&200).map_or(0.0, |paid| *paid as f64 / run.seconds);
-        let (rate, p50, p99) = (run.rate(), run.p50_ms, run.p99_ms);
-        println!("| {limit} | {load} | {rate:.0} | {paid:.0} | {p50:.1} | {p99:.1} |");
         // The requests that wrk left open would take the next run's room.
         stage.await_rest().await?;
+        let paid: i64 = stage.database.query_one(COMPLETED, &[&from, &to]).await?.get(0);
+        let shed = run.statuses.get(&429).map_or(0, |shed| 100 * shed / run.requests);
+        let (paid, p50, p99) = (paid as u64 / counted, run.p50_ms, run.p99_ms);
+        println!("| {limit} | {load} | {shed}% | {paid} | {p50:.1} | {p99:.1} |");
     }
     ensure!(stage.ledger().await?.double_charged_orders == 0, "an order was charged twice");
     Ok(())

@@ -38,7 +38,8 @@ pub struct Figures {
 
 impl Bench<'_> {
     pub async fn turn(&self, workload: &Workload, who: Contender) -> anyhow::Result<Figures> {
-        let figures = self.play(workload, who).await;
+        let played = workload.rivals_play.filter(|_| who != Contender::Payonce);
+        let figures = self.play(played.unwrap_or(workload), who).await;
         figures.with_context(|| format!("{}, {who}", workload.name))
     }
 

@@ -24,6 +24,8 @@ pub struct Workload {
     pub refunds: u64,
     /// What payonce is compared with.
     pub rivals: &'static [Contender],
+    /// What they do meanwhile, if not the same.
+    pub rivals_play: Option<&'static Workload>,
     /// These two override the command line's.
     pub connections: Option<u64>,
     pub seconds: Option<u64>,
@@ -42,6 +44,7 @@ pub const NEW_ORDERS: Workload = Workload {
     captures: AMOUNT,
     refunds: 0,
     rivals: &[Baseline],
+    rivals_play: None,
     connections: None,
     seconds: None,
     provider_latency: "0s",
@@ -52,32 +55,36 @@ pub const NEW_ORDERS: Workload = Workload {
 const ALONE: Workload = Workload { rivals: &[], ..NEW_ORDERS };
 const BESIDE_PEERS: Workload = Workload { rivals: &[Baseline, Restate, Dbos], ..NEW_ORDERS };
 
+const REPLAYS: Workload = Workload {
+    name: "replay",
+    pattern: "replays",
+    paid_per_second: 100,
+    captures: 0,
+    rivals: &[Baseline, Restate, Dbos, Constant],
+    ..NEW_ORDERS
+};
+
 const READS: Workload = Workload { paid_per_second: 1000, captures: 0, ..ALONE };
+/// The baseline reads its database for a replay, and has no other read.
+const BESIDE_REPLAYS: Workload =
+    Workload { rivals: &[Baseline], rivals_play: Some(&REPLAYS), ..READS };
 
 pub const ALL: &[Workload] = &[
     BESIDE_PEERS,
     Workload { name: "stripe", merchant: "stripe", pattern: "saved_cards", ..ALONE },
     Workload { name: "toss", merchant: "toss", pattern: "saved_cards", ..ALONE },
     Workload { name: "storm", pattern: "storm", statuses: &[200, 409], ..BESIDE_PEERS },
-    Workload {
-        name: "replay",
-        pattern: "replays",
-        paid_per_second: 100,
-        captures: 0,
-        rivals: &[Baseline, Restate, Dbos, Constant],
-        ..NEW_ORDERS
-    },
+    REPLAYS,
     Workload {
         name: "cold",
         pattern: "each_once",
         paid_per_second: 100_000,
         statuses: &[200, 409],
-        captures: 0,
         seconds: Some(2),
         after_restart: true,
-        ..ALONE
+        ..BESIDE_REPLAYS
     },
-    Workload { name: "status", pattern: "statuses", ..READS },
+    Workload { name: "status", pattern: "statuses", ..BESIDE_REPLAYS },
     Workload { name: "order", pattern: "orders", ..READS },
     Workload { name: "list", pattern: "lists", ..READS },
     Workload { name: "feed", pattern: "feed", ..READS },
