@@ -17,6 +17,8 @@ pub struct Case {
     pub merchant: Option<String>,
     pub order_id: Option<String>,
     pub payment_id: Option<Uuid>,
+    /// The one that `refunded_externally` and `not_refunded` would settle.
+    pub refund_id: Option<Uuid>,
     pub reason: String,
     pub since: Timestamp,
     pub last_error: Option<String>,
@@ -51,15 +53,16 @@ pub async fn act(gateway: &Gateway, id: Uuid, action: &Action) -> Result<(), Rej
 async fn payment_cases(gateway: &Gateway) -> Result<Vec<Case>, Rejection> {
     let attempts = gateway.store.payments_in_review(None, LISTED).await?;
     let cases = attempts.into_iter().filter_map(|(merchant, attempt)| {
-        let review = attempt.review?;
+        let review = attempt.review.as_ref()?;
         Some(Case {
             review_id: review.id,
             merchant: Some(merchant.to_string()),
             order_id: Some(attempt.order_id.to_string()),
             payment_id: Some(attempt.id),
+            refund_id: attempt.refund_in_review().map(|refund| refund.id),
             reason: <&str>::from(review.reason).into(),
             since: review.since.into(),
-            last_error: attempt.last_error.map(|error| error.to_string()),
+            last_error: attempt.trouble().map(|error| error.to_string()),
             outcomes: outcomes(review.reason),
         })
     });

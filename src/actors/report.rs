@@ -24,7 +24,8 @@ pub fn change(merchant: &str, before: &Order, change: &Change) {
         if let Some(review) = &attempt.review
             && old.is_none_or(|old| old.review != attempt.review)
         {
-            let error = attempt.last_error.as_ref().map(|error| error.as_str());
+            let trouble = attempt.trouble();
+            let error = trouble.as_ref().map(|error| error.as_str());
             about!(
                 warn,
                 merchant,

@@ -19,6 +19,7 @@ pub async fn cases(gateway: &Gateway) -> Result<Vec<Case>, Rejection> {
         merchant: row.get("merchant"),
         order_id: row.get("order_id"),
         payment_id: row.get("payment_id"),
+        refund_id: None,
         reason: row.get("kind"),
         since: row.get("found_at"),
         last_error: row.get("description"),

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::saga::Saga;
 use super::tries::Tries;
 use super::{
-    Amount, Answer, Failure, FailureSource, IdempotencyKey, Metadata, Note, RefundId, RefundSeen,
-    Time, is_default,
+    Amount, Answer, Failure, FailureSource, IdempotencyKey, Metadata, RefundId, RefundSeen, Time,
+    is_default,
 };
 
 /// A provider that fails this many compensating refunds in a row needs an operator, not another.
@@ -142,9 +142,6 @@ impl Saga<'_> {
         if let Some(external) = refund.external {
             if external == External::Declared && seen.status == RefundStatus::Failed {
                 self.refund_mut(number).external = Some(External::Disputed);
-                self.attempt.last_error = Some(Note::new(
-                    "the provider failed a refund that an operator had declared made",
-                ));
             }
             return true;
         }

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::refund::External;
 use super::saga::Saga;
-use super::{Amount, Attempt, Failure, Money, Note, Rejection, StepState, Time};
+use super::{Amount, Attempt, Failure, Money, Note, Refund, Rejection, StepState, Time};
 
 const DOES_NOT_FIT: Rejection =
     Rejection::InvalidState("that outcome does not fit this case as it stands now");
@@ -83,6 +83,18 @@ impl Attempt {
 
     pub(super) fn oldest_pending_refund(&self) -> Option<usize> {
         self.refunds.iter().position(|refund| refund.is_pending())
+    }
+
+    /// The refund that an operator's outcome would be taken to be about.
+    pub fn refund_in_review(&self) -> Option<&Refund> {
+        Some(&self.refunds[self.disputed_refund().or(self.oldest_pending_refund())?])
+    }
+
+    /// What an operator is told. Another refund's errors must not hide a dispute.
+    pub fn trouble(&self) -> Option<Note> {
+        let Some(number) = self.disputed_refund() else { return self.last_error.clone() };
+        let id = self.refunds[number].id;
+        Some(Note::new(format!("the provider failed refund {id}, which was declared made")))
     }
 
     fn disputed_refund(&self) -> Option<usize> {

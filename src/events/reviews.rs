@@ -69,6 +69,7 @@ fn case(row: &Row) -> Case {
         merchant: row.get("merchant"),
         order_id: heading.map(|heading| heading.order_id.into()),
         payment_id: serde_json::from_str(event).ok().and_then(|it: About| it.data.payment_id),
+        refund_id: None,
         reason: "delivery_failed".into(),
         since: row.get("since"),
         last_error: Some(format!("{kind} to {endpoint}: {error}")),

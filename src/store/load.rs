@@ -86,7 +86,7 @@ fn states<T: DeserializeOwned>(row: &Row, column: &str) -> Result<Vec<T>, Reject
     row.get::<_, Vec<&str>>(column).into_iter().map(state).collect()
 }
 
-pub fn state<T: DeserializeOwned>(json: &str) -> Result<T, Rejection> {
+fn state<T: DeserializeOwned>(json: &str) -> Result<T, Rejection> {
     serde_json::from_str(json).map_err(|error| {
         // The error's own text could quote a token.
         tracing::error!(

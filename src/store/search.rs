@@ -11,7 +11,7 @@ use crate::domain::{
 /// Keeps a page quick when its filters match little and no index serves them.
 const EXAMINED_PER_PAGE: i64 = 100_000;
 
-pub struct PaymentPage {
+pub struct FoundPayments {
     /// Newest first.
     pub payments: Vec<Attempt>,
     /// The next page's `before`, unless this is the last.
@@ -38,7 +38,7 @@ impl Store {
         merchant: &str,
         filter: &PaymentFilter,
         limit: u16,
-    ) -> Result<PaymentPage, Rejection> {
+    ) -> Result<FoundPayments, Rejection> {
         let from = filter.created_from.map_or(Uuid::nil(), first_id_at);
         let to = filter
             .created_to
@@ -65,7 +65,7 @@ impl Store {
         let page = &rows[..rows.len().min(limit.into())];
         let last = page.last().filter(|last| rows.len() > page.len() || last.get("is_last"));
         let matches = page.iter().filter(|row| row.get("is_match"));
-        Ok(PaymentPage {
+        Ok(FoundPayments {
             payments: matches.map(load::payment).collect::<Result<_, _>>()?,
             next: last.map(|last| last.get("payment_id")),
         })
@@ -97,7 +97,7 @@ impl Store {
         }))
     }
 
-    /// Attempts in the review queue, longest there first, without their refunds.
+    /// Attempts in the review queue, longest there first.
     pub async fn payments_in_review(
         &self,
         review: Option<Uuid>,
@@ -110,7 +110,7 @@ impl Store {
             )
             .await?;
         rows.iter()
-            .map(|row| Ok((row.get::<_, &str>("merchant").into(), load::state(row.get("state"))?)))
+            .map(|row| Ok((row.get::<_, &str>("merchant").into(), load::payment(row)?)))
             .collect()
     }
 }

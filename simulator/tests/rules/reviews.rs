@@ -51,6 +51,24 @@ fn a_case_lasts_while_the_money_is_in_doubt_and_moves_on_when_it_moves() {
 }
 
 #[test]
+fn a_case_names_the_refund_that_its_outcome_settles() {
+    let named = |story: &Story| story.payment().refund_in_review().map(|refund| refund.number);
+    let story = paid(Http).after([Refund("r0", 30), Refund("r1", 20), Wait(60), OpenCase]);
+    assert_eq!(named(&story), Some(0));
+    let story = story.after([Resolve(RefundedExternally)]);
+    assert_eq!(named(&story), Some(1));
+
+    let story = story.after([Wait(60), SeesRefunds(&[Failed]), lost(), OpenCase]);
+    assert_eq!(named(&story), Some(0));
+    let trouble = story.payment().trouble().unwrap();
+    assert!(trouble.as_str().contains(&story.payment().refunds[0].id.to_string()), "{trouble}");
+
+    let story = story.after([Resolve(NotRefunded)]);
+    assert_eq!((named(&story), story.payment().refunds[0].status), (Some(1), Failed));
+    assert_eq!(story.payment().trouble(), story.payment().last_error);
+}
+
+#[test]
 fn a_case_opens_a_minute_after_the_work_began_however_long_the_buyer_took() {
     for (moves, reason) in [
         (vec![Hold("k"), Sees(HELD), Wait(DAY), Void],                   "compensation_failed"),

@@ -22,6 +22,7 @@ import {
  * @property {string | null} merchant
  * @property {string | null} orderId
  * @property {string | null} paymentId
+ * @property {string | null} refundId
  * @property {string} reason
  * @property {string} since
  * @property {string | null} lastError
@@ -33,8 +34,8 @@ const OPERATOR = "payonce.operator";
 const OUTCOMES = new Map([
   ["charged", "The provider has the money. The payment goes on as approved."],
   ["not_charged", "The provider has no money and never will. The order can be paid again."],
-  ["refunded_externally", "The money went back to the buyer. Nothing more is sent."],
-  ["not_refunded", "The provider never made the refund. Its amount can be refunded again."],
+  ["refunded_externally", "Nothing more is sent. To repay by another way, declare this first."],
+  ["not_refunded", "The provider never made this refund. Its amount can be refunded again."],
   ["undone", "What was left to undo has been undone by hand."],
   ["skip_delivery", "This event is never sent to this endpoint. The order's later events go on."],
   ["acknowledged", "You have dealt with it. No payment changes."],
@@ -93,6 +94,8 @@ function ask(review) {
       ["Order", review.orderId],
       ["Merchant", review.merchant],
       ["Payment", code(review.paymentId)],
+      ["Refund", code(review.refundId)],
+      ["Last error", review.lastError],
     ]),
     h("fieldset", {}, h("legend", {}, "What did you find? payonce takes your word."), ...choices),
     h("label", {}, "Your name", h("input", { name: "operator", value: name, required: true })),
