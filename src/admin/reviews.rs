@@ -13,6 +13,7 @@ use crate::reviews::{self, Action};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ResolveBody {
+    #[serde(deserialize_with = "body::word")]
     outcome: ReviewOutcome,
     operator: Field<Label>,
     note: Field<Text>,

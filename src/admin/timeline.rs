@@ -24,10 +24,13 @@ struct Query {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Story<'a> {
     merchant: &'a str,
     #[serde(flatten)]
     order: OrderView<'a>,
+    /// A page that parsed `metadata` would round its large integers.
+    metadata_text: Option<&'a str>,
     refunds: Vec<RefundView<'a>>,
     /// The latest changes, oldest first.
     timeline: Vec<Entry<'a>>,
@@ -77,6 +80,7 @@ pub async fn get(gateway: Data<Gateway>, _: Operator, request: HttpRequest) -> R
     Ok(respond::json(&Story {
         merchant,
         order: order.view(),
+        metadata_text: order.terms().map(|terms| terms.metadata.as_str()),
         refunds: refunds.collect(),
         timeline,
     }))

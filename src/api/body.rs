@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use actix_web::HttpRequest;
 use actix_web::web::{Bytes, Payload};
-use serde::de::{DeserializeOwned, Error as _};
+use serde::de::{DeserializeOwned, Error as _, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use crate::domain::{
-    Amount, CaptureMode, Currency, IdempotencyKey, Invalid, Metadata, OrderId, Rejection, Token,
+    Amount, CaptureMode, Currency, IdempotencyKey, Invalid, Metadata, Note, OrderId, Rejection,
+    Token,
 };
 
 const MAX_BYTES: usize = 64 << 10;
@@ -116,6 +117,12 @@ impl<'de, T: FromJson> Deserialize<'de> for Field<T> {
     }
 }
 
+/// For an enum's `deserialize_with`. Serde would call any other type than a string a syntax error.
+pub fn word<'de, D: Deserializer<'de>, T: Deserialize<'de>>(json: D) -> Result<T, D::Error> {
+    let Field(Text(word)) = Field::deserialize(json)?;
+    T::deserialize(word.into_deserializer())
+}
+
 pub fn optional<T>(field: Option<Field<T>>) -> Option<T> {
     field.map(|field| field.0)
 }
@@ -199,7 +206,7 @@ pub struct Text(pub Arc<str>);
 impl FromJson for Text {
     fn from_json(json: &RawValue) -> Result<Self, Invalid> {
         let text = string(json)?;
-        if text.chars().count() > 1000 {
+        if text.chars().count() > Note::MAX_CHARS {
             return Err(Invalid("must be at most 1000 characters long"));
         }
         Ok(Self(text.into()))

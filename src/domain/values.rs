@@ -141,7 +141,8 @@ text_value! {
 }
 
 impl Note {
-    const MAX_CHARS: usize = 500;
+    /// Also the limit of a request's free text, so that an operator's note is kept whole.
+    pub const MAX_CHARS: usize = 1000;
 
     pub fn new(text: impl AsRef<str>) -> Self {
         let printable = |c: char| if c.is_control() { ' ' } else { c };

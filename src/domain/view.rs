@@ -142,8 +142,13 @@ impl Refund {
 }
 
 impl Order {
+    /// From the `PUT`, or else from the latest checkout.
+    pub fn terms(&self) -> Option<&super::Terms> {
+        self.agreed_terms().or(self.attempts.last().map(|attempt| &attempt.terms))
+    }
+
     pub fn view(&self) -> OrderView<'_> {
-        let terms = self.agreed_terms().or(self.attempts.last().map(|attempt| &attempt.terms));
+        let terms = self.terms();
         OrderView {
             order_id: self.id.as_str(),
             status: self.status(),

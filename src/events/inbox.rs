@@ -27,7 +27,9 @@ struct StepResult {
     event_id: Field<IdempotencyKey>,
     #[schema(value_type = String)]
     step_id: Field<StepId>,
+    #[serde(deserialize_with = "body::word")]
     action: StepAction,
+    #[serde(deserialize_with = "body::word")]
     result: StepVerdict,
     /// Why the step was refused.
     #[schema(value_type = Option<String>)]

@@ -40,7 +40,7 @@ impl Store {
         let (major, encoding) = (server.get::<_, i32>(0) / 10_000, server.get::<_, &str>(1));
         ensure!(major >= 14, "payonce needs PostgreSQL 14 or later, and this server is {major}");
         ensure!(
-            ["UTF8", "SQL_ASCII"].contains(&encoding),
+            encoding == "UTF8",
             "the database's encoding is {encoding}; create it with ENCODING 'UTF8'"
         );
         Ok(client)

@@ -72,7 +72,7 @@ fn metadata_is_an_object_within_limits() {
 #[test]
 fn foreign_text_and_tokens_are_safe_to_log() {
     assert_eq!(Note::new("a\0b\nc").as_str(), "a b c");
-    assert_eq!(Note::new("한".repeat(600)).as_str(), "한".repeat(500));
+    assert_eq!(Note::new("한".repeat(1100)).as_str(), "한".repeat(1000));
     assert_eq!(format!("{:?}", Token::parse("tok_secret").unwrap()), "Token(..)");
 }
 

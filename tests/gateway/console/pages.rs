@@ -76,11 +76,13 @@ async fn amounts_have_their_currencys_decimals_and_merchants_text_stays_text() {
     }
 
     for id in ["..", MARKUP] {
-        pay(&world, id, json!({"description": MARKUP, "metadata": {"note": MARKUP}})).await;
+        let metadata = json!({"note": MARKUP, "user": 1_234_567_890_123_456_789_u64});
+        pay(&world, id, json!({"description": MARKUP, "metadata": metadata})).await;
         browser.fill("[type=search]", &format!("{id}{ENTER}")).await;
         browser.shows("main td a", id).await;
         browser.click("main td a").await;
         assert_eq!(browser.shows(".facts", MARKUP).await.matches(MARKUP).count(), 2);
+        browser.shows(".facts", "1234567890123456789").await;
         browser.shows("h1", id).await;
         assert_eq!(browser.count("main img").await, 0);
     }

@@ -95,6 +95,16 @@ async fn pgbouncer_in_another_mode_is_refused_by_name_before_anything_is_written
     assert_eq!(world.database.count("pg_tables WHERE schemaname = 'public'").await, 0);
 }
 
+#[tokio::test]
+async fn a_database_that_is_not_utf8_is_refused() {
+    let world = World::setup().private_postgres().start().await;
+    world.database.execute("CREATE DATABASE bytes ENCODING 'SQL_ASCII' TEMPLATE template0").await;
+    let mut url = Url::parse(&world.database.url).unwrap();
+    url.set_path("bytes");
+    world.reconfigure(&format!("database.url = '{url}'"));
+    assert_refused(&world, "encoding is SQL_ASCII").await;
+}
+
 async fn assert_refused(world: &World, cause: &str) {
     for command in ["check", "serve"] {
         let refused = Process::run(&world.gateway.command(&[command])).await;

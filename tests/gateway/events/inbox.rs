@@ -77,11 +77,18 @@ async fn only_the_steps_own_merchant_can_report_and_mistakes_are_named() {
     let (payment, step) = waiting(&world, "order-1").await;
     report(&world, "e", &step, "done").bearer(OTHER_KEY).await.expect_problem(404, "not_found");
     report(&world, "e", &format!("{step}7"), "done").await.expect_problem(404, "not_found");
-    for (field, value) in
-        [("eventId", ""), ("stepId", "7"), ("action", "redo"), ("result", "ok"), ("extra", "x")]
-    {
+    for (field, value) in [
+        ("eventId", json!("")),
+        ("stepId", json!("7")),
+        ("action", json!("redo")),
+        ("action", json!(null)),
+        ("result", json!("ok")),
+        ("result", json!(true)),
+        ("result", json!({"done": null})),
+        ("extra", json!("x")),
+    ] {
         let mut wrong = body("e", &step, "done");
-        wrong[field] = value.into();
+        wrong[field] = value;
         let answer = world.gateway.post("/events").json(wrong).await.expect(400);
         assert!(answer.string("detail").contains(field), "{answer:?}");
     }

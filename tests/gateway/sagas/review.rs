@@ -71,17 +71,22 @@ async fn charged_completes_the_payment_and_the_timeline_says_who_and_why() {
     ] {
         act(gateway, case, "resolve").json(incomplete).await.expect_problem(400, "invalid_request");
     }
+    let untyped = json!({"outcome": 1, "operator": "on-call", "note": "why"});
+    let refusal = act(gateway, case, "resolve").json(untyped).await.expect(400);
+    assert_eq!(refusal["detail"], "outcome must be a string");
     for misfit in ["undone", "refunded_externally", "skip_delivery"] {
         resolve(gateway, case, misfit).await.expect_problem(409, "invalid_state");
     }
-    resolve(gateway, case, "charged").await.expect(200);
+    let longest = "가".repeat(1000);
+    let body = json!({"outcome": "charged", "operator": "on-call", "note": longest});
+    act(gateway, case, "resolve").json(body).await.expect(200);
     resolve(gateway, case, "charged").await.expect_problem(409, "invalid_state");
     gateway.checkout("k", order("o")).await.expect(200);
 
     let story = gateway.admin("GET", "/admin/orders/shop/o").await.expect(200);
     assert_has(&story["timeline"][0], json!({"idempotencyKey": "k", "status": "AUTHORIZING"}));
     let notes = each(&story["timeline"], "note");
-    assert!(notes.contains(&json!("charged, by on-call: asked the provider")), "{notes:?}");
+    assert!(notes.contains(&json!(format!("charged, by on-call: {longest}"))), "{notes:?}");
     gateway.admin("GET", "/admin/orders/other/o").await.expect(404);
 }
 
@@ -161,8 +166,10 @@ async fn not_refunded_frees_the_amount_of_an_unresolved_refund() {
     let stuck = refund(gateway, payment, "r1", json!({}));
     stuck.clone().spawn();
     sandbox.holds(1).await;
-    resolve(gateway, &case(gateway, "refund_unresolved").await, "not_refunded").await.expect(200);
-    stuck.await.expect_problem(402, "refund_failed");
+    let case = case(gateway, "refund_unresolved").await;
+    resolve(gateway, &case, "not_refunded").await.expect(200);
+    let failed = stuck.await.expect_problem(402, "refund_failed");
+    assert_eq!(case["refundId"], failed["refund"]["refundId"].as_str().unwrap());
 
     sandbox.call("POST", "/sandbox/release").json(json!({"discard": true})).await.expect(200);
     refund(gateway, payment, "r2", json!({})).await.expect(200);

@@ -64,6 +64,7 @@ import { caseTable } from "./reviews.js";
  * @property {string} [customerId]
  * @property {string} [cancelReason]
  * @property {object} [metadata]
+ * @property {string | null} metadataText
  * @property {Payment[]} payments
  * @property {Refund[]} refunds
  * @property {Entry[]} timeline
@@ -107,13 +108,14 @@ export function order({ about, query, signal }) {
  * @param {Order} order
  * @param {About} about
  */
-function terms({ amount, currency, description, customerId, cancelReason, metadata }, about) {
+function terms(order, about) {
+  const { amount, currency, description, customerId, cancelReason } = order;
   const list = facts([
     ["Amount", amount ? money(amount, currency, about) : "Not set"],
     ["Description", description],
     ["Customer", customerId],
     ["Cancelled because", cancelReason],
-    ["Metadata", metadata && code(JSON.stringify(metadata))],
+    ["Metadata", order.metadata && code(order.metadataText)],
   ]);
   return card("", list);
 }
