@@ -59,8 +59,8 @@ struct Options {
     /// The sizes of the books workload's day, separated by commas
     #[arg(long, value_delimiter = ',', default_value = "100000,1000000")]
     transactions: Vec<u32>,
-    /// The baseline's database connections
-    #[arg(long, default_value_t = 32, value_parser = value_parser!(u16).range(1..=90))]
+    /// The baseline's database connections; on two cores, it does best with about this many
+    #[arg(long, default_value_t = 16, value_parser = value_parser!(u16).range(1..=90))]
     baseline_pool: u16,
     /// Also measure Restate and DBOS, which needs Node.js
     #[arg(long)]
