@@ -1,14 +1,5 @@
--- Many orders' changes in one statement. A change whose version or key is taken writes nothing,
--- and costs its neighbours nothing. Upserts leave the planner no choice of scan.
--- The statement is finished in src/store/commit.rs.
-with won as (
-    insert into order_journal (
-        merchant, order_key, version, sequence, write_token, at, cause, note, payment_id, status,
-        saga_state, key_scope, key, events, movements, position
-    )
-    select entry.*, (select pg_current_xact_id()::text::bigint + shift from journal_clock)
-    from unnest($1::journal_write[]) as entry
-    on conflict do nothing
+-- Follows commit_journal.sql. A change that lost there writes nothing, and costs its neighbours
+-- nothing. Upserts leave the planner no choice of scan.
     returning write_token
 ),
 written_attempts as (

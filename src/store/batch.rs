@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::BATCHES_AT_ONCE;
-use super::connections::{Connections, TIMEOUT};
+use super::connections::TIMEOUT;
 use crate::domain::Rejection;
 
 /// Larger ones save little, and leave the gateway idle while the database works through them.
@@ -30,11 +30,9 @@ pub struct Job<Q, A> {
 }
 
 impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
-    pub fn start<F>(
-        connections: Arc<Connections>,
-        run: fn(Arc<Connections>, Vec<Job<Q, A>>) -> F,
-    ) -> Self
+    pub fn start<S, F>(shared: Arc<S>, run: fn(Arc<S>, Vec<Job<Q, A>>) -> F) -> Self
     where
+        S: Send + Sync + 'static,
         F: Future<Output = ()> + Send + 'static,
     {
         let (sender, mut queue) = mpsc::unbounded_channel();
@@ -48,7 +46,7 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
                 }
                 drop_overdue(&mut batch);
                 if !batch.is_empty() {
-                    running.spawn(run(connections.clone(), std::mem::take(&mut batch)));
+                    running.spawn(run(shared.clone(), std::mem::take(&mut batch)));
                 }
                 let sent = Instant::now();
                 while !running.is_empty()

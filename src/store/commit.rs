@@ -2,8 +2,11 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use tokio_postgres::Row;
+use tokio_postgres::types::ToSql;
 use uuid::Uuid;
 
 use super::OrderRef;
@@ -31,24 +34,54 @@ pub enum Commit {
     Lost,
 }
 
-const COMMIT: &str = concat!(include_str!("../../sql/store/commit.sql"), "select array(table won)");
-const COMMIT_WITH_RARE: &str = concat!(
-    include_str!("../../sql/store/commit.sql"),
-    include_str!("../../sql/store/commit_rare.sql"),
-    "select array(table won)"
-);
+/// A plain insert into the journal spares the database its searches for a conflict, but one lost race
+/// rolls the whole batch back. So it is tried only after this many writes in a row have won.
+const WINS_BEFORE_PLAIN_INSERTS: usize = 2000;
+
+/// The statement without and with its rare part.
+macro_rules! statements {
+    ($on_conflict:literal) => {
+        [
+            statements!($on_conflict, ""),
+            statements!($on_conflict, include_str!("../../sql/store/commit_rare.sql")),
+        ]
+    };
+    ($on_conflict:literal, $rare:expr) => {
+        concat!(
+            include_str!("../../sql/store/commit_journal.sql"),
+            $on_conflict,
+            include_str!("../../sql/store/commit.sql"),
+            $rare,
+            "select array(table won)"
+        )
+    };
+}
+const ALL_OR_NONE: [&str; 2] = statements!("");
+const EACH_ON_ITS_OWN: [&str; 2] = statements!("on conflict do nothing\n");
 
 type Job = batch::Job<Write, Commit>;
+type Tokens = HashSet<Uuid, foldhash::fast::RandomState>;
 
-pub async fn commit(connections: Arc<Connections>, mut jobs: Vec<Job>) {
+pub struct Writer {
+    connections: Arc<Connections>,
+    wins_in_a_row: AtomicUsize,
+}
+
+impl Writer {
+    pub fn new(connections: Arc<Connections>) -> Self {
+        Self { connections, wins_in_a_row: 0.into() }
+    }
+}
+
+pub async fn commit(writer: Arc<Writer>, mut jobs: Vec<Job>) {
     // Two processes that take their locks in one order seldom deadlock.
     jobs.sort_unstable_by(|a, b| a.request.at.key.cmp(&b.request.at.key));
-    try_batch(connections, jobs, false).await;
+    try_batch(writer, jobs, false).await;
 }
 
 /// `in_doubt`: an earlier try may have committed, so no failure now proves anything.
-async fn try_batch(connections: Arc<Connections>, mut jobs: Vec<Job>, in_doubt: bool) {
-    let failure = match write(&connections, &jobs, in_doubt).await {
+async fn try_batch(writer: Arc<Writer>, mut jobs: Vec<Job>, in_doubt: bool) {
+    let failure = match write(&writer, &jobs, in_doubt).await {
         Ok(won) => {
             for job in jobs {
                 let commit =
@@ -62,13 +95,13 @@ async fn try_batch(connections: Arc<Connections>, mut jobs: Vec<Job>, in_doubt: 
     match failure.kind {
         FailureKind::Contended | FailureKind::Refused if jobs.len() > 1 => {
             let second_half = jobs.split_off(jobs.len() / 2);
-            retry(connections.clone(), jobs, in_doubt, Duration::ZERO);
-            retry(connections, second_half, in_doubt, Duration::ZERO);
+            retry(writer.clone(), jobs, in_doubt, Duration::ZERO);
+            retry(writer, second_half, in_doubt, Duration::ZERO);
         }
-        FailureKind::Contended => retry(connections, jobs, in_doubt, Duration::ZERO),
-        FailureKind::InDoubt if !in_doubt => retry(connections, jobs, true, Duration::ZERO),
+        FailureKind::Contended => retry(writer, jobs, in_doubt, Duration::ZERO),
+        FailureKind::InDoubt if !in_doubt => retry(writer, jobs, true, Duration::ZERO),
         FailureKind::InDoubt | FailureKind::Unavailable if in_doubt => {
-            retry(connections, jobs, true, PAUSE_WHILE_IN_DOUBT)
+            retry(writer, jobs, true, PAUSE_WHILE_IN_DOUBT)
         }
         _ => {
             let rejection = crate::domain::Rejection::from(failure);
@@ -78,32 +111,35 @@ async fn try_batch(connections: Arc<Connections>, mut jobs: Vec<Job>, in_doubt: 
 }
 
 /// In a task of its own, so that other orders' batches go on meanwhile.
-fn retry(connections: Arc<Connections>, mut jobs: Vec<Job>, in_doubt: bool, pause: Duration) {
+fn retry(writer: Arc<Writer>, mut jobs: Vec<Job>, in_doubt: bool, pause: Duration) {
     if !in_doubt {
         drop_overdue(&mut jobs);
     }
     if !jobs.is_empty() {
         tokio::spawn(async move {
             tokio::time::sleep(pause).await;
-            try_batch(connections, jobs, in_doubt).await;
+            try_batch(writer, jobs, in_doubt).await;
         });
     }
 }
 
 /// Returns the tokens of the writes that are now committed.
-async fn write(
-    connections: &Connections,
-    jobs: &[Job],
-    in_doubt: bool,
-) -> Result<HashSet<Uuid, foldhash::fast::RandomState>, Failure> {
+async fn write(writer: &Writer, jobs: &[Job], in_doubt: bool) -> Result<Tokens, Failure> {
+    let Writer { connections, wins_in_a_row } = writer;
     connections.check_after_timeout().await?;
     let writes = || jobs.iter().map(|job| &job.request);
     let Rows { journal, attempts, refunds, orders } = writes().collect();
-    let mut rows = if refunds.is_empty() && orders.is_empty() {
-        connections.query(COMMIT, &[&journal, &attempts]).await?
-    } else {
-        connections.query(COMMIT_WITH_RARE, &[&journal, &attempts, &refunds, &orders]).await?
-    };
+    let tables: [&(dyn ToSql + Sync); _] = [&journal, &attempts, &refunds, &orders];
+    let is_common = refunds.is_empty() && orders.is_empty();
+    let (variant, tables) = if is_common { (0, &tables[..2]) } else { (1, &tables[..]) };
+
+    if !in_doubt && wins_in_a_row.load(Relaxed) >= WINS_BEFORE_PLAIN_INSERTS {
+        match connections.query(ALL_OR_NONE[variant], tables).await {
+            Err(failure) if failure.kind == FailureKind::Refused => wins_in_a_row.store(0, Relaxed),
+            result => return Ok(tokens_in(&result?)),
+        }
+    }
+    let mut rows = connections.query(EACH_ON_ITS_OWN[variant], tables).await?;
 
     // The repeat has waited for the earlier try and shut it out, but may have lost to it.
     if in_doubt {
@@ -114,5 +150,15 @@ async fn write(
         let sql = include_str!("../../sql/store/committed.sql");
         rows = connections.query(sql, &[&merchants, &keys, &versions, &tokens]).await?;
     }
-    Ok(rows.iter().flat_map(|row| row.get::<_, Vec<Uuid>>(0)).collect())
+    let won = tokens_in(&rows);
+    if won.len() == jobs.len() {
+        wins_in_a_row.fetch_add(won.len(), Relaxed);
+    } else {
+        wins_in_a_row.store(0, Relaxed);
+    }
+    Ok(won)
+}
+
+fn tokens_in(rows: &[Row]) -> Tokens {
+    rows.iter().flat_map(|row| row.get::<_, Vec<Uuid>>(0)).collect()
 }

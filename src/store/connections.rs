@@ -134,7 +134,12 @@ impl Connections {
             Some(_) => FailureKind::Unavailable,
         };
         lease.is_reusable = matches!(kind, FailureKind::Contended | FailureKind::Refused);
-        Err(self.report(kind, database::describe(&error)))
+        let cause = database::describe(&error);
+        // Mostly a lost race; if it is more, it is logged as it becomes a rejection.
+        if error.code() == Some(&SqlState::UNIQUE_VIOLATION) {
+            return Err(Failure { kind, cause });
+        }
+        Err(self.report(kind, cause))
     }
 
     fn report(&self, kind: FailureKind, cause: String) -> Failure {

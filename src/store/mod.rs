@@ -56,7 +56,7 @@ impl Store {
         let batches = Arc::new(Connections::new(config, BATCH_CONNECTIONS, BATCH_SESSION)?);
         Ok(Self {
             general: Connections::new(config, config.pool_size, SESSION)?,
-            writes: Batcher::start(batches.clone(), commit::commit),
+            writes: Batcher::start(commit::Writer::new(batches.clone()).into(), commit::commit),
             orders: Batcher::start(batches.clone(), load::orders),
             payments: Batcher::start(batches.clone(), load::payments),
             owners: Batcher::start(batches, load::owners),

@@ -1,4 +1,4 @@
-//! Changes as the rows that `commit.sql` takes.
+//! Changes as the rows that a commit takes.
 
 use jiff::Timestamp;
 use postgres_types::ToSql;

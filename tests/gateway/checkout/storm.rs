@@ -40,3 +40,29 @@ async fn the_same_storm_without_the_gateway_double_charges() {
     let report = storm(&world, &["--unprotected"], 1).await;
     assert_has(&report, json!({"verdict": "violated", "violations": {"doubleCharge": 100}}));
 }
+
+#[tokio::test]
+async fn a_lost_race_after_a_long_calm_costs_its_neighbours_nothing() {
+    let world = World::start().await;
+    let World { gateway, sandbox, database, .. } = &world;
+    let click = |number: u32| gateway.checkout(&format!("k{number}"), order(&format!("o{number}")));
+    for hundred in (0..1100).step_by(100) {
+        Call::all((hundred..hundred + 100).map(click)).await;
+    }
+    pay(&world.another_gateway().await, "o1150").await;
+    // A sequence is not rolled back, so it counts the tries.
+    let count_tries = "CREATE SEQUENCE tries;
+        CREATE FUNCTION count_try() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN PERFORM nextval('tries'); RETURN new; END $$;
+        CREATE TRIGGER count_try BEFORE INSERT ON order_journal FOR EACH ROW
+            WHEN (new.order_key = 'o1150') EXECUTE FUNCTION count_try()";
+    database.execute(count_tries).await;
+
+    for (answer, number) in Call::all((1100..1200).map(click)).await.into_iter().zip(1100..) {
+        answer.expect(if number == 1150 { 409 } else { 200 });
+    }
+    let tries: i64 = database.value("SELECT last_value FROM tries").await;
+    assert!(tries > 1, "the plain insert was not tried first");
+    let ledger = sandbox.summary().await;
+    assert_eq!((ledger.calls.authorize, ledger.charged_orders), (1200, 1200));
+}
