@@ -91,8 +91,9 @@ create unique index one_live_attempt_per_order on payment_attempts (order_key, m
 create index payment_attempts_released on payment_attempts (order_key, merchant) where not live;
 create index payment_attempts_due on payment_attempts (due_at) where due_at is not null;
 create index payment_attempts_in_review on payment_attempts (review_id) where review_id is not null;
--- For lists by status. The simplest checkout never enters it.
-create index payment_attempts_unusual on payment_attempts (merchant, payment_id)
+-- For lists by status. The simplest checkout never enters it. Its expression is one that the primary
+-- key cannot serve: without statistics, the planner would take the two to cost the same.
+create index payment_attempts_unusual on payment_attempts ((merchant || ''), payment_id)
     where status not in ('AUTHORIZING', 'CAPTURED') or saga_state not in ('ORDER_CREATED', 'COMPLETED');
 create index payment_attempts_by_provider_order on payment_attempts (provider_order_id)
     where provider_order_id is not null;

@@ -21,7 +21,14 @@ from (
             and currency = coalesce($8, currency) as is_match,
         row_number() over (order by payment_id desc rows unbounded preceding) = $10 as is_last
     from payment_attempts
-    where merchant = $1
+    where case
+            when $4::text is null and (
+                $5::text not in ('AUTHORIZING', 'CAPTURED')
+                or $6::text not in ('ORDER_CREATED', 'COMPLETED')
+            )
+            then merchant || '' = $1 -- by payment_attempts_unusual
+            else merchant = $1
+        end
         and payment_id >= $2
         and payment_id < $3
         and ($4::text is null or payment_id = any(array(

@@ -43,7 +43,7 @@ async fn payments_are_listed_newest_first_with_filters() {
 
 #[tokio::test]
 async fn a_rare_match_is_found_behind_a_long_history() {
-    let World { gateway, database, .. } = &World::start().await;
+    let World { gateway, database, .. } = &mut World::start().await;
     gateway.checkout("d", card("declined", "tok_declined")).await.expect(402);
     gateway.checkout("u", order_with("dollars", json!({"currency": "USD"}))).await.expect(200);
     pay(gateway, "won").await;
@@ -66,4 +66,10 @@ async fn a_rare_match_is_found_behind_a_long_history() {
     let rest = gateway.get(&rest).await.expect(200);
     assert_eq!(each(&rest["items"], "orderId"), ["dollars"]);
     assert!(rest["nextCursor"].is_null());
+
+    // A session reports its statistics at the latest as it ends.
+    let used =
+        "pg_stat_user_indexes WHERE indexrelname = 'payment_attempts_unusual' AND idx_scan > 1";
+    gateway.kill();
+    until("both statuses came from their index", async || database.count(used).await == 1).await;
 }
