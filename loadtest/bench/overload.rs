@@ -13,7 +13,7 @@ const ROOM: u64 = 100;
 /// Each asks ten times a second for as long as it is refused.
 const CROWD: u64 = 16_000;
 /// Not counted: wrk takes seconds to open that many connections, and sends nothing meanwhile.
-const RAMP_SECONDS: u8 = 5;
+const RAMP_SECONDS: u8 = 10;
 const COMPLETED: &str =
     "select count(*) from order_journal where saga_state = 'COMPLETED' and at >= $1 and at < $2";
 
@@ -40,7 +40,8 @@ async fn flood(
     let gateway = stage.gateway()?;
     for (load, pattern, connections, statuses) in [
         ("at capacity", "new_orders", enough, &[200][..]),
-        ("overloaded", "paced_orders", too_many, &[200, 429]),
+        // A connection that wrk opens long before it uses it gets the 408.
+        ("overloaded", "paced_orders", too_many, &[200, 408, 429]),
         ("afterwards", "new_orders", enough, &[200]),
     ] {
         let counted = stage.bench.options.seconds;
