@@ -10,10 +10,11 @@ pub const NAME: &str = "overload";
 
 /// With a provider that takes a tenth of a second, about 1,000 orders a second.
 const ROOM: u64 = 100;
-/// Each asks ten times a second for as long as it is refused.
-const CROWD: u64 = 16_000;
-/// Not counted: wrk takes seconds to open that many connections, and sends nothing meanwhile.
-const RAMP_SECONDS: u8 = 10;
+/// Each asks ten times a second for as long as it is refused. Past half of Linux's 28,232 local
+/// ports, connecting becomes so slow that the first connections time out unused.
+const CROWD: u64 = 14_000;
+/// Not counted: wrk sends nothing until it has opened all its connections.
+const RAMP_SECONDS: u8 = 5;
 const COMPLETED: &str =
     "select count(*) from order_journal where saga_state = 'COMPLETED' and at >= $1 and at < $2";
 
@@ -40,8 +41,7 @@ async fn flood(
     let gateway = stage.gateway()?;
     for (load, pattern, connections, statuses) in [
         ("at capacity", "new_orders", enough, &[200][..]),
-        // A connection that wrk opens long before it uses it gets the 408.
-        ("overloaded", "paced_orders", too_many, &[200, 408, 429]),
+        ("overloaded", "paced_orders", too_many, &[200, 429]),
         ("afterwards", "new_orders", enough, &[200]),
     ] {
         let counted = stage.bench.options.seconds;
