@@ -188,9 +188,9 @@ impl Orders {
                 Trace::current().tag(attempt);
                 Recalled::Answer(Ok(Answered { reply: answer.into(), replayed: true, order }))
             }
-            Known::Rejected(paid @ Rejection::OrderAlreadyPaid(_)) if !is_recent => {
-                Recalled::Paid(paid)
-            }
+            Known::Rejected(
+                paid @ (Rejection::OrderAlreadyPaid(_) | Rejection::OrderMismatch(_)),
+            ) if !is_recent => Recalled::Paid(paid),
             Known::Rejected(rejection) => Recalled::Answer(Err(rejection)),
             Known::Nothing => Recalled::Nothing,
         }

@@ -38,12 +38,12 @@ struct OrderWithSecret<'a> {
 )]
 pub async fn get(gateway: Data<Gateway>, who: Principal, request: HttpRequest) -> Response {
     let id = body::order_id(&request, ID_SEGMENT)?;
-    who.caller(&id)?;
+    let audience = who.caller(&id)?.audience();
     let order = gateway.store.order(&who.merchant.name, &id).await?;
     if !order.exists() {
         return Err(Rejection::NotFound("order"));
     }
-    Ok(respond::json(&order.view()))
+    Ok(respond::json(&order.view_for(audience)))
 }
 
 /// Set an order's terms, and get a client secret
@@ -59,6 +59,7 @@ pub async fn get(gateway: Data<Gateway>, who: Principal, request: HttpRequest) -
         (status = 200, body = OrderWithSecret, description = "The order has these terms."),
         (status = 404, description = "`not_found`."),
         (status = 409, description = "`order_in_progress`, `order_already_paid`, `order_cancelled`."),
+        (status = 422, description = "`order_mismatch`: it is paid, or being paid, at another price."),
     ),
 )]
 pub async fn put(

@@ -90,8 +90,7 @@ async fn click(
 )]
 pub async fn get(gateway: Data<Gateway>, who: Principal, request: HttpRequest) -> Response {
     let payment = gateway.store.payment(&who.merchant.name, body::id(&request, "payment")?).await?;
-    who.caller(&payment.order_id)?;
-    Ok(respond::json(&payment.view()))
+    Ok(respond::json(&payment.view_for(who.caller(&payment.order_id)?.audience())))
 }
 
 /// List payments

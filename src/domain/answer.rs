@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Failure, Json, Money, Order, PaymentId, Problem, Refund};
+use super::{
+    Attempt, Audience, Failure, Json, Money, Order, PaymentId, PaymentView, Problem, Refund,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Answer {
@@ -17,7 +19,7 @@ pub enum Awaited {
     Capture(PaymentId, usize),
     Refund(PaymentId, usize),
     /// The end of a voided attempt.
-    End(PaymentId),
+    End(PaymentId, Audience),
     Cancellation,
     /// The order as it stands.
     Order,
@@ -42,11 +44,12 @@ impl Answer {
     }
 
     pub(super) fn to_checkout(attempt: &Attempt) -> Self {
-        Self::about_payment(attempt, "payment_failed", attempt.failure.as_deref())
+        let payment = attempt.view_for(attempt.audience());
+        Self::about_payment(&payment, "payment_failed", attempt.failure.as_deref())
     }
 
     pub(super) fn to_capture(attempt: &Attempt, failure: Option<&Failure>) -> Self {
-        Self::about_payment(attempt, "capture_failed", failure)
+        Self::about_payment(&attempt.view(), "capture_failed", failure)
     }
 
     pub(super) fn to_refund(attempt: &Attempt, refund: &Refund) -> Self {
@@ -56,10 +59,10 @@ impl Answer {
         Self { status: problem.status, body: Json::of(&problem) }
     }
 
-    fn about_payment(attempt: &Attempt, code: &'static str, failure: Option<&Failure>) -> Self {
-        let Some(failure) = failure else { return Self::success(&attempt.view()) };
+    fn about_payment(payment: &PaymentView, code: &'static str, failure: Option<&Failure>) -> Self {
+        let Some(failure) = failure else { return Self::success(payment) };
         let mut problem = Problem::new(402, code, failure.message.to_string());
-        problem.payment = Some(Json::of(&attempt.view()));
+        problem.payment = Some(Json::of(payment));
         Self { status: problem.status, body: Json::of(&problem) }
     }
 }
@@ -87,8 +90,9 @@ impl Order {
             Awaited::Refund(payment, number) => {
                 self.attempt(payment)?.refunds.get(number)?.answer.clone()?
             }
-            Awaited::End(payment) => {
-                Answer::success(&self.attempt(payment).filter(|it| it.ended.is_some())?.view())
+            Awaited::End(payment, audience) => {
+                let ended = self.attempt(payment).filter(|it| it.ended.is_some())?;
+                Answer::success(&ended.view_for(audience))
             }
             Awaited::Cancellation
                 if self.attempts.iter().any(|attempt| attempt.ended.is_none()) =>
@@ -104,9 +108,10 @@ impl Order {
 
     /// A 202 with the object as it stands.
     pub fn interim_reply(&self, awaited: Awaited) -> Reply {
-        let about_payment = |payment| {
+        let about_payment = |payment, audience: Option<Audience>| {
             let attempt = self.attempt(payment)?;
-            Some((Json::of(&attempt.view()), format!("/payments/{payment}")))
+            let view = attempt.view_for(audience.unwrap_or(attempt.audience()));
+            Some((Json::of(&view), format!("/payments/{payment}")))
         };
         let about_refund = |payment, number| {
             let attempt = self.attempt(payment)?;
@@ -114,9 +119,9 @@ impl Order {
             Some((Json::of(&refund.view(attempt)), format!("/refunds/{}", refund.id)))
         };
         let found = match awaited {
-            Awaited::Checkout(payment) | Awaited::Capture(payment, _) | Awaited::End(payment) => {
-                about_payment(payment)
-            }
+            Awaited::Checkout(payment) => about_payment(payment, None),
+            Awaited::Capture(payment, _) => about_payment(payment, Some(Audience::Merchant)),
+            Awaited::End(payment, audience) => about_payment(payment, Some(audience)),
             Awaited::Refund(payment, number) => about_refund(payment, number),
             Awaited::Cancellation | Awaited::Order | Awaited::Nothing => None,
         };

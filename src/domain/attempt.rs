@@ -3,6 +3,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::prompts::Prompts;
 use super::provider_calls::{Errand, Watch};
 use super::tries::Tries;
 use super::{
@@ -71,6 +72,8 @@ pub struct Attempt {
     pub(super) closing: Option<Box<Failure>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) watch: Option<Watch>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) prompts: Option<Prompts>,
     /// The version at which the money was last judged absent or voided.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) closed_in: i32,

@@ -9,8 +9,8 @@ use uuid::Uuid;
 
 use super::view::as_text;
 use super::{
-    Attempt, Env, IdempotencyKey, Input, Json, Note, Order, OrderId, Outcome, Refund, RefundId,
-    RefundStatus, SagaState, StepId, StepOutcome, Time,
+    Attempt, Audience, Env, IdempotencyKey, Input, Json, Note, Order, OrderId, Outcome, Refund,
+    RefundId, RefundStatus, SagaState, StepId, StepOutcome, Time,
 };
 
 #[derive(Clone, Debug)]
@@ -175,11 +175,12 @@ impl Change {
         }
         if let Some(event) = milestone(new).filter(|event| old.and_then(milestone) != Some(*event))
         {
-            // A checkout's answer that this change fixed is the same payment, already rendered.
-            let fresh_answer = new
-                .answer
-                .as_ref()
-                .filter(|answer| answer.is_success() && old.is_none_or(|old| old.answer.is_none()));
+            // A merchant's answer that this change fixed is the same payment, already rendered.
+            let fresh_answer = new.answer.as_ref().filter(|answer| {
+                answer.is_success()
+                    && new.audience() == Audience::Merchant
+                    && old.is_none_or(|old| old.answer.is_none())
+            });
             news.push((
                 event,
                 fresh_answer.map_or_else(|| Json::of(&new.view()), |answer| answer.body.clone()),

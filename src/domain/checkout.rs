@@ -6,8 +6,8 @@ use uuid::Uuid;
 
 use super::decide::Draft;
 use super::{
-    Attempt, Awaited, IdempotencyKey, Money, Name, Order, OrderStatus, Rejection, RequestKey,
-    StatedTerms, Step, StepState, Token,
+    Attempt, Audience, Awaited, IdempotencyKey, Money, Name, Order, OrderStatus, Rejection,
+    RequestKey, StatedTerms, Step, StepState, Token,
 };
 
 /// Enough for a buyer with a drawer full of cards, too few to test stolen ones.
@@ -78,7 +78,7 @@ impl Order {
             };
         }
         self.require_current(checkout.caller)?;
-        self.require_open()?;
+        self.require_open_for(checkout.terms.amount, checkout.terms.currency.as_ref())?;
 
         let by_this_secret = self.attempts.iter().filter(|attempt| attempt.client_secret == secret);
         if secret.is_some() && by_this_secret.count() >= ATTEMPTS_PER_CLIENT_SECRET {
@@ -145,6 +145,7 @@ impl Draft<'_> {
             errand: None,
             closing: None,
             watch: None,
+            prompts: None,
             closed_in: 0,
             stray: false,
             retries: 0,
@@ -185,6 +186,10 @@ impl Checkout {
 }
 
 impl Caller {
+    pub fn audience(self) -> Audience {
+        Audience::of(self.secret())
+    }
+
     fn secret(self) -> Option<Uuid> {
         match self {
             Self::Merchant => None,

@@ -65,7 +65,7 @@ impl Draft<'_> {
                 due.into_iter()
                     .try_fold(Awaited::Nothing, |_, payment| self.record(payment, |_| {}))
             }
-            Input::Prompt { payment } => self.record(*payment, |saga| saga.demand_look_up()),
+            Input::Prompt { payment } => self.record(*payment, |saga| saga.on_prompt()),
             Input::ProviderResult { payment, operation, ticket, outcome } => {
                 self.record(*payment, |saga| saga.on_provider_result(*operation, *ticket, outcome))
             }

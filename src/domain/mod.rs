@@ -11,6 +11,7 @@ mod footprint;
 mod input;
 mod observe;
 mod order;
+mod prompts;
 mod provider;
 mod provider_calls;
 mod refund;
@@ -47,7 +48,7 @@ pub use values::{
     Amount, Currency, IdempotencyKey, Invalid, Json, Metadata, Name, Note, OrderId, OrderKey,
     PaymentId, RefundId, Token,
 };
-pub use view::{NextAction, OrderView, PaymentView, RefundView};
+pub use view::{Audience, NextAction, OrderView, PaymentView, RefundView};
 
 /// Stored state leaves out what is at its default, to keep the common row small.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -272,7 +272,7 @@ impl Saga<'_> {
             (Standing::Held { .. }, gone)
                 if gone.is_gone() && ticket.version < self.attempt.closed_in =>
             {
-                self.demand_look_up()
+                self.demand_look_up(self.env.now)
             }
             (Standing::Held { expires_at }, _) => {
                 self.take_money(Money::Held { expires_at: *expires_at })

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Attempt, OrderId, PaymentId, Rejection, Terms, Time};
+use super::{Amount, Attempt, Currency, OrderId, PaymentId, Rejection, Terms, Time};
 
 /// One order and all that was tried for it. Cheap to clone.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,7 +60,7 @@ impl Order {
     }
 
     /// The one-charge rule.
-    pub(super) fn require_open(&self) -> Result<(), Rejection> {
+    fn require_open(&self) -> Result<(), Rejection> {
         if self.is_cancelled() {
             return Err(Rejection::OrderCancelled);
         }
@@ -68,6 +68,24 @@ impl Order {
             Some(live) if live.completed => Err(Rejection::OrderAlreadyPaid(live.id)),
             Some(live) => Err(Rejection::OrderInProgress(live.id)),
             None => Ok(()),
+        }
+    }
+
+    /// A 409 tells the caller to follow the payment that holds the order. One who states another
+    /// price must not, or a dearer order would ship on the strength of that payment.
+    pub(super) fn require_open_for(
+        &self,
+        amount: Option<Amount>,
+        currency: Option<&Currency>,
+    ) -> Result<(), Rejection> {
+        match self.live_attempt().filter(|_| !self.is_cancelled()).map(|live| &live.terms) {
+            Some(paid) if amount.is_some_and(|amount| amount != paid.amount) => {
+                Err(Rejection::OrderMismatch("amount"))
+            }
+            Some(paid) if currency.is_some_and(|currency| *currency != paid.currency) => {
+                Err(Rejection::OrderMismatch("currency"))
+            }
+            _ => self.require_open(),
         }
     }
 

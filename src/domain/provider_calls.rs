@@ -211,6 +211,9 @@ impl Saga<'_> {
         let next_at = self.env.now + self.pause(rounds);
         let watch = self.watch();
         (watch.rounds, watch.next_at, watch.awaiting) = (rounds, next_at, false);
+        if let Some(prompts) = &mut self.attempt.prompts {
+            prompts.is_waiting = false;
+        }
         self.calls
             .push(Call::Provider { operation: Operation::LookUp, series: self.ticket.version });
     }
@@ -300,22 +303,19 @@ impl Saga<'_> {
         self.watch().wary_until = Some(self.env.now + WARY_FOR);
     }
 
-    /// Asks for a look-up that is newer than anything known now.
-    pub(super) fn demand_look_up(&mut self) {
-        if self.attempt.money == Money::Unsent {
-            return;
-        }
-        let ticket = self.ticket;
-        let watch = self.watch();
-        watch.owed_since = Some(ticket.version);
+    /// Asks for a look-up that is newer than anything known now, to leave by `at`.
+    pub(super) fn demand_look_up(&mut self, at: Time) {
+        let watch = self.attempt.watch.get_or_insert(Watch { next_at: at, ..Watch::default() });
+        watch.owed_since = Some(self.ticket.version);
         if !watch.awaiting {
-            watch.next_at = ticket.at;
+            watch.next_at = watch.next_at.min(at);
         }
     }
 
     /// Something moved, so the next question starts without back-off.
     pub(super) fn note_progress(&mut self) {
         let next_at = self.env.now + self.pause(0);
+        self.attempt.prompts = None;
         if let Some(watch) = &mut self.attempt.watch {
             (watch.rounds, watch.next_at, watch.awaiting) = (0, next_at, false);
         }

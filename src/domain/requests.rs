@@ -17,7 +17,11 @@ const CAPTURES_PER_PAYMENT: usize = 20;
 impl Draft<'_> {
     pub(super) fn set_terms(&mut self, terms: &Terms) -> Result<Awaited, Rejection> {
         if self.order.agreed_terms() != Some(terms) {
-            self.order.require_open()?;
+            let is_paid_on_these = !self.order.is_cancelled()
+                && self.order.live_attempt().is_some_and(|live| live.terms == *terms);
+            if !is_paid_on_these {
+                self.order.require_open_for(Some(terms.amount), Some(&terms.currency))?;
+            }
             let revision = self.env.new_id();
             let header = self.header();
             header.terms = Some(terms.clone());
@@ -48,9 +52,9 @@ impl Draft<'_> {
         caller: Caller,
     ) -> Result<Awaited, Rejection> {
         self.order.require_current(caller)?;
-        let attempt = self.attempt(payment)?;
+        let (attempt, end) = (self.attempt(payment)?, Awaited::End(payment, caller.audience()));
         if attempt.failure.is_some() && !attempt.completed {
-            return Ok(Awaited::End(payment));
+            return Ok(end);
         }
         if caller != Caller::Merchant && !matches!(attempt.money, Money::RequiresAction { .. }) {
             return Err(Rejection::Forbidden(
@@ -64,7 +68,7 @@ impl Draft<'_> {
         }
         self.run(payment, |saga| {
             saga.fail(Failure::gateway("voided", "the payment was voided"));
-            Ok(Awaited::End(payment))
+            Ok(end)
         })
     }
 

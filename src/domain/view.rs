@@ -9,6 +9,14 @@ use super::{
     RefundStatus, SagaState, Time,
 };
 
+/// Who reads a view. `metadata` and `customerId` are for the merchant alone.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Audience {
+    Merchant,
+    /// The holder of a client secret.
+    Buyer,
+}
+
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = Payment)]
@@ -49,11 +57,13 @@ pub struct NextAction<'a> {
 struct Details<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     capture: Option<CaptureMode>,
+    /// Never shown to a client secret.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     metadata: Option<&'a Metadata>,
     #[serde(skip_serializing_if = "Option::is_none")]
     description: Option<&'a str>,
+    /// Never shown to a client secret.
     #[serde(skip_serializing_if = "Option::is_none")]
     customer_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -98,8 +108,23 @@ pub struct OrderView<'a> {
     payments: Vec<PaymentView<'a>>,
 }
 
+impl Audience {
+    pub(super) fn of(client_secret: Option<Uuid>) -> Self {
+        if client_secret.is_some() { Self::Buyer } else { Self::Merchant }
+    }
+}
+
 impl Attempt {
+    /// Who sent its checkout, and so who can be given that checkout's answer.
+    pub(super) fn audience(&self) -> Audience {
+        Audience::of(self.client_secret)
+    }
+
     pub fn view(&self) -> PaymentView<'_> {
+        self.view_for(Audience::Merchant)
+    }
+
+    pub fn view_for(&self, audience: Audience) -> PaymentView<'_> {
         PaymentView {
             payment_id: self.id,
             order_id: self.order_id.as_str(),
@@ -117,7 +142,7 @@ impl Attempt {
                 url,
                 expires_at,
             }),
-            details: Details::of(&self.terms),
+            details: Details::of(&self.terms, audience),
             created_at: self.created_at,
         }
     }
@@ -148,27 +173,32 @@ impl Order {
     }
 
     pub fn view(&self) -> OrderView<'_> {
+        self.view_for(Audience::Merchant)
+    }
+
+    pub fn view_for(&self, audience: Audience) -> OrderView<'_> {
         let terms = self.terms();
         OrderView {
             order_id: self.id.as_str(),
             status: self.status(),
             amount: terms.map(|terms| terms.amount.get()),
             currency: terms.map(|terms| terms.currency.as_str()),
-            details: terms.map(Details::of).unwrap_or_default(),
+            details: terms.map(|terms| Details::of(terms, audience)).unwrap_or_default(),
             provider_order_id: self.provider_order_id(),
             cancel_reason: self.header.as_ref().and_then(|header| header.cancel_reason.as_deref()),
-            payments: self.attempts.iter().map(|attempt| attempt.view()).collect(),
+            payments: self.attempts.iter().map(|attempt| attempt.view_for(audience)).collect(),
         }
     }
 }
 
 impl<'a> Details<'a> {
-    fn of(terms: &'a super::Terms) -> Self {
+    fn of(terms: &'a super::Terms, audience: Audience) -> Self {
+        let is_merchant = audience == Audience::Merchant;
         Self {
             capture: if_any(&terms.capture).copied(),
-            metadata: if_any(&terms.metadata),
+            metadata: if_any(&terms.metadata).filter(|_| is_merchant),
             description: terms.description.as_deref(),
-            customer_id: terms.customer_id.as_deref(),
+            customer_id: terms.customer_id.as_deref().filter(|_| is_merchant),
             off_session: if_any(&terms.off_session).copied(),
         }
     }

@@ -1,0 +1,47 @@
+//! A provider's webhook prompts a look-up. Anyone who knows a payment's reference may be able to
+//! send one, so repeats are merged, and the look-ups that they cause are spaced out.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::saga::Saga;
+use super::{Money, Time};
+
+/// Providers send a few events about one change, and these are all followed up at once.
+const PROMPTS_WITHOUT_PAUSE: u32 = 3;
+/// After those, the pause doubles from one second up to this.
+const LONGEST_PAUSE: Duration = Duration::from_mins(4);
+
+/// The prompts since the payment last moved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Prompts {
+    count: u32,
+    /// The next prompt's look-up comes no sooner.
+    quiet_until: Time,
+    /// The latest prompt's look-up has not left yet, so it will serve further prompts too.
+    pub is_waiting: bool,
+}
+
+impl Saga<'_> {
+    pub(super) fn on_prompt(&mut self) {
+        let now = self.env.now;
+        let earlier = self.attempt.prompts.unwrap_or_default();
+        let is_owed = self.attempt.watch.as_ref().is_some_and(|watch| watch.owed_since.is_some());
+        if (is_owed && earlier.is_waiting) || self.attempt.money == Money::Unsent {
+            return;
+        }
+        let was_lately = now < earlier.quiet_until + LONGEST_PAUSE;
+        let count = if was_lately { earlier.count.saturating_add(1) } else { 1 };
+        let look_at = now.max(earlier.quiet_until);
+        let quiet_until = match count.checked_sub(PROMPTS_WITHOUT_PAUSE) {
+            Some(repeats) => {
+                look_at + Duration::from_secs(2u64.saturating_pow(repeats)).min(LONGEST_PAUSE)
+            }
+            None => look_at,
+        };
+        self.attempt.prompts = Some(Prompts { count, quiet_until, is_waiting: true });
+        self.demand_look_up(look_at);
+    }
+}
