@@ -22,6 +22,14 @@ pub struct Gateway {
 }
 
 impl Gateway {
+    /// Migrates the database and takes its time. Needs an actix `System`.
+    pub async fn connect(config: Config) -> anyhow::Result<Self> {
+        let gateway = Self::new(config)?;
+        gateway.store.migrate().await?;
+        gateway.store.join().await?;
+        Ok(gateway)
+    }
+
     /// Needs an actix `System`. Waits for neither the database nor the network.
     pub fn new(config: Config) -> anyhow::Result<Self> {
         let store = Arc::new(Store::new(&config.database)?);

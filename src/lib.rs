@@ -5,6 +5,7 @@ pub mod admin;
 pub mod api;
 pub mod books;
 pub mod cli;
+pub mod clock;
 pub mod config;
 pub mod database;
 pub mod dev;

@@ -6,7 +6,8 @@ use std::sync::atomic::AtomicUsize;
 
 use crate::config::{Config, MerchantConfig, StepConfig};
 use crate::domain::{
-    Amount, Attempt, Name, Note, Plan, Rejection, Route, Rules, Setup, StepPlan, Terms, Token,
+    Amount, Attempt, KeyDigest, Name, Note, Plan, Rejection, Route, Rules, Setup, StepPlan, Terms,
+    Token,
 };
 use crate::events::ReplyTokens;
 use crate::events::kafka::Broker;
@@ -107,7 +108,15 @@ impl Merchant {
     pub fn provider(&self, route: &Route) -> Result<&Arc<Provider>, Note> {
         let name = &route.provider;
         match self.providers.get(&**name) {
-            Some(provider) if provider.account == route.account => Ok(provider),
+            Some(provider)
+                if let Some(kind) = &route.kind
+                    && route.kind != provider.route.kind =>
+            {
+                Err(Note::new(format!(
+                    "provider {name} was of kind {kind} when this payment began"
+                )))
+            }
+            Some(provider) if provider.route.account == route.account => Ok(provider),
             Some(_) => Err(Note::new(format!(
                 "provider {name} is not the account that this payment began with; if only its url changed, set its account to the old url"
             ))),
@@ -141,20 +150,16 @@ impl Setup for Merchant {
                 ))
             })?;
         provider.connector.check(terms, token)?;
-        let route = Route {
-            provider: provider.name.clone(),
-            account: provider.account.clone(),
-            chosen: place != Some(0),
-        };
+        let route = Route { chosen: place != Some(0), ..provider.route.clone() };
         Ok(Plan { route, steps: &self.steps })
     }
 
     fn rules(&self, attempt: &Attempt) -> Result<Rules, Note> {
-        // Refunds of a completed payment call no step, so they outlive a step's removal.
-        if attempt.may_call_steps() {
-            attempt.steps.iter().try_for_each(|step| self.service(&step.plan.name).map(drop))?;
-        }
         Ok(self.provider(&attempt.route)?.connector.rules(attempt))
+    }
+
+    fn has_step(&self, name: &str) -> bool {
+        self.services.contains_key(name)
     }
 
     fn check_part(&self, attempt: &Attempt, part: Amount) -> Result<(), Rejection> {
@@ -162,8 +167,8 @@ impl Setup for Merchant {
         provider.map_or(Ok(()), |provider| provider.connector.check_part(&attempt.terms, part))
     }
 
-    fn key_scope(&self, attempt: &Attempt) -> u32 {
-        self.provider(&attempt.route).map_or(0, |provider| provider.connector.key_scope())
+    fn keys(&self, route: &Route) -> &[KeyDigest] {
+        self.provider(route).map_or(&[], |provider| &provider.keys)
     }
 }
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use uuid::Uuid;
 
-use crate::domain::{Input, Rejection, Resolution, ReviewOutcome, ReviewReason};
+use crate::domain::{Attempt, Input, Name, Rejection, Resolution, ReviewOutcome, Stuck};
 use crate::gateway::Gateway;
 
 /// For each source, so that a flood of one kind hides no other.
@@ -22,8 +22,10 @@ pub struct Case {
     pub reason: String,
     pub since: Timestamp,
     pub last_error: Option<String>,
-    /// Those that a case of this kind can be resolved with.
-    pub outcomes: &'static [ReviewOutcome],
+    /// All that a payment's case is waiting for.
+    pub stuck: Vec<Stuck>,
+    /// Those that it accepts now.
+    pub outcomes: Vec<ReviewOutcome>,
 }
 
 pub enum Action {
@@ -33,68 +35,48 @@ pub enum Action {
 
 /// Oldest first.
 pub async fn list(gateway: &Gateway) -> Result<Vec<Case>, Rejection> {
-    let mut cases = payment_cases(gateway).await?;
+    let payments = gateway.store.payments_in_review(None, LISTED).await?;
+    let cases = payments.iter().filter_map(|(merchant, it)| payment_case(gateway, merchant, it));
+    let mut cases: Vec<Case> = cases.collect();
     cases.extend(crate::books::cases(gateway).await?);
     cases.extend(crate::events::cases(gateway).await?);
     cases.sort_by_key(|case| case.since);
     Ok(cases)
 }
 
-pub async fn act(gateway: &Gateway, id: Uuid, action: &Action) -> Result<(), Rejection> {
-    if act_on_payment(gateway, id, action).await?
-        || crate::books::act(gateway, id, action).await?
+/// Returns the case as it then stands, if it is a payment's and is still in the queue.
+pub async fn act(gateway: &Gateway, id: Uuid, action: &Action) -> Result<Option<Case>, Rejection> {
+    if let Some((merchant, attempt)) = gateway.store.payments_in_review(Some(id), 1).await?.pop() {
+        let input = match action {
+            Action::Retry => Input::Retry { review: id },
+            Action::Resolve(resolution) => {
+                Input::Resolve { review: id, resolution: resolution.clone() }
+            }
+        };
+        let owner = gateway.merchants.owner(&merchant);
+        let order = gateway.orders.submit(&owner, &attempt.order_id, input).await?.order;
+        return Ok(order.attempt(attempt.id).and_then(|now| payment_case(gateway, &merchant, now)));
+    }
+    if crate::books::act(gateway, id, action).await?
         || crate::events::act(gateway, id, action).await?
     {
-        return Ok(());
+        return Ok(None);
     }
     Err(Rejection::InvalidState("this case has moved on, or never was in the queue"))
 }
 
-async fn payment_cases(gateway: &Gateway) -> Result<Vec<Case>, Rejection> {
-    let attempts = gateway.store.payments_in_review(None, LISTED).await?;
-    let cases = attempts.into_iter().filter_map(|(merchant, attempt)| {
-        let review = attempt.review.as_ref()?;
-        Some(Case {
-            review_id: review.id,
-            merchant: Some(merchant.to_string()),
-            order_id: Some(attempt.order_id.to_string()),
-            payment_id: Some(attempt.id),
-            refund_id: attempt.refund_in_review().map(|refund| refund.id),
-            reason: <&str>::from(review.reason).into(),
-            since: review.since.into(),
-            last_error: attempt.trouble().map(|error| error.to_string()),
-            outcomes: outcomes(review.reason),
-        })
-    });
-    Ok(cases.collect())
-}
-
-/// Returns whether the case is a payment's.
-async fn act_on_payment(
-    gateway: &Gateway,
-    review: Uuid,
-    action: &Action,
-) -> Result<bool, Rejection> {
-    let Some((merchant, attempt)) = gateway.store.payments_in_review(Some(review), 1).await?.pop()
-    else {
-        return Ok(false);
-    };
-    let input = match action {
-        Action::Retry => Input::Retry { review },
-        Action::Resolve(resolution) => Input::Resolve { review, resolution: resolution.clone() },
-    };
-    gateway.orders.submit(&gateway.merchants.owner(&merchant), &attempt.order_id, input).await?;
-    Ok(true)
-}
-
-fn outcomes(reason: ReviewReason) -> &'static [ReviewOutcome] {
-    use ReviewOutcome::{Charged, NotCharged, NotRefunded, RefundedExternally, Undone};
-    match reason {
-        ReviewReason::PaymentUnknown | ReviewReason::SagaStalled => &[Charged, NotCharged],
-        ReviewReason::CompensationFailed | ReviewReason::LateCharge => {
-            &[Undone, RefundedExternally, NotCharged, NotRefunded]
-        }
-        ReviewReason::RefundUnresolved => &[RefundedExternally, NotRefunded],
-        ReviewReason::ConfigurationMissing => &[],
-    }
+fn payment_case(gateway: &Gateway, merchant: &Name, attempt: &Attempt) -> Option<Case> {
+    let review = attempt.review.as_ref()?;
+    Some(Case {
+        review_id: review.id,
+        merchant: Some(merchant.to_string()),
+        order_id: Some(attempt.order_id.to_string()),
+        payment_id: Some(attempt.id),
+        refund_id: attempt.refund_in_review().map(|refund| refund.id),
+        reason: <&str>::from(review.reason).into(),
+        since: review.since.into(),
+        last_error: attempt.trouble().map(|error| error.to_string()),
+        stuck: attempt.stuck(),
+        outcomes: attempt.outcomes(&*gateway.merchants.owner(merchant)),
+    })
 }

@@ -39,8 +39,7 @@ impl Server {
         config: Config,
         more_routes: impl Fn(&mut ServiceConfig) + Clone + Send + 'static,
     ) -> anyhow::Result<Self> {
-        let gateway = Arc::new(Gateway::new(config)?);
-        gateway.store.migrate().await?;
+        let gateway = Arc::new(Gateway::connect(config).await?);
         for warning in gateway.store.durability_warnings().await? {
             tracing::warn!("{warning}");
         }

@@ -8,7 +8,6 @@ use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use hmac::{Hmac, KeyInit, Mac};
 use http::header::CONTENT_TYPE;
-use jiff::Timestamp;
 use sha2::Sha256;
 
 use crate::outbound::Request;
@@ -45,7 +44,7 @@ pub fn signed_post(
     id: &str,
     body: Bytes,
 ) -> Result<Request, http::Error> {
-    let timestamp = Timestamp::now().as_second().to_string();
+    let timestamp = crate::clock::timestamp().as_second().to_string();
     let signatures: Vec<String> = keys
         .iter()
         .map(|key| key.mac(id, &timestamp, &body).finalize().into_bytes())
@@ -74,7 +73,7 @@ pub fn verify<'a>(
 
     let sent_at: i64 =
         timestamp.parse().map_err(|_| InvalidSignature::Missing("webhook-timestamp"))?;
-    if Timestamp::now().as_second().abs_diff(sent_at) > TOLERANCE_SECONDS {
+    if crate::clock::timestamp().as_second().abs_diff(sent_at) > TOLERANCE_SECONDS {
         return Err(InvalidSignature::Stale);
     }
     let signed_by = |key: &SigningKey| {

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
+use crate::clock;
 use crate::config::StepTarget;
 use crate::domain::{Decline, Json, Metadata, Name, Note, StepAction, StepCall, StepOutcome};
 use crate::events::ReplyTokens;
@@ -70,7 +70,7 @@ impl StepService {
     pub async fn call(&self, call: &StepCall) -> StepOutcome {
         let ends_at =
             call.deadline.min(call.ticket.at + Duration::from_millis(call.plan().timeout_ms));
-        let time_left = || ends_at - Timestamp::now().into();
+        let time_left = || ends_at - clock::now();
         let room = tokio::time::timeout(time_left(), self.in_flight.acquire()).await;
         if room.is_err() || time_left().is_zero() {
             return StepOutcome::NotSent(Note::new("its time ran out before it was sent"));

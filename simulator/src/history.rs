@@ -12,7 +12,9 @@ use crate::domain::{Input, Order, OrderId, PaymentId, Time};
 use crate::process::Process;
 use crate::provider::Ledger;
 use crate::reach::Reach;
-use crate::scenario::{Faults, MAX_SKEW, SECOND, Scenario};
+use crate::scenario::{
+    Faults, MAX_SKEW, NEW_KEY, OLD_KEY, SECOND, STRANGERS_KEY, Scenario, Settings,
+};
 use crate::services::Services;
 use crate::store::ModelStore;
 
@@ -101,26 +103,32 @@ impl<'a> History<'a> {
         for _ in 0..self.rng.u8(..8).saturating_sub(2) {
             self.within(storm, Self::visit_reviews);
         }
-        for _ in 0..self.rng.u8(..3) {
+        for _ in 0..if self.scenario.refuses_slowly { 0 } else { self.rng.u8(..3) } {
             self.within(storm, Self::upset_a_process);
         }
         self.after(storm, Self::calm_down);
         self.after(storm + CALM, |history| {
             history.tell(format_args!("the calm ends"));
             history.checker.check_unaided(&history.scenario, &history.ledger);
-            history.ledger.lapse_holds();
             history.empty_review_queue();
+            history.after(SECOND, |history| history.configure_all(true));
         });
     }
 
     fn calm_down(&mut self) {
         self.tell(format_args!("the faults stop"));
         self.scenario.faults = Faults::default();
-        self.processes.iter_mut().for_each(|process| process.is_configured = true);
+        self.configure_all(false);
         // Nothing but its webhook tells of a reversal, so a provider repeats that until it is taken.
         for (order, payment) in self.ledger.with_reversals() {
             self.send_webhook(order, payment);
         }
+    }
+
+    fn configure_all(&mut self, has_retired_step: bool) {
+        let keys = &[NEW_KEY, OLD_KEY, STRANGERS_KEY];
+        let settings = Settings { has_providers: true, has_retired_step, keys };
+        self.processes.iter_mut().for_each(|process| process.settings = settings);
     }
 
     pub fn is_stormy(&self) -> bool {

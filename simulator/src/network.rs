@@ -1,12 +1,12 @@
 //! Calls on their way to providers and services, and all that can befall them.
 
 use crate::domain::{
-    Decline, IdempotencyKey, Input, Note, Operation, Outcome, PaymentId, ProviderCall,
+    Decline, IdempotencyKey, Input, Note, Observation, Operation, Outcome, PaymentId, ProviderCall,
     RefundStatus, Standing, StepAction, StepCall, StepOutcome,
 };
 use crate::history::History;
 use crate::process::Address;
-use crate::scenario::{Kind, MAX_LATENESS, SECOND, STEP_TIMEOUT, TIMEOUT};
+use crate::scenario::{Kind, MAX_LATENESS, SECOND, STEP_TIMEOUT, STRANGERS_KEY, TIMEOUT};
 
 /// What becomes of one request.
 enum Fate {
@@ -22,6 +22,11 @@ impl History<'_> {
     pub fn call_provider(&mut self, from: Address, call: ProviderCall) {
         let time_left = call.ticket.at.0 + TIMEOUT - self.now - self.processes[from.process].skew;
         let timed_out = || call.result(Outcome::Unknown(Note::new("timed out")));
+        if self.scenario.refuses_slowly && is_refused_slowly(&call) {
+            self.reach.count("fault", "slow refusal");
+            let (takes, refusal) = (self.rng.i64(3 * SECOND..TIMEOUT), Decline::new("never", None));
+            return self.report(from, takes, call.result(Outcome::Refused(refusal)));
+        }
         match self.fate(time_left, self.scenario.faults.network) {
             Fate::NotSent => self.report(from, 1, call.result(Outcome::NotSent(Note::new("down")))),
             Fate::Lost => self.report(from, time_left, timed_out()),
@@ -78,6 +83,8 @@ impl History<'_> {
             Outcome::Misconfigured(Decline::new("unauthorized", None))
         } else if self.fault("request refused", refusals / 2) {
             Outcome::Refused(Decline::new("refused", Some("not now")))
+        } else if call.key == STRANGERS_KEY {
+            strangers_answer(call)
         } else {
             self.ledger.serve(call, order, self.now, &self.scenario, &mut self.rng)
         };
@@ -164,8 +171,30 @@ impl History<'_> {
         let percent = self.scenario.faults.services / 3;
         let percent = if call.action == StepAction::Do { percent + 5 } else { percent };
         let is_willing = !self.fault("step refused", percent);
-        let outcome = self.services.serve(call, is_willing, &self.ledger);
+        let outcome = self.services.serve(call, is_willing, &self.ledger, &self.scenario);
         self.tell(format_args!("service: {} {:?}: {outcome:?}", call.id(), call.action));
         outcome
+    }
+}
+
+fn is_refused_slowly(call: &ProviderCall) -> bool {
+    match call.operation {
+        Operation::Capture { .. } => true,
+        Operation::Refund { id, .. } => {
+            call.attempt.refunds.iter().any(|refund| refund.id == id && !refund.is_compensation())
+        }
+        _ => false,
+    }
+}
+
+/// Another account has none of our payments, and takes none.
+fn strangers_answer(call: &ProviderCall) -> Outcome {
+    match call.operation {
+        Operation::LookUp => Outcome::NotFound,
+        Operation::Void if Kind::of(&call.attempt) == Kind::Http => {
+            let standing = Standing::Voided;
+            Outcome::Seen(Observation { id: None, standing, total: None, refunds: Vec::new() })
+        }
+        _ => Outcome::Refused(Decline::new("no_such_payment", None)),
     }
 }

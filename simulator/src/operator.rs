@@ -1,11 +1,17 @@
 //! An operator, who reports truly what the provider's dashboard shows, but takes a while to type
 //! it and cannot see requests that are still on their way.
 
+use crate::checker::check_case;
 use crate::domain::{
-    Attempt, Input, Money, RefundStatus, Resolution, ReviewOutcome, Standing, StepId, StepState,
+    Attempt, Input, Money, Name, RefundStatus, Resolution, ReviewOutcome, Standing, StepId, Time,
+    Work,
 };
 use crate::history::History;
-use crate::scenario::SECOND;
+use crate::scenario::{Configuration, SECOND};
+
+pub fn resolution(outcome: ReviewOutcome, step: Option<Name>) -> Resolution {
+    Resolution { outcome, step, operator: "op".into(), note: "".into() }
+}
 
 impl History<'_> {
     pub fn visit_reviews(&mut self) {
@@ -14,12 +20,12 @@ impl History<'_> {
                 let Some(review) = attempt.review.as_ref().map(|review| review.id) else {
                     continue;
                 };
-                let input = match if self.chance(20) { None } else { self.investigate(&attempt) } {
-                    Some(outcome) => {
-                        let resolution =
-                            Resolution { outcome, operator: "op".into(), note: "".into() };
-                        Input::Resolve { review, resolution }
-                    }
+                let settings = self.processes[0].settings;
+                let setup = Configuration { scenario: &self.scenario, settings };
+                check_case(&self.checker.orders[order], &attempt, &setup, Time(self.now));
+
+                let input = match if self.chance(20) { None } else { self.resolve(&attempt) } {
+                    Some(resolution) => Input::Resolve { review, resolution },
                     None => Input::Retry { review },
                 };
                 self.tell(format_args!("operator: {} {input:?}", attempt.id));
@@ -31,6 +37,7 @@ impl History<'_> {
 
     /// Comes back until nothing is in review or could get there.
     pub fn empty_review_queue(&mut self) {
+        self.ledger.lapse_holds();
         self.visit_reviews();
         let mut attempts = self.checker.orders.iter().flat_map(|order| &order.attempts);
         if attempts.any(|attempt| attempt.review.is_some()) {
@@ -38,6 +45,22 @@ impl History<'_> {
         } else if self.checker.orders.iter().any(|order| order.due_at().is_some()) {
             self.after(6 * 3600 * SECOND, Self::empty_review_queue);
         }
+    }
+
+    /// Undoes by hand any one of the steps that the case shows, or looks into the money.
+    fn resolve(&mut self, attempt: &Attempt) -> Option<Resolution> {
+        let shown = attempt.stuck();
+        let undos = shown.iter().filter_map(|stuck| match &stuck.work {
+            Work::Undo { step } => Some(step),
+            _ => None,
+        });
+        let Some(step) = self.rng.choice(Vec::from_iter(undos)).filter(|_| self.rng.bool()) else {
+            return self.investigate(attempt).map(|outcome| resolution(outcome, None));
+        };
+        let index = attempt.steps.iter().position(|it| it.plan.name == *step)?;
+        self.services.undo(StepId { payment: attempt.id, index });
+        let names_it = shown.len() > 1 || self.rng.bool();
+        Some(resolution(ReviewOutcome::Undone, names_it.then(|| step.clone())))
     }
 
     fn investigate(&mut self, attempt: &Attempt) -> Option<ReviewOutcome> {
@@ -53,11 +76,6 @@ impl History<'_> {
                 ReviewOutcome::RefundedExternally
             });
         }
-        let undoing = attempt.steps.iter().position(|it| matches!(it.state, StepState::Undoing(_)));
-        if let Some(index) = undoing.filter(|_| self.rng.bool()) {
-            self.services.undo(StepId { payment: attempt.id, index });
-            return Some(ReviewOutcome::Undone);
-        }
         let Some(payment) = self.ledger.payment_mut(attempt.id) else {
             attempt.money.is_in_doubt().then(|| self.checker.excuse(attempt.id))?;
             return Some(ReviewOutcome::NotCharged);
@@ -65,10 +83,18 @@ impl History<'_> {
         match (&attempt.money, &payment.standing) {
             (Money::Unsent, _) => None,
             (Money::Captured { .. }, _) => self.investigate_refunds(attempt),
+            // With more than the late charge in the case, this must be refused.
             (Money::Voided | Money::Absent, _) => {
-                undoing.is_none().then_some(ReviewOutcome::Undone)
+                let shown = attempt.stuck();
+                shown.iter().any(|it| it.work == Work::LateCharge).then_some(ReviewOutcome::Undone)
             }
-            (Money::Held { .. }, Standing::Captured { .. }) => Some(ReviewOutcome::Charged),
+            (Money::Held { .. }, Standing::Captured { .. }) => Some(ReviewOutcome::Captured),
+            (Money::Held { .. } | Money::RequiresAction { .. }, Standing::Held { .. })
+            | (Money::RequiresAction { .. }, Standing::Captured { .. })
+                if self.rng.bool() =>
+            {
+                Some(ReviewOutcome::Charged)
+            }
             (money, Standing::Held { .. } | Standing::Captured { .. }) if money.is_in_doubt() => {
                 Some(ReviewOutcome::Charged)
             }

@@ -6,14 +6,15 @@ use std::collections::VecDeque;
 use uuid::Uuid;
 
 use crate::domain::{
-    Awaited, Change, Decision, Effect, Env, Input, Known, Order, PaymentId, Rejection, Time,
+    self, Awaited, Change, Decision, Effect, Env, Input, Known, Order, PaymentId, ProcessId,
+    Rejection, Time,
 };
 use crate::history::History;
-use crate::scenario::{Configuration, SECOND};
+use crate::scenario::{Configuration, NEW_KEY, OLD_KEY, SECOND, STRANGERS_KEY, Settings};
 use crate::store::Written;
 
 pub struct Process {
-    pub is_configured: bool,
+    pub settings: Settings,
     pub skew: i64,
     /// Counts its crashes, so that nothing meant for an earlier life reaches it.
     life: u32,
@@ -46,7 +47,12 @@ struct Command {
 impl Process {
     pub fn new(orders: &[Order], skew: i64) -> Self {
         let actors = orders.iter().map(Actor::new).collect();
-        Self { is_configured: true, skew, life: 0, paused_until: 0, actors }
+        Self { settings: Settings::default(), skew, life: 0, paused_until: 0, actors }
+    }
+
+    fn restart(&mut self) -> &mut Settings {
+        self.crash();
+        &mut self.settings
     }
 
     fn crash(&mut self) {
@@ -88,9 +94,14 @@ impl<'a> History<'a> {
 
     pub fn upset_a_process(&mut self) {
         let process = self.rng.usize(..self.processes.len());
-        if self.fault("configuration missing", 20) {
-            self.processes[process].crash();
-            self.processes[process].is_configured = false;
+        if self.fault("configuration missing", 15) {
+            self.processes[process].restart().has_providers = false;
+        } else if self.scenario.retired_step.is_some() && self.fault("step retired", 50) {
+            self.processes[process].restart().has_retired_step = false;
+        } else if self.fault("key changed", 30) {
+            let lists: [&[_]; _] =
+                [&[NEW_KEY], &[NEW_KEY, OLD_KEY], &[STRANGERS_KEY], &[STRANGERS_KEY, OLD_KEY]];
+            self.processes[process].restart().keys = lists[self.rng.usize(..lists.len())];
         } else if self.fault("crash", 40) {
             self.processes[process].crash();
         } else {
@@ -117,7 +128,14 @@ impl<'a> History<'a> {
         }
     }
 
+    fn process_id(&self, process: usize) -> ProcessId {
+        self.processes[process].life * 10 + process as u32
+    }
+
     fn decide(&mut self, at: Address, command: Command) {
+        let knows_peers = !self.chance(self.scenario.faults.database);
+        let others = (0..self.processes.len()).filter(|other| knows_peers && *other != at.process);
+        let peers: Vec<_> = others.map(|other| self.process_id(other)).collect();
         let process = &self.processes[at.process];
         let Actor { copy, asking, .. } = &process.actors[at.order];
         if let (Input::Checkout(click), Some(request)) = (&command.input, command.request)
@@ -129,12 +147,9 @@ impl<'a> History<'a> {
             return self.checker.check_verdict(&self.requests[request], verdict, copy);
         }
         let (now, token) = (Time(self.now + process.skew), Uuid::from_u128(self.rng.u128(..)));
-        let setup = Configuration {
-            scenario: &self.scenario,
-            is_complete: process.is_configured,
-            key_scope: 0,
-        };
-        let env = Env::new(now, token, &self.scenario.policy, &setup, asking);
+        let setup = Configuration { scenario: &self.scenario, settings: process.settings };
+        let process = domain::Process { id: self.process_id(at.process), asking, peers: &peers };
+        let env = Env::new(now, token, &self.scenario.policy, &setup, process);
 
         let verdict = match copy.decide(&command.input, &env) {
             Ok(mut decision) => {

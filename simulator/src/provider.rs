@@ -3,8 +3,8 @@
 use fastrand::Rng;
 
 use crate::domain::{
-    Decline, Observation, Operation, Outcome, PaymentId, ProviderCall, RefundId, RefundSeen,
-    RefundStatus, Standing, Time,
+    Decline, KeyDigest, Observation, Operation, Outcome, PaymentId, ProviderCall, RefundId,
+    RefundSeen, RefundStatus, Standing, Time,
 };
 use crate::scenario::{EXPIRY, Kind, MAX_SKEW, SECOND, Scenario, TIMEOUT};
 
@@ -44,6 +44,8 @@ pub struct Refund {
 #[derive(Clone, Copy, Debug)]
 struct Key {
     series: i32,
+    /// Only [`Kind::Toss`] keeps each API key's idempotency keys apart.
+    scope: Option<KeyDigest>,
     at: i64,
 }
 
@@ -65,7 +67,8 @@ impl Ledger {
         rng: &mut Rng,
     ) -> Outcome {
         let (attempt, kind) = (&call.attempt, Kind::of(&call.attempt));
-        let key = Key { series: call.series, at: call.ticket.at.0 };
+        let scope = (kind == Kind::Toss).then_some(call.key);
+        let key = Key { series: call.series, scope, at: call.ticket.at.0 };
         if let Some(payment) = self.payment_mut(attempt.id)
             && call.operation != Operation::Prepare
         {
@@ -293,7 +296,8 @@ impl Refund {
 impl Key {
     /// The provider forgets a key as soon as its connector's window allows.
     fn repeats(self, first: Self, scenario: &Scenario) -> bool {
-        self.series == first.series && self.at - first.at <= scenario.window()
+        (self.series, self.scope) == (first.series, first.scope)
+            && self.at - first.at <= scenario.window()
     }
 }
 

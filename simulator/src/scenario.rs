@@ -5,8 +5,8 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use crate::domain::{
-    Attempt, CaptureMode, Note, Phase, Plan, Policy, Rejection, Route, Rules, Setup, ShutOut,
-    StepPlan, Terms, Token,
+    Attempt, CaptureMode, KeyDigest, Name, Note, Phase, Plan, Policy, Rejection, Route, Rules,
+    Setup, ShutOut, Step, StepPlan, Terms, Token,
 };
 
 /// Virtual time is in milliseconds.
@@ -41,6 +41,11 @@ pub struct Scenario {
     pub policy: Policy,
     /// Providers that forget idempotency keys do so within the storm.
     pub forgets_soon: bool,
+    /// Providers refuse captures and merchants' refunds, and take so long that other processes
+    /// look. Nothing else goes wrong, so each refusal has to become final.
+    pub refuses_slowly: bool,
+    /// This step leaves the configuration of some processes, and in the calm of all.
+    pub retired_step: Option<Name>,
     /// The chance of each kind of fault, in percent.
     pub faults: Faults,
     /// How long requests and faults go on.
@@ -58,11 +63,29 @@ pub struct Faults {
     pub crashes: u8,
 }
 
+/// Two API keys of the merchant's account, and one of another account.
+pub const OLD_KEY: KeyDigest = KeyDigest(1);
+pub const NEW_KEY: KeyDigest = KeyDigest(2);
+pub const STRANGERS_KEY: KeyDigest = KeyDigest(3);
+
+/// What an operator can change about one process.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub has_providers: bool,
+    pub has_retired_step: bool,
+    pub keys: &'static [KeyDigest],
+}
+
 /// The configuration as one process has it.
 pub struct Configuration<'a> {
     pub scenario: &'a Scenario,
-    pub is_complete: bool,
-    pub key_scope: u32,
+    pub settings: Settings,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { has_providers: true, has_retired_step: true, keys: &[OLD_KEY] }
+    }
 }
 
 pub fn span(milliseconds: i64) -> Duration {
@@ -95,16 +118,19 @@ impl Scenario {
             .map(|name| step(name, phases[rng.usize(..3)], rng.u32(1..4)))
             .collect();
         steps.sort_by_key(|step| step.phase);
+        let refuses_slowly = rng.u8(..12) == 0;
         Self {
             providers,
+            refuses_slowly,
+            retired_step: rng.choice(&steps).filter(|_| rng.u8(..4) == 0).map(|it| it.name.clone()),
             steps,
             policy: Policy {
                 first_delay: span(SECOND),
                 max_delay: span(120 * SECOND),
                 review_after: span([5, 30, 900][rng.usize(..3)] * SECOND),
             },
-            forgets_soon: rng.u8(..3) == 0,
-            faults,
+            forgets_soon: rng.u8(..3) == 0 && !refuses_slowly,
+            faults: if refuses_slowly { Faults::default() } else { faults },
             storm: [5, 30, 90, 200][rng.usize(..4)] * SECOND,
         }
     }
@@ -114,6 +140,10 @@ impl Scenario {
         if self.forgets_soon { 25 * SECOND } else { 86_400 * SECOND }
     }
 
+    pub fn retires(&self, step: &Step) -> bool {
+        self.retired_step.as_ref() == Some(&step.plan.name)
+    }
+
     pub fn rules(&self, kind: Kind) -> Rules {
         let http = Rules {
             holds: true,
@@ -121,6 +151,7 @@ impl Scenario {
             shut_out: ShutOut::Void,
             resend_authorization_for: Duration::ZERO,
             deduplicates_for: Duration::MAX,
+            deduplicates_per_key: false,
             timeout: span(TIMEOUT),
             action_timeout: span(40 * SECOND),
         };
@@ -133,6 +164,7 @@ impl Scenario {
                 shut_out: ShutOut::Expiry(span(EXPIRY)),
                 resend_authorization_for: span(25 * SECOND),
                 deduplicates_for,
+                deduplicates_per_key: true,
                 ..http
             },
             Kind::Bare => Rules { shut_out: ShutOut::Operator, ..http },
@@ -153,23 +185,27 @@ impl Kind {
 impl Setup for Configuration<'_> {
     fn plan(&self, name: Option<&str>, terms: &Terms, _: &Token) -> Result<Plan<'_>, Rejection> {
         let kind = self.scenario.providers[usize::from(name.is_some())];
-        if !self.is_complete {
+        if !self.settings.has_providers {
             return Err(Rejection::ProviderUnavailable("not configured"));
         }
         if kind == Kind::Toss && terms.capture == CaptureMode::Manual {
             return Err(Rejection::NotSupported("no holds".into()));
         }
         let (provider, account) = (name.unwrap_or("main").into(), <&str>::from(kind).into());
-        let route = Route { provider, account, chosen: name.is_some() };
+        let route = Route { provider, account, kind: None, key: None, chosen: name.is_some() };
         Ok(Plan { route, steps: &self.scenario.steps })
     }
 
-    fn key_scope(&self, _: &Attempt) -> u32 {
-        self.key_scope
+    fn has_step(&self, name: &str) -> bool {
+        self.settings.has_retired_step || self.scenario.retired_step.as_deref() != Some(name)
+    }
+
+    fn keys(&self, route: &Route) -> &[KeyDigest] {
+        if route.account.parse() == Ok(Kind::Stripe) { &[KeyDigest(0)] } else { self.settings.keys }
     }
 
     fn rules(&self, attempt: &Attempt) -> Result<Rules, Note> {
-        let rules = self.is_complete.then(|| self.scenario.rules(Kind::of(attempt)));
+        let rules = self.settings.has_providers.then(|| self.scenario.rules(Kind::of(attempt)));
         rules.ok_or_else(|| Note::new("not configured"))
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::domain::{Decline, Phase, StepAction, StepCall, StepId, StepOutcome};
 use crate::provider::Ledger;
-use crate::scenario::Kind;
+use crate::scenario::{Kind, Scenario};
 
 #[derive(Default)]
 pub struct Services {
@@ -12,7 +12,13 @@ pub struct Services {
 
 impl Services {
     /// A refusal is not remembered, so a later try of the same step may succeed.
-    pub fn serve(&mut self, call: &StepCall, is_willing: bool, ledger: &Ledger) -> StepOutcome {
+    pub fn serve(
+        &mut self,
+        call: &StepCall,
+        is_willing: bool,
+        ledger: &Ledger,
+        scenario: &Scenario,
+    ) -> StepOutcome {
         let id = call.id();
         match call.action {
             StepAction::Do if self.is_in_effect(id) => {}
@@ -21,8 +27,10 @@ impl Services {
                 self.done.push(id);
             }
             StepAction::Undo if is_willing => {
-                let mut later = id.index + 1..call.attempt.steps.len();
-                let is_early = later.any(|index| self.is_in_effect(StepId { index, ..id }));
+                let mut later = call.attempt.steps.iter().enumerate().skip(id.index + 1);
+                let is_early = later.any(|(index, step)| {
+                    self.is_in_effect(StepId { index, ..id }) && !scenario.retires(step)
+                });
                 assert!(!is_early, "a step was undone before a later one");
                 self.undo(id);
             }

@@ -8,7 +8,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use actix::prelude::*;
-use jiff::Timestamp;
 use opentelemetry::trace::SpanKind;
 use tokio::sync::oneshot;
 use uuid::Uuid;
@@ -16,8 +15,9 @@ use uuid::Uuid;
 use super::registry::{Answered, DATABASE_GRACE, Orders, TRUST};
 use super::shards::Shard;
 use super::{calls, report};
+use crate::clock;
 use crate::domain::{
-    Awaited, Change, Decision, Effect, Env, Input, Known, Order, PaymentId, Rejection, Time,
+    Awaited, Change, Decision, Effect, Env, Input, Known, Order, PaymentId, Process, Rejection,
 };
 use crate::merchants::Merchant;
 use crate::providers::Admission;
@@ -176,10 +176,13 @@ impl OrderActor {
                 Known::Repeat(_) | Known::Nothing => {}
             }
         }
-        // The time comes from the id, so that a payment's id sorts exactly as its `createdAt` does.
-        let seed = Uuid::now_v7();
-        let now = Time((seed.as_u128() >> 80) as i64);
-        let env = Env::new(now, seed, &self.orders.policy, &*self.merchant, &self.asking);
+        // A payment's id begins with its `createdAt`, so the two sort alike.
+        let now = clock::now();
+        let seed = uuid::Builder::from_unix_timestamp_millis(now.0.unsigned_abs(), &rand::random())
+            .into_uuid();
+        let (id, peers) = (self.orders.store.process_id(), self.orders.store.peers());
+        let process = Process { id, asking: &self.asking, peers: &peers };
+        let env = Env::new(now, seed, &self.orders.policy, &*self.merchant, process);
 
         let verdict = match self.order.decide(&command.input, &env) {
             Ok(mut decision) => match decision.change.take() {
@@ -443,7 +446,7 @@ impl OrderActor {
     }
 
     fn time_until_due(&self) -> Option<Duration> {
-        self.order.due_at().map(|due_at| due_at - Timestamp::now().into())
+        self.order.due_at().map(|due_at| due_at - clock::now())
     }
 
     fn leave(&mut self, ctx: &mut Context<Self>) {

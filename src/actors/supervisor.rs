@@ -10,18 +10,19 @@ use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use crate::domain::{Input, Name, Time};
+use crate::clock;
+use crate::domain::{Input, Time};
 use crate::gateway::Gateway;
-use crate::store::Duty;
+use crate::store::{Duty, Lane};
 
 const TICK: Duration = Duration::from_millis(200);
 /// Every finished checkout leaves a dead index entry until the next vacuum, so most ticks read only
 /// what fell due lately, and one in this many reads it all.
 const TICKS_PER_FULL_SCAN: u32 = 15;
 const LATELY: Duration = Duration::from_secs(1);
-/// For each merchant, so that a backlog drains without a stampede and delays no other merchant.
+/// For each lane, so that a backlog drains without a stampede and delays no other lane.
 const ORDERS_AT_ONCE: usize = 64;
-/// Between one merchant's compensation retries, so that thousands of sagas stuck on a dead service
+/// Between one lane's compensation retries, so that thousands of sagas stuck on a dead service
 /// cost others little. A first try never waits for a supervisor.
 const COMPENSATION_PACE: Duration = Duration::from_millis(8);
 const PAGE: u16 = 1024;
@@ -30,10 +31,10 @@ pub struct Supervisor {
     gateway: Arc<Gateway>,
     duty: Duty,
     ticks: u32,
-    /// Merchants whose due work is being worked through.
-    busy: HashSet<Name>,
-    /// Merchants with work that fell due meanwhile.
-    behind: HashSet<Name>,
+    /// Lanes whose due work is being worked through.
+    busy: HashSet<Lane>,
+    /// Lanes with work that fell due meanwhile.
+    behind: HashSet<Lane>,
 }
 
 impl Supervisor {
@@ -54,7 +55,7 @@ impl Supervisor {
         if self.gateway.stopping.is_cancelled() {
             return ctx.stop();
         }
-        let (store, duty, now) = (self.gateway.store.clone(), self.duty, Timestamp::now());
+        let (store, duty, now) = (self.gateway.store.clone(), self.duty, clock::timestamp());
         let is_full = self.ticks.is_multiple_of(TICKS_PER_FULL_SCAN);
         let from = if is_full {
             Timestamp::UNIX_EPOCH
@@ -63,12 +64,12 @@ impl Supervisor {
         };
         self.ticks = self.ticks.wrapping_add(1);
 
-        let found = async move { store.due_merchants(duty, from, now).await };
+        let found = async move { store.due_lanes(duty, from, now).await };
         ctx.spawn(found.into_actor(self).map(|found, supervisor, ctx| {
             match found {
-                Ok(merchants) => merchants
+                Ok(lanes) => lanes
                     .into_iter()
-                    .for_each(|(merchant, since)| supervisor.work_through(merchant, since, ctx)),
+                    .for_each(|(lane, since)| supervisor.work_through(lane, since, ctx)),
                 // The store has logged why. What falls due during an outage needs a full scan.
                 Err(_) => supervisor.ticks = 0,
             }
@@ -76,17 +77,17 @@ impl Supervisor {
         }));
     }
 
-    fn work_through(&mut self, merchant: Name, since: Timestamp, ctx: &mut Context<Self>) {
-        if !self.busy.insert(merchant.clone()) {
-            self.behind.insert(merchant);
+    fn work_through(&mut self, lane: Lane, since: Timestamp, ctx: &mut Context<Self>) {
+        if !self.busy.insert(lane.clone()) {
+            self.behind.insert(lane);
             return;
         }
-        let round = wake_due_orders(self.gateway.clone(), self.duty, merchant.clone(), since);
+        let round = wake_due_orders(self.gateway.clone(), self.duty, lane.clone(), since);
         // A draining process leaves the rest to others, rather than begin calls that it may cut off.
         let round = self.gateway.stopping.clone().run_until_cancelled_owned(round);
         ctx.spawn(round.into_actor(self).map(move |_, supervisor, _| {
-            supervisor.busy.remove(&merchant);
-            if supervisor.behind.remove(&merchant) {
+            supervisor.busy.remove(&lane);
+            if supervisor.behind.remove(&lane) {
                 supervisor.ticks = 0;
             }
         }));
@@ -101,10 +102,10 @@ impl Actor for Supervisor {
     }
 }
 
-async fn wake_due_orders(gateway: Arc<Gateway>, duty: Duty, merchant: Name, since: Timestamp) {
-    let (owner, until) = (gateway.merchants.owner(&merchant), Timestamp::now());
+async fn wake_due_orders(gateway: Arc<Gateway>, duty: Duty, lane: Lane, since: Timestamp) {
+    let (owner, until) = (gateway.merchants.owner(&lane.merchant), clock::timestamp());
     let mut after = (since, Uuid::nil());
-    while let Ok(page) = gateway.store.due_orders(duty, &merchant, after, until, PAGE).await {
+    while let Ok(page) = gateway.store.due_orders(&lane, after, until, PAGE).await {
         let began = tokio::time::Instant::now();
         let wake = async |(due, place): (&crate::store::DueOrder, u32)| {
             if duty == Duty::Compensation {

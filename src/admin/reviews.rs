@@ -15,6 +15,7 @@ use crate::reviews::{self, Action};
 struct ResolveBody {
     #[serde(deserialize_with = "body::word")]
     outcome: ReviewOutcome,
+    step: Option<Field<Label>>,
     operator: Field<Label>,
     note: Field<Text>,
 }
@@ -33,16 +34,20 @@ pub async fn resolve(
     request: HttpRequest,
     payload: Payload,
 ) -> Response {
-    let ResolveBody { outcome, operator: Field(Label(operator)), note: Field(Text(note)) } =
+    let ResolveBody { outcome, step, operator: Field(Label(operator)), note: Field(Text(note)) } =
         body::json(payload).await?;
     if note.trim().is_empty() {
         return Err(body::invalid("note must say why"));
     }
-    act(&gateway, &request, Action::Resolve(Resolution { outcome, operator, note })).await
+    let step = body::optional(step).map(|Label(name)| name);
+    if step.is_some() && outcome != ReviewOutcome::Undone {
+        return Err(body::invalid("step goes only with the outcome undone"));
+    }
+    act(&gateway, &request, Action::Resolve(Resolution { outcome, step, operator, note })).await
 }
 
 async fn act(gateway: &Gateway, request: &HttpRequest, action: Action) -> Response {
     let id = body::id(request, "review")?;
-    reviews::act(gateway, id, &action).await?;
-    Ok(respond::json(&json!({"reviewId": id})))
+    let remaining = reviews::act(gateway, id, &action).await?;
+    Ok(respond::json(&json!({"reviewId": id, "remaining": remaining})))
 }

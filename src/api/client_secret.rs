@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::clock;
 use crate::domain::{Caller, Json, Name, Order, OrderId, OrderKey, Rejection, Time};
 use crate::merchants::{Merchant, Merchants};
 
@@ -37,7 +37,7 @@ impl Grant {
 /// The secret, and when it expires. `None` for an order without terms.
 pub fn issue(merchant: &Merchant, order: &Order) -> Option<(String, Time)> {
     fail::fail_point!("client_secret_is_born_expired", |_| sign(merchant, order, Time(0)));
-    sign(merchant, order, Time::from(Timestamp::now()) + LIFETIME)
+    sign(merchant, order, clock::now() + LIFETIME)
 }
 
 fn sign(merchant: &Merchant, order: &Order, expires: Time) -> Option<(String, Time)> {
@@ -70,7 +70,7 @@ pub fn verify(secret: &str, merchants: &Merchants) -> Result<(Arc<Merchant>, Gra
     let (merchant, grant) = genuine().ok_or(Rejection::Unauthorized(
         "the client secret was altered, or its merchant key was withdrawn",
     ))?;
-    if Time::from(Timestamp::now()) >= grant.expires {
+    if clock::now() >= grant.expires {
         return Err(Rejection::Unauthorized("the client secret has expired"));
     }
     Ok((merchant, grant))

@@ -7,7 +7,6 @@ use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
 use clap::Args;
-use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
@@ -76,11 +75,12 @@ struct Job {
 
 pub async fn settle(args: SettleArgs) -> anyhow::Result<()> {
     let config = args.scope.config.load()?;
-    let (_logs, jobs) = (logging::init(&config.telemetry)?, args.scope.jobs(&config)?);
+    let (_logs, gateway) = (logging::init(&config.telemetry)?, Gateway::connect(config).await?);
+    let jobs = args.scope.jobs(&gateway.config)?;
     ensure!(args.out.is_none() || args.out != args.totals, "--out and --totals name one file");
     let mut lines = sheet(args.out, reports::LINE_HEADER)?;
     let mut totals = sheet(args.totals, reports::TOTALS_HEADER)?;
-    let (gateway, progress) = (connect(config).await?, Progress::on_terminal());
+    let progress = Progress::on_terminal();
     let session = Session::begin(&gateway, &progress).await?;
 
     let mut printed = Vec::new();
@@ -111,7 +111,8 @@ pub async fn settle(args: SettleArgs) -> anyhow::Result<()> {
 /// Fails with 1 if the period has a difference that nobody has acknowledged.
 pub async fn reconcile(args: ReconcileArgs) -> anyhow::Result<ExitCode> {
     let config = args.scope.config.load()?;
-    let (_logs, jobs) = (logging::init(&config.telemetry)?, args.scope.jobs(&config)?);
+    let (_logs, gateway) = (logging::init(&config.telemetry)?, Gateway::connect(config).await?);
+    let jobs = args.scope.jobs(&gateway.config)?;
     for Job { period: Period { from, to, .. }, .. } in &jobs {
         ensure!(
             from.until(*to)?.get_days() < MOST_DAYS_TO_RECONCILE,
@@ -119,7 +120,7 @@ pub async fn reconcile(args: ReconcileArgs) -> anyhow::Result<ExitCode> {
         );
     }
     let mut out = sheet(args.out, reports::DIFFERENCE_HEADER)?;
-    let (gateway, progress) = (connect(config).await?, Progress::on_terminal());
+    let progress = Progress::on_terminal();
     let session = Session::begin(&gateway, &progress).await?;
 
     let (mut printed, mut ownerless, mut open_in_all) = (Vec::new(), HashSet::new(), 0);
@@ -186,7 +187,7 @@ impl Scope {
         }
         let mut jobs = Vec::new();
         for (merchant, config) in &config.merchants {
-            let (zone, now) = (config.timezone.clone(), Timestamp::now());
+            let (zone, now) = (config.timezone.clone(), crate::clock::timestamp());
             let today = day_of(now, &zone);
             let from = self.from.or(self.to).unwrap_or(today.yesterday()?);
             if from <= today && self.merchant.as_ref().is_none_or(|wanted| wanted == merchant) {
@@ -207,12 +208,6 @@ fn parse_day(text: &str) -> Result<Date, &'static str> {
 
 fn sheet(path: Option<PathBuf>, header: &str) -> anyhow::Result<Option<Sheet>> {
     path.map(|path| Sheet::create(&path, header)).transpose()
-}
-
-async fn connect(config: Config) -> anyhow::Result<Gateway> {
-    let gateway = Gateway::new(config)?;
-    gateway.store.migrate().await?;
-    Ok(gateway)
 }
 
 /// Lets the orders that were told to look a payment up record their calls. The rest is a gateway's.

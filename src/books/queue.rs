@@ -23,7 +23,8 @@ pub async fn cases(gateway: &Gateway) -> Result<Vec<Case>, Rejection> {
         reason: row.get("kind"),
         since: row.get("found_at"),
         last_error: row.get("description"),
-        outcomes: &[ReviewOutcome::Acknowledged],
+        stuck: Vec::new(),
+        outcomes: vec![ReviewOutcome::Acknowledged],
     };
     Ok(open(gateway, None).await?.iter().map(case).collect())
 }
@@ -38,7 +39,12 @@ pub async fn act(gateway: &Gateway, id: Uuid, action: &Action) -> Result<bool, R
     let Some(difference) = open(gateway, Some(id)).await?.pop() else { return Ok(false) };
     match action {
         Action::Retry => examine_again(gateway, &difference).await.map(|()| true),
-        Action::Resolve(Resolution { outcome: ReviewOutcome::Acknowledged, operator, note }) => {
+        Action::Resolve(Resolution {
+            outcome: ReviewOutcome::Acknowledged,
+            operator,
+            note,
+            ..
+        }) => {
             let (operator, note) = (&**operator, note.replace('\0', " "));
             let rows = gateway.store.query(sql!("acknowledge"), &[&id, &operator, &note]).await?;
             Ok(!rows.is_empty())

@@ -48,7 +48,7 @@ impl<'a> Session<'a> {
         let unreachable =
             |error| anyhow!("cannot reach the database: {}", describe_pool_error(&error));
         let client = Object::take(gateway.store.pool().get().await.map_err(unreachable)?);
-        let session = Self { gateway, progress, started: Timestamp::now(), client };
+        let session = Self { gateway, progress, started: crate::clock::timestamp(), client };
         if !session.query_one(sql!("lock"), &[]).await?.get::<_, bool>(0) {
             return Ok(None);
         }

@@ -7,8 +7,9 @@ use super::prompts::Prompts;
 use super::provider_calls::{Errand, Watch};
 use super::tries::Tries;
 use super::{
-    Amount, Answer, CaptureMode, Decline, IdempotencyKey, Name, Note, OrderId, PaymentId, Phase,
-    Refund, RefundStatus, Review, Step, StepState, Terms, Time, Token, is_default,
+    Amount, Answer, CaptureMode, Decline, IdempotencyKey, KeyDigest, Name, Note, OrderId,
+    PaymentId, Phase, Refund, RefundStatus, Review, Rules, Step, StepState, Terms, Time, Token,
+    is_default,
 };
 
 /// One try at paying an order: a payment, and the saga around it.
@@ -100,6 +101,12 @@ pub struct Attempt {
 pub struct Route {
     pub provider: Name,
     pub account: Arc<str>,
+    /// Absent in attempts that 0.1.0 stored.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kind: Option<Name>,
+    /// The API key that sent the charge, or under which the provider last showed the payment.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub key: Option<KeyDigest>,
     /// The request named a provider other than the merchant's default.
     #[serde(default, skip_serializing_if = "is_default")]
     pub chosen: bool,
@@ -249,14 +256,19 @@ impl Attempt {
         }
     }
 
-    pub fn may_call_steps(&self) -> bool {
-        self.ended.is_none() && (!self.completed || self.failure.is_some())
+    pub(super) fn is_going_back(&self) -> bool {
+        self.failure.is_some() || self.closing.is_some()
     }
 
     /// Something comes between its authorization and its capture.
     pub fn needs_a_hold(&self) -> bool {
         self.terms.capture == CaptureMode::Manual
             || self.steps.iter().any(|step| step.plan.phase == Phase::BeforeCapture)
+    }
+
+    /// With nothing to do between authorization and capture, they are one call.
+    pub(super) fn captures_at_once(&self, rules: &Rules) -> bool {
+        !rules.holds || !self.needs_a_hold()
     }
 
     pub fn provider_order_id(&self) -> Uuid {

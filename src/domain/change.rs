@@ -232,8 +232,10 @@ fn note(input: &Input, order: &Order) -> Option<String> {
         Input::Cancel { reason } => reason.as_ref().map(|reason| Note::new(reason).to_string()),
         Input::Resolve { resolution, .. } => {
             let outcome: &str = resolution.outcome.into();
+            let step =
+                resolution.step.as_ref().map(|step| format!(" ({step})")).unwrap_or_default();
             Some(format!(
-                "{outcome}, by {}: {}",
+                "{outcome}{step}, by {}: {}",
                 Note::new(&resolution.operator),
                 Note::new(&resolution.note)
             ))

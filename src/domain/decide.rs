@@ -66,9 +66,10 @@ impl Draft<'_> {
                     .try_fold(Awaited::Nothing, |_, payment| self.record(payment, |_| {}))
             }
             Input::Prompt { payment } => self.record(*payment, |saga| saga.on_prompt()),
-            Input::ProviderResult { payment, operation, ticket, outcome } => {
-                self.record(*payment, |saga| saga.on_provider_result(*operation, *ticket, outcome))
-            }
+            Input::ProviderResult { payment, operation, ticket, key, outcome } => self
+                .record(*payment, |saga| {
+                    saga.on_provider_result(*operation, *ticket, *key, outcome)
+                }),
             Input::StepResult { step, action, ticket, outcome } => self
                 .record(step.payment, |saga| {
                     saga.on_step_result(step.index, *action, Some(*ticket), outcome)
@@ -89,7 +90,7 @@ impl Draft<'_> {
             }
             Input::Resolve { review, resolution } => self
                 .run(self.under_review(*review)?, |saga| {
-                    saga.resolve(resolution.outcome).map(|()| Awaited::Nothing)
+                    saga.resolve(resolution).map(|()| Awaited::Nothing)
                 }),
         }
     }
@@ -114,6 +115,7 @@ impl Draft<'_> {
             ticket,
             calls: Vec::new(),
             just_looked: false,
+            just_resolved: false,
         };
         let result = edit(&mut saga)?;
         saga.advance();
@@ -122,8 +124,8 @@ impl Draft<'_> {
         self.effects.extend(saga.calls.into_iter().map(|call| {
             let attempt = attempt.clone();
             match call {
-                Call::Provider { operation, series } => {
-                    Effect::Provider(ProviderCall { attempt, operation, ticket, series })
+                Call::Provider { operation, series, key } => {
+                    Effect::Provider(ProviderCall { attempt, operation, ticket, series, key })
                 }
                 Call::Step { index, action, deadline } => {
                     Effect::Step(StepCall { attempt, index, action, ticket, deadline })

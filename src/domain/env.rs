@@ -4,7 +4,8 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::{
-    Amount, Attempt, Note, PaymentId, Rejection, Route, Rules, StepPlan, Terms, Time, Token,
+    Amount, Attempt, KeyDigest, Note, PaymentId, Rejection, Route, Rules, StepPlan, Terms, Time,
+    Token,
 };
 
 /// All that a decision may know besides the order and the input.
@@ -12,10 +13,22 @@ pub struct Env<'a> {
     pub now: Time,
     pub policy: &'a Policy,
     pub setup: &'a dyn Setup,
-    /// Payments with a provider call in flight in this process, which need no look-up yet.
-    pub asking: &'a [PaymentId],
+    pub process: Process<'a>,
     seed: Uuid,
     ids_drawn: Cell<u128>,
+}
+
+/// Drawn at random when a process starts.
+pub type ProcessId = u32;
+
+/// The process that decides.
+#[derive(Clone, Copy, Default)]
+pub struct Process<'a> {
+    pub id: ProcessId,
+    /// Payments with a provider call in flight here, which need no look-up yet.
+    pub asking: &'a [PaymentId],
+    /// The other processes that seem to be running. A wrong list costs only time.
+    pub peers: &'a [ProcessId],
 }
 
 /// The merchant's configuration, as this process has it.
@@ -28,17 +41,21 @@ pub trait Setup {
         token: &Token,
     ) -> Result<Plan<'_>, Rejection>;
 
-    /// What the attempt's provider can do, or which of its provider and steps is missing here.
+    /// What the attempt's provider can do, or why that provider is not configured here.
     fn rules(&self, attempt: &Attempt) -> Result<Rules, Note>;
+
+    fn has_step(&self, _name: &str) -> bool {
+        false
+    }
 
     /// Refuses a partial capture or refund that the attempt's provider cannot take.
     fn check_part(&self, _attempt: &Attempt, _part: Amount) -> Result<(), Rejection> {
         Ok(())
     }
 
-    /// The provider deduplicates a resend only while this is what it was at the first send.
-    fn key_scope(&self, _attempt: &Attempt) -> u32 {
-        0
+    /// The provider's configured API keys, newest first.
+    fn keys(&self, _route: &Route) -> &[KeyDigest] {
+        &[KeyDigest(0)]
     }
 }
 
@@ -61,13 +78,18 @@ impl<'a> Env<'a> {
         seed: Uuid,
         policy: &'a Policy,
         setup: &'a dyn Setup,
-        asking: &'a [PaymentId],
+        process: Process<'a>,
     ) -> Self {
-        Self { now, policy, setup, asking, seed, ids_drawn: Cell::new(0) }
+        Self { now, policy, setup, process, seed, ids_drawn: Cell::new(0) }
     }
 
     pub(super) fn new_id(&self) -> Uuid {
         Uuid::from_u128(self.seed.as_u128() ^ self.ids_drawn.replace(self.ids_drawn.get() + 1))
+    }
+
+    /// When to see again whether a missing provider or step is back.
+    pub(super) fn next_check_of_setup(&self) -> Time {
+        self.now + self.policy.first_delay.max(self.policy.max_delay / 10)
     }
 
     /// How long to wait after `failures` tries in a row have failed.

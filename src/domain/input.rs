@@ -3,7 +3,7 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::{
-    Amount, Caller, Checkout, IdempotencyKey, Metadata, Operation, Outcome, PaymentId,
+    Amount, Caller, Checkout, IdempotencyKey, KeyDigest, Metadata, Operation, Outcome, PaymentId,
     ProviderCall, Resolution, StepAction, StepCall, StepId, StepOutcome, Terms, Ticket,
 };
 
@@ -36,6 +36,7 @@ pub enum Input {
         payment: PaymentId,
         operation: Operation,
         ticket: Ticket,
+        key: KeyDigest,
         outcome: Outcome,
     },
     StepResult {
@@ -79,8 +80,8 @@ pub enum Effect {
 
 impl ProviderCall {
     pub fn result(&self, outcome: Outcome) -> Input {
-        let (operation, ticket) = (self.operation, self.ticket);
-        Input::ProviderResult { payment: self.attempt.id, operation, ticket, outcome }
+        let Self { operation, ticket, key, .. } = *self;
+        Input::ProviderResult { payment: self.attempt.id, operation, ticket, key, outcome }
     }
 }
 

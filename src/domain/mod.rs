@@ -2,6 +2,7 @@
 //! No I/O, no clock and no randomness; [`Order::decide`] is the one way in.
 
 mod answer;
+mod api_keys;
 mod attempt;
 mod change;
 mod checkout;
@@ -17,6 +18,7 @@ mod provider_calls;
 mod refund;
 mod rejection;
 mod requests;
+mod resolution;
 mod review;
 mod saga;
 mod step;
@@ -27,11 +29,12 @@ mod values;
 mod view;
 
 pub use answer::{Answer, Awaited, Reply};
+pub use api_keys::KeyDigest;
 pub use attempt::{Attempt, Failure, FailureSource, Money, PaymentStatus, Route, SagaState};
 pub use change::{Change, Event, EventType, Movement, MovementKind, RequestKey};
 pub use checkout::{ATTEMPTS_PER_CLIENT_SECRET, Caller, Checkout, Known};
 pub use decide::Decision;
-pub use env::{Env, Plan, Policy, Setup};
+pub use env::{Env, Plan, Policy, Process, ProcessId, Setup};
 pub use input::{Effect, Input, RefundRequest};
 pub use order::{Header, Order, OrderStatus};
 pub use provider::{
@@ -39,7 +42,8 @@ pub use provider::{
 };
 pub use refund::{Refund, RefundStatus};
 pub use rejection::{Problem, Rejection};
-pub use review::{Resolution, Review, ReviewOutcome, ReviewReason};
+pub use resolution::{Resolution, ReviewOutcome};
+pub use review::{Review, ReviewReason, Stuck, Work};
 pub use step::{Phase, Step, StepAction, StepCall, StepId, StepOutcome, StepPlan, StepState};
 pub use terms::{CaptureMode, StatedTerms, Terms};
 pub use time::Time;

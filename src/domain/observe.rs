@@ -4,8 +4,8 @@
 use super::provider_calls::Errand;
 use super::saga::Saga;
 use super::{
-    Amount, CaptureMode, Decline, Failure, FailureSource, Money, Note, Observation, Operation,
-    Outcome, Rules, Standing, Ticket,
+    Amount, CaptureMode, Decline, Failure, FailureSource, KeyDigest, Money, Note, Observation,
+    Operation, Outcome, Rules, Standing, Ticket,
 };
 
 /// Rides out a dropped connection or a rate limit while the buyer is still waiting.
@@ -19,11 +19,12 @@ impl Saga<'_> {
         &mut self,
         operation: Operation,
         ticket: Ticket,
+        key: KeyDigest,
         outcome: &Outcome,
     ) {
         let Ok(rules) = self.env.setup.rules(self.attempt) else { return };
         if operation != Operation::LookUp {
-            self.stop_awaiting(ticket);
+            self.stop_awaiting(operation, ticket);
         }
         let proved = match outcome {
             _ if operation == Operation::Prepare => {
@@ -35,14 +36,29 @@ impl Saga<'_> {
             {
                 Err(Note::new("the decline was read before the authorization was resent"))
             }
-            Outcome::Seen(seen) => self.observe(seen, ticket, &rules),
+            Outcome::Seen(seen) => {
+                self.observe(seen, ticket, &rules).map(|()| self.attempt.route.key = Some(key))
+            }
+            Outcome::NotFound
+                if self.attempt.money.is_in_doubt() && !self.is_of_our_account(key, &rules) =>
+            {
+                Err(Note::new(
+                    "not found, but under another key than the one that sent it; if the old key still \
+                works, list it after the new one",
+                ))
+            }
             Outcome::NotFound if operation == Operation::LookUp => {
                 self.observe_absence(ticket, &rules)
             }
             Outcome::NotFound => Err(Note::new("the provider does not know the payment")),
-            Outcome::Refused(refusal) | Outcome::Misconfigured(refusal) => {
+            Outcome::Refused(refusal) => {
                 self.record_no_effect(operation, ticket, Some(refusal));
                 Err(describe(refusal))
+            }
+            // The fault is ours, and the request may work once that is mended.
+            Outcome::Misconfigured(fault) => {
+                self.record_no_effect(operation, ticket, None);
+                Err(describe(fault))
             }
             Outcome::NotSent(error) => {
                 self.record_no_effect(operation, ticket, None);
@@ -60,9 +76,12 @@ impl Saga<'_> {
             Ok(()) if operation == Operation::LookUp => self.on_looked_up(ticket, outcome),
             Ok(()) => {}
             Err(error) => {
+                let error = Note::new(format!("{}: {error}", <&str>::from(operation)));
+                if let Some(tries) = self.tries_mut(operation).filter(|tries| tries.count > 0) {
+                    tries.error = Some(error.clone());
+                }
                 if self.attempt.watch.is_some() {
-                    self.attempt.last_error =
-                        Some(Note::new(format!("{}: {error}", <&str>::from(operation))));
+                    self.attempt.last_error = Some(error);
                 }
                 let did_nothing = self.tries(operation).is_some_and(|tries| !tries.may_have_run());
                 if matches!(operation, Operation::Authorize { .. })
@@ -89,8 +108,11 @@ impl Saga<'_> {
     }
 
     /// Unless this result settles the request, a look-up follows: at once, and then with back-off.
-    fn stop_awaiting(&mut self, ticket: Ticket) {
+    fn stop_awaiting(&mut self, operation: Operation, ticket: Ticket) {
         let env = self.env;
+        if let Some(tries) = self.tries_mut(operation).filter(|tries| tries.is_latest(ticket)) {
+            tries.awaited_by = None;
+        }
         if let Some(watch) =
             self.attempt.watch.as_mut().filter(|watch| watch.last_sent == ticket.version)
         {

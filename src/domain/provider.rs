@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, Attempt, Note, RefundId, RefundStatus, Ticket, Time};
+use super::{Amount, Attempt, KeyDigest, Note, RefundId, RefundStatus, Ticket, Time};
 
 /// What a provider can do for one attempt.
 #[derive(Clone, Copy, Debug)]
@@ -19,6 +19,8 @@ pub struct Rules {
     pub resend_authorization_for: Duration,
     /// For how long a resent capture, void or refund runs at most once.
     pub deduplicates_for: Duration,
+    /// It recognizes a resend only under the API key of the first send.
+    pub deduplicates_per_key: bool,
     pub timeout: Duration,
     pub action_timeout: Duration,
 }
@@ -43,6 +45,7 @@ pub struct ProviderCall {
     /// For idempotency keys: the same on every resend while any send may have run, and new once
     /// all are proven to have done nothing.
     pub series: i32,
+    pub key: KeyDigest,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::saga::{Call, Saga};
 use super::tries::Tries;
-use super::{Failure, Money, Operation, Phase, Rules, ShutOut, Time, is_default};
+use super::{Env, Failure, KeyDigest, Money, Operation, Phase, Rules, ShutOut, Time, is_default};
 
 /// How long a request may go unanswered before any process may look it up. This is what finds the
 /// work of a killed process, so it is short.
@@ -68,14 +68,13 @@ impl Saga<'_> {
     pub(super) fn talk_to_provider(&mut self, rules: &Rules) {
         let wanted = self.wanted(rules);
         if wanted.is_none() && !self.expects_news() {
-            self.attempt.watch = None;
-            self.attempt.token.take_if(|_| self.attempt.money.is_gone());
-            return;
+            return self.stop_watching();
         }
         let now = self.env.now;
-        let is_asking = self.env.asking.contains(&self.attempt.id);
+        let is_asking = self.env.process.asking.contains(&self.attempt.id);
+        let wanted = wanted.and_then(|it| Some((it, self.key_to_send(it, rules)?)));
         let is_new = wanted
-            .is_some_and(|operation| self.tries(operation).is_none_or(|tries| tries.count == 0));
+            .is_some_and(|(operation, _)| self.tries(operation).is_none_or(|it| it.count == 0));
         let first_look = now + self.pause(0);
         let watch = self
             .attempt
@@ -84,16 +83,21 @@ impl Saga<'_> {
         let is_due = now >= watch.next_at && !is_asking;
 
         match wanted {
-            Some(operation) if !watch.awaiting && (is_new || self.just_looked) => {
-                self.send(operation, rules)
+            Some((operation, key)) if !watch.awaiting && (is_new || self.just_looked) => {
+                self.send(operation, key, rules)
             }
             // Nothing has left yet, so there is nothing to look up.
-            Some(operation) if is_due && self.attempt.money == Money::Unsent => {
-                self.send(operation, rules)
+            Some((operation, key)) if is_due && self.attempt.money == Money::Unsent => {
+                self.send(operation, key, rules)
             }
-            _ if is_due => self.look_up(),
+            _ if is_due => self.look_up(rules),
             _ => {}
         }
+    }
+
+    pub(super) fn stop_watching(&mut self) {
+        self.attempt.watch = None;
+        self.attempt.token.take_if(|_| self.attempt.money.is_gone());
     }
 
     /// The request that the facts call for, if it is safe to send.
@@ -103,12 +107,13 @@ impl Saga<'_> {
             let in_doubt = self.tries(operation).filter(|tries| tries.may_have_run());
             in_doubt.is_none_or(|tries| {
                 self.env.now + rules.timeout < tries.first.at + window
-                    && tries.key_scope == self.env.setup.key_scope(attempt)
+                    && !self.is_awaited_by_a_peer(tries)
+                    && self.key_to_send(operation, rules).is_some()
             })
         };
         let is_deduplicated = |operation: &Operation| is_safe(*operation, rules.deduplicates_for);
-        let authorize = Operation::Authorize { capture: self.captures_at_once(rules) };
-        let is_going_back = attempt.failure.is_some() || attempt.closing.is_some();
+        let authorize = Operation::Authorize { capture: attempt.captures_at_once(rules) };
+        let is_going_back = attempt.is_going_back();
 
         match attempt.money {
             Money::Unsent => {
@@ -156,12 +161,14 @@ impl Saga<'_> {
         }
     }
 
-    /// With nothing to do between authorization and capture, they are one call.
-    pub(super) fn captures_at_once(&self, rules: &Rules) -> bool {
-        !rules.holds || !self.attempt.needs_a_hold()
+    /// A resend would be in doubt itself when the first send's refusal came, so a slow refusal
+    /// could never become final.
+    fn is_awaited_by_a_peer(&self, tries: &Tries) -> bool {
+        let Env { now, process, .. } = self.env;
+        tries.awaited_by.is_some_and(|(peer, until)| *now < until && process.peers.contains(&peer))
     }
 
-    fn expects_news(&self) -> bool {
+    pub(super) fn expects_news(&self) -> bool {
         let attempt = &*self.attempt;
         let is_owed_a_look = attempt
             .watch
@@ -179,24 +186,28 @@ impl Saga<'_> {
         }
     }
 
-    fn send(&mut self, operation: Operation, rules: &Rules) {
+    fn send(&mut self, operation: Operation, key: KeyDigest, rules: &Rules) {
         let (now, ticket) = (self.env.now, self.ticket);
         if let Some(errand) = Errand::of(operation)
             && self.tries(operation).is_none()
         {
             self.attempt.errand = Some((errand, Tries::default()));
         }
-        let key_scope = self.env.setup.key_scope(self.attempt);
+        let sender = self.env.process.id;
         let Some(tries) = self.tries_mut(operation) else { return };
         tries.record_send(ticket);
-        tries.key_scope = key_scope;
+        tries.key_scope = rules.key_scope(key);
+        tries.awaited_by = Some((sender, now + rules.timeout));
         let series = tries.first.version;
-        self.calls.push(Call::Provider { operation, series });
+        self.calls.push(Call::Provider { operation, series, key });
 
         if matches!(operation, Operation::Authorize { .. }) {
             let arrives_by = now + rules.timeout;
             self.attempt.money = match self.attempt.money {
-                Money::Unsent => Money::Authorizing { arrives_by },
+                Money::Unsent => {
+                    self.attempt.route.key = Some(key);
+                    Money::Authorizing { arrives_by }
+                }
                 _ => Money::Unknown { arrives_by },
             };
         }
@@ -206,7 +217,7 @@ impl Saga<'_> {
         watch.next_at = now + TAKE_OVER_AFTER.min(rules.timeout);
     }
 
-    fn look_up(&mut self) {
+    fn look_up(&mut self, rules: &Rules) {
         let rounds = self.watch().rounds.saturating_add(1);
         let next_at = self.env.now + self.pause(rounds);
         let watch = self.watch();
@@ -214,15 +225,14 @@ impl Saga<'_> {
         if let Some(prompts) = &mut self.attempt.prompts {
             prompts.is_waiting = false;
         }
-        self.calls
-            .push(Call::Provider { operation: Operation::LookUp, series: self.ticket.version });
+        let (series, key) = (self.ticket.version, self.key_to_look_up(rounds, rules));
+        self.calls.push(Call::Provider { operation: Operation::LookUp, series, key });
     }
 
     /// The time to the next look-up: back-off, cut short by the next moment that matters.
     pub(super) fn pause(&self, rounds: u32) -> Duration {
         let (attempt, env) = (&*self.attempt, self.env);
-        let is_settling = attempt.failure.is_some()
-            || attempt.closing.is_some()
+        let is_settling = attempt.is_going_back()
             || attempt.errand.is_some()
             || attempt.watch.as_ref().is_some_and(|watch| watch.owed_since.is_some());
         let (pause, moment) = match attempt.money {
@@ -258,12 +268,9 @@ impl Saga<'_> {
         let Money::Unknown { arrives_by } = self.attempt.money else { return };
         let failure =
             Failure::gateway("provider_timeout", "the provider never received the payment");
-        // Another key may be another account's, which would find nothing.
-        let scope = self.env.setup.key_scope(self.attempt);
-        let has_same_key = self.authorization().is_some_and(|tries| tries.key_scope == scope);
         match rules.shut_out {
             ShutOut::Void if looked_at >= arrives_by => self.begin_closing(failure),
-            ShutOut::Expiry(wait) if has_same_key && looked_at >= arrives_by + wait => {
+            ShutOut::Expiry(wait) if looked_at >= arrives_by + wait => {
                 self.give_up(Money::Absent, failure)
             }
             _ => {}
@@ -276,6 +283,7 @@ impl Saga<'_> {
             if !self.attempt.money.is_in_doubt() {
                 self.attempt.busy_since = Some(self.env.now);
             }
+            self.seek_a_key_to_void();
         }
     }
 

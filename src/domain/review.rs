@@ -1,17 +1,12 @@
-//! When a payment needs a person, and what that person may declare.
+//! When a payment needs a person, and what that person is shown.
 
 use std::mem::{Discriminant, discriminant};
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::refund::External;
 use super::saga::Saga;
-use super::{Amount, Attempt, Failure, Money, Note, Refund, Rejection, StepState, Time};
-
-const DOES_NOT_FIT: Rejection =
-    Rejection::InvalidState("that outcome does not fit this case as it stands now");
+use super::{Attempt, Money, Name, Note, Refund, RefundId, Step, StepState, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Review {
@@ -34,26 +29,36 @@ pub enum ReviewReason {
     ConfigurationMissing,
 }
 
-#[derive(Clone, Debug)]
-pub struct Resolution {
-    pub outcome: ReviewOutcome,
-    pub operator: Arc<str>,
-    pub note: Arc<str>,
+/// One thing that a case is waiting for.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stuck {
+    #[serde(flatten)]
+    pub work: Work,
+    pub last_error: Option<Note>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum ReviewOutcome {
-    Charged,
-    NotCharged,
-    RefundedExternally,
-    NotRefunded,
-    Undone,
-    /// For an event's delivery; never for a payment.
-    SkipDelivery,
-    /// For a reconciliation difference; never for a payment.
-    Acknowledged,
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Work {
+    Authorization,
+    Capture {
+        amount: i64,
+    },
+    Void,
+    /// Without an id, it is owed to the buyer, and the provider has failed each try.
+    Refund {
+        refund_id: Option<RefundId>,
+        amount: i64,
+    },
+    Do {
+        step: Name,
+    },
+    Undo {
+        step: Name,
+    },
+    /// It waits for an operator to take note of it.
+    LateCharge,
 }
 
 /// An open review, and all that an operator's outcome would be taken to be about.
@@ -63,21 +68,58 @@ pub(super) struct Case {
     money: Option<Discriminant<Money>>,
     has_failed: bool,
     refunded: i64,
-    refund: Option<usize>,
     disputed: Option<usize>,
-    step: Option<usize>,
+    work: Vec<Work>,
 }
 
 impl Attempt {
+    /// All that it is waiting for, money first. A step that only waits its turn is left out.
+    pub fn stuck(&self) -> Vec<Stuck> {
+        let refunds = self.refunds.iter().filter_map(|refund| refund.stuck());
+        let owed = (self.failure.is_some() && self.refundable() > 0)
+            .then(|| Work::Refund { refund_id: None, amount: self.refundable() });
+        let unsent = owed.into_iter().chain(self.stray.then_some(Work::LateCharge));
+        (self.stuck_payment().into_iter())
+            .chain(refunds)
+            .chain(unsent.map(|work| Stuck { work, last_error: None }))
+            .chain(self.steps.iter().rev().filter_map(Step::stuck))
+            .collect()
+    }
+
+    fn stuck_payment(&self) -> Option<Stuck> {
+        let work = match self.money {
+            Money::Authorizing { .. } | Money::Unknown { .. } => Work::Authorization,
+            Money::Unsent if self.errand.is_some() => Work::Authorization,
+            Money::RequiresAction { .. } | Money::Held { .. } if self.is_going_back() => Work::Void,
+            _ if self.is_ready_to_capture() => {
+                Work::Capture { amount: self.amount_to_capture()?.get() }
+            }
+            _ => return None,
+        };
+        Some(Stuck { work, last_error: self.errand.as_ref().and_then(|(_, it)| it.error.clone()) })
+    }
+
+    /// The refund that `refunded_externally` and `not_refunded` would be taken to be about.
+    pub fn refund_in_review(&self) -> Option<&Refund> {
+        Some(&self.refunds[self.disputed_refund().or(self.oldest_pending_refund())?])
+    }
+
+    /// The case in one line. Another refund's errors must not hide a dispute.
+    pub fn trouble(&self) -> Option<Note> {
+        match self.disputed_refund() {
+            Some(number) => self.refunds[number].stuck()?.last_error,
+            None => self.last_error.clone(),
+        }
+    }
+
     pub(super) fn case(&self) -> Option<Case> {
         Some(Case {
             review: self.review.as_ref()?.id,
             money: (!self.money.is_in_doubt()).then(|| discriminant(&self.money)),
             has_failed: self.failure.is_some(),
             refunded: self.refunded(),
-            refund: self.oldest_pending_refund(),
             disputed: self.disputed_refund(),
-            step: self.step_being_undone(),
+            work: self.stuck().into_iter().map(|stuck| stuck.work).collect(),
         })
     }
 
@@ -85,24 +127,33 @@ impl Attempt {
         self.refunds.iter().position(|refund| refund.is_pending())
     }
 
-    /// The refund that an operator's outcome would be taken to be about.
-    pub fn refund_in_review(&self) -> Option<&Refund> {
-        Some(&self.refunds[self.disputed_refund().or(self.oldest_pending_refund())?])
-    }
-
-    /// What an operator is told. Another refund's errors must not hide a dispute.
-    pub fn trouble(&self) -> Option<Note> {
-        let Some(number) = self.disputed_refund() else { return self.last_error.clone() };
-        let id = self.refunds[number].id;
-        Some(Note::new(format!("the provider failed refund {id}, which was declared made")))
-    }
-
     fn disputed_refund(&self) -> Option<usize> {
         self.refunds.iter().position(|refund| refund.is_disputed())
     }
+}
 
-    fn step_being_undone(&self) -> Option<usize> {
-        self.steps.iter().position(|step| matches!(step.state, StepState::Undoing(_)))
+impl Refund {
+    fn stuck(&self) -> Option<Stuck> {
+        let id = self.id;
+        let last_error = if self.is_disputed() {
+            Some(Note::new(format!("the provider failed refund {id}, which was declared made")))
+        } else {
+            self.is_pending().then(|| self.tries.error.clone())?
+        };
+        let work = Work::Refund { refund_id: Some(id), amount: self.amount.get() };
+        Some(Stuck { work, last_error })
+    }
+}
+
+impl Step {
+    fn stuck(&self) -> Option<Stuck> {
+        let step = self.plan.name.clone();
+        let (work, progress) = match &self.state {
+            StepState::Doing(progress) => (Work::Do { step }, progress),
+            StepState::Undoing(progress) => (Work::Undo { step }, progress),
+            _ => return None,
+        };
+        Some(Stuck { work, last_error: progress.tries.error.clone() })
     }
 }
 
@@ -110,7 +161,7 @@ impl Saga<'_> {
     /// Otherwise what an operator found about one step or refund would be applied to the next.
     pub(super) fn renew_review_if_moved_on(&mut self, before: Option<Case>) {
         if before.is_some()
-            && before != self.attempt.case()
+            && (self.just_resolved || before != self.attempt.case())
             && let Some(review) = &mut self.attempt.review
         {
             review.id = self.env.new_id();
@@ -118,40 +169,33 @@ impl Saga<'_> {
     }
 
     /// Opens, keeps or closes the attempt's case. Returns when one will open if nothing moves.
-    pub(super) fn update_review(&mut self) -> Option<Time> {
-        let concern = self.concern();
-        let opens_at = concern.map(|(reason, since)| match reason {
-            ReviewReason::LateCharge => since,
+    pub(super) fn update_review(&mut self, is_blocked: bool) -> Option<Time> {
+        let earlier = self.attempt.review.take();
+        let (reason, mut since) = if is_blocked {
+            (ReviewReason::ConfigurationMissing, self.env.now)
+        } else {
+            self.concern()?
+        };
+        let opens_at = match reason {
+            ReviewReason::LateCharge | ReviewReason::ConfigurationMissing => since,
             _ => since + self.env.policy.review_after,
-        });
-        // A case stays open even for a process whose clock is behind.
-        let is_open =
-            self.attempt.review.as_ref().map(|review| (review.reason, review.since)) == concern;
-        let opens_later = opens_at.filter(|at| !is_open && self.env.now < *at);
-        self.set_review(concern.filter(|_| opens_later.is_none()));
-        opens_later
-    }
-
-    pub(super) fn report_missing_setup(&mut self, missing: Note) {
-        let (now, attempt) = (self.env.now, &mut *self.attempt);
-        if attempt.due_at.is_none_or(|due_at| due_at <= now) {
-            attempt.due_at = Some(now + self.env.back_off(1).max(self.env.policy.max_delay / 10));
+        };
+        match earlier {
+            Some(open) if open.reason == reason => {
+                self.attempt.review = Some(open);
+                return None;
+            }
+            // A case stays while anything is left, unless all it lacked was the configuration.
+            Some(open)
+                if open.reason != ReviewReason::ConfigurationMissing || self.just_resolved =>
+            {
+                since = open.since;
+            }
+            _ if self.env.now < opens_at => return Some(opens_at),
+            _ => {}
         }
-        attempt.last_error = Some(missing);
-        let reason = ReviewReason::ConfigurationMissing;
-        let since = attempt
-            .review
-            .as_ref()
-            .filter(|review| review.reason == reason)
-            .map_or(now, |review| review.since);
-        self.set_review(Some((reason, since)));
-    }
-
-    fn set_review(&mut self, case: Option<(ReviewReason, Time)>) {
-        if self.attempt.review.as_ref().map(|review| (review.reason, review.since)) != case {
-            self.attempt.review =
-                case.map(|(reason, since)| Review { id: self.env.new_id(), reason, since });
-        }
+        self.attempt.review = Some(Review { id: self.env.new_id(), reason, since });
+        None
     }
 
     fn concern(&self) -> Option<(ReviewReason, Time)> {
@@ -164,6 +208,8 @@ impl Saga<'_> {
         }
         let reason = if attempt.stray {
             ReviewReason::LateCharge
+        } else if attempt.steps.iter().any(Step::awaits_configuration) {
+            return Some((ReviewReason::ConfigurationMissing, self.env.now));
         } else if attempt.money.is_in_doubt() {
             ReviewReason::PaymentUnknown
         } else if attempt.failure.is_some() {
@@ -176,107 +222,5 @@ impl Saga<'_> {
                 .then_some(ReviewReason::SagaStalled)?
         };
         Some((reason, since))
-    }
-
-    pub(super) fn retry_now(&mut self) {
-        let now = self.env.now;
-        self.attempt.retries += 1;
-        self.attempt.steps.iter_mut().for_each(|step| step.hurry(now));
-        if let Some(watch) = &mut self.attempt.watch {
-            (watch.rounds, watch.next_at) = (0, now);
-        }
-    }
-
-    /// Takes an operator's word for what the provider or a step would not tell us.
-    pub(super) fn resolve(&mut self, outcome: ReviewOutcome) -> Result<(), Rejection> {
-        let Ok(rules) = self.env.setup.rules(self.attempt) else {
-            return Err(Rejection::InvalidState(
-                "restore this payment's provider and steps to the configuration first",
-            ));
-        };
-        let attempt = &*self.attempt;
-        let (oldest_pending, undoing) =
-            (attempt.oldest_pending_refund(), attempt.step_being_undone());
-        let is_failed = attempt.failure.is_some();
-        let not_charged =
-            Failure::gateway("not_charged", "an operator found that the buyer was not charged");
-
-        match (outcome, &attempt.money) {
-            _ if let Some(number) = attempt.disputed_refund() => {
-                self.settle_dispute(number, outcome)?
-            }
-            (ReviewOutcome::Charged, money) if money.is_in_doubt() => {
-                let captured = Money::Captured { amount: attempt.terms.amount };
-                let money = if self.captures_at_once(&rules) {
-                    captured
-                } else {
-                    Money::Held { expires_at: None }
-                };
-                self.without_proof(|saga| saga.take_money(money));
-            }
-            (ReviewOutcome::Charged, Money::Held { .. })
-                if let Some(amount) = attempt.amount_to_capture() =>
-            {
-                self.take_money(Money::Captured { amount });
-            }
-            (
-                ReviewOutcome::NotCharged,
-                Money::Authorizing { .. } | Money::Unknown { .. } | Money::RequiresAction { .. },
-            ) => {
-                self.give_up(Money::Absent, not_charged);
-            }
-            (ReviewOutcome::NotCharged | ReviewOutcome::RefundedExternally, Money::Held { .. }) => {
-                self.give_up(Money::Voided, not_charged);
-            }
-            (ReviewOutcome::RefundedExternally, Money::Captured { .. })
-                if is_failed && !attempt.has_returned_the_money() =>
-            {
-                self.record_all_returned();
-            }
-            (ReviewOutcome::RefundedExternally, _) if let Some(number) = oldest_pending => {
-                self.settle_externally(number)
-            }
-            (ReviewOutcome::NotRefunded, _) if let Some(number) = oldest_pending => {
-                let failure = Failure::gateway(
-                    "not_refunded",
-                    "an operator found that the refund was not made",
-                );
-                self.settle_refund(number, Some(failure));
-                self.stay_wary();
-            }
-            (ReviewOutcome::Undone, _) if let Some(index) = undoing => {
-                self.attempt.steps[index].state = StepState::Undone
-            }
-            (ReviewOutcome::Undone | ReviewOutcome::RefundedExternally, _)
-                if attempt.stray && attempt.has_returned_the_money() => {}
-            _ => return Err(DOES_NOT_FIT),
-        }
-        self.attempt.stray &= !self.attempt.has_returned_the_money();
-        self.attempt.busy_since = Some(self.env.now);
-        self.attempt.review = None;
-        Ok(())
-    }
-
-    fn settle_dispute(&mut self, number: usize, outcome: ReviewOutcome) -> Result<(), Rejection> {
-        match outcome {
-            ReviewOutcome::RefundedExternally => {
-                self.refund_mut(number).external = Some(External::Upheld)
-            }
-            ReviewOutcome::NotRefunded => {
-                self.refund_mut(number).external = None;
-                self.fail_refund_for_provider(number);
-            }
-            _ => return Err(DOES_NOT_FIT),
-        }
-        Ok(())
-    }
-
-    fn record_all_returned(&mut self) {
-        if let Ok(rest) = Amount::new(self.attempt.refundable()) {
-            self.add_refund(rest, None);
-        }
-        while let Some(number) = self.attempt.oldest_pending_refund() {
-            self.settle_externally(number);
-        }
     }
 }

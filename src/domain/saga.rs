@@ -2,8 +2,8 @@
 //! follows from them, so a reply, a poll, a restart and an operator all have the same consequences.
 
 use super::{
-    Answer, Attempt, Env, Failure, Money, Operation, Phase, SagaState, Step, StepAction, StepState,
-    Ticket, Time,
+    Answer, Attempt, Env, Failure, KeyDigest, Money, Note, Operation, Phase, Rules, SagaState,
+    Setup, Step, StepAction, StepState, Ticket, Time,
 };
 
 pub(super) struct Saga<'a> {
@@ -14,24 +14,22 @@ pub(super) struct Saga<'a> {
     pub calls: Vec<Call>,
     /// The input was a look-up newer than our last request, which is what permits a resend.
     pub just_looked: bool,
+    /// The input was an operator's outcome.
+    pub just_resolved: bool,
 }
 
 pub(super) enum Call {
-    Provider { operation: Operation, series: i32 },
+    Provider { operation: Operation, series: i32, key: KeyDigest },
     Step { index: usize, action: StepAction, deadline: Time },
 }
 
 impl Saga<'_> {
     pub fn advance(&mut self) {
-        let rules = match self.env.setup.rules(self.attempt) {
-            Ok(rules) => rules,
-            // Asking some other provider would answer "not found" and free a charged order.
-            Err(missing) => return self.report_missing_setup(missing),
-        };
-        if self.attempt.failure.is_none() {
-            self.do_next_step(&rules);
+        let rules = self.attempt.rules_to_go_on(self.env.setup);
+        if let (None, Ok(rules)) = (&self.attempt.failure, &rules) {
+            self.do_next_step(rules);
             self.close_abandoned_action();
-            self.drop_overdue_resend(&rules);
+            self.drop_overdue_resend(rules);
         }
         if self.attempt.failure.is_some() {
             if self.attempt.money == Money::Unsent {
@@ -40,17 +38,35 @@ impl Saga<'_> {
             self.compensate_capture();
             // Until the outcome is known there is no telling what is to be undone.
             if !self.attempt.money.is_in_doubt() {
-                self.undo_last_step();
+                self.undo_steps();
             }
         }
-        self.talk_to_provider(&rules);
+        let is_going_forwards = !self.attempt.completed && self.attempt.failure.is_none();
+        let mut is_blocked = false;
+        match rules {
+            Ok(rules) => self.talk_to_provider(&rules),
+            Err(missing) if is_going_forwards || self.expects_news() => {
+                self.attempt.last_error = Some(missing);
+                is_blocked = true;
+            }
+            Err(_) => self.stop_watching(),
+        }
         self.conclude();
-        let review_at = self.update_review();
+        let review_at = self.update_review(is_blocked);
+        self.set_due_time(review_at, is_blocked);
+    }
 
-        let attempt = &mut *self.attempt;
+    fn set_due_time(&mut self, review_at: Option<Time>, is_blocked: bool) {
+        let (env, attempt) = (self.env, &mut *self.attempt);
         let steps = attempt.steps.iter().filter_map(Step::due_at);
-        attempt.due_at =
-            steps.chain(attempt.watch.as_ref().map(|watch| watch.next_at)).chain(review_at).min();
+        let work = steps.chain(attempt.watch.as_ref().map(|watch| watch.next_at)).chain(review_at);
+        attempt.due_at = if is_blocked {
+            // What is overdue waits for a process that has the configuration.
+            let later = work.chain(attempt.due_at).filter(|at| *at > env.now);
+            later.chain([env.next_check_of_setup()]).min()
+        } else {
+            work.min()
+        };
         if attempt.due_at.is_none() && attempt.review.is_none() {
             attempt.last_error = None;
             attempt.busy_since = None;
@@ -65,6 +81,7 @@ impl Saga<'_> {
                 self.attempt.busy_since = Some(self.env.now);
             }
             self.interrupt_steps();
+            self.seek_a_key_to_void();
         }
     }
 
@@ -114,6 +131,17 @@ impl Saga<'_> {
 }
 
 impl Attempt {
+    /// Its provider's rules, or what the configuration lacks. A saga that still has a missing step
+    /// to do could not complete, so it takes no money meanwhile. One that goes back needs no step
+    /// to return the money.
+    pub(super) fn rules_to_go_on(&self, setup: &dyn Setup) -> Result<Rules, Note> {
+        let mut to_do = self.steps.iter().filter(|step| step.state != StepState::Done);
+        match to_do.find(|step| !setup.has_step(&step.plan.name)) {
+            Some(step) if !self.is_going_back() => Err(step.plan.is_not_configured()),
+            _ => setup.rules(self),
+        }
+    }
+
     /// The buyer has all of their money, and no step is left to undo.
     pub(super) fn is_undone(&self) -> bool {
         self.has_returned_the_money() && !self.steps.iter().any(Step::needs_undo)

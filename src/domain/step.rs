@@ -63,11 +63,14 @@ pub enum StepState {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Progress {
-    tries: Tries,
+    pub(super) tries: Tries,
     deadline: Time,
     next_at: Time,
     /// The service answered 202.
     accepted: bool,
+    /// It could not be sent, since the step has left the configuration.
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_unconfigured: bool,
 }
 
 #[derive(
@@ -132,7 +135,17 @@ impl StepCall {
     }
 }
 
+impl StepPlan {
+    pub(super) fn is_not_configured(&self) -> Note {
+        Note::new(format!("step {} is not configured", self.name))
+    }
+}
+
 impl Step {
+    pub(super) fn awaits_configuration(&self) -> bool {
+        matches!(&self.state, StepState::Undoing(progress) if progress.is_unconfigured)
+    }
+
     pub(super) fn needs_undo(&self) -> bool {
         !matches!(self.state, StepState::Waiting | StepState::Refused | StepState::Undone)
     }
@@ -186,12 +199,35 @@ impl Saga<'_> {
         }
     }
 
-    pub(super) fn undo_last_step(&mut self) {
-        let Some(index) = self.attempt.steps.iter().rposition(Step::needs_undo) else { return };
-        match &self.attempt.steps[index].state {
-            StepState::Undoing(progress) if self.env.now < progress.next_at => {}
-            _ => self.call_step(index, StepAction::Undo),
+    /// One at a time and in reverse, except that a step which is not configured holds up no other.
+    pub(super) fn undo_steps(&mut self) {
+        let mut is_its_turn = true;
+        for index in (0..self.attempt.steps.len()).rev() {
+            let step = &self.attempt.steps[index];
+            let is_due = match &step.state {
+                StepState::Undoing(progress) => self.env.now >= progress.next_at,
+                _ => is_its_turn && step.needs_undo(),
+            };
+            if is_due && self.env.setup.has_step(&step.plan.name) {
+                self.call_step(index, StepAction::Undo);
+            } else if is_due {
+                self.put_off_undo(index);
+            }
+            let step = &self.attempt.steps[index];
+            is_its_turn &= !step.needs_undo() || step.awaits_configuration();
         }
+    }
+
+    fn put_off_undo(&mut self, index: usize) {
+        let step = &mut self.attempt.steps[index];
+        let (next_at, error) = (self.env.next_check_of_setup(), step.plan.is_not_configured());
+        let mut tries =
+            step.progress(StepAction::Undo).map(|it| it.tries.clone()).unwrap_or_default();
+        tries.error = Some(error.clone());
+        let progress =
+            Progress { tries, deadline: next_at, next_at, accepted: false, is_unconfigured: true };
+        step.state = StepState::Undoing(progress);
+        self.attempt.last_error = Some(error);
     }
 
     /// A result without a ticket came through the inbox, and speaks for the latest try.
@@ -235,7 +271,8 @@ impl Saga<'_> {
                 let pause =
                     if was_last { Duration::ZERO } else { env.back_off(progress.tries.count) };
                 progress.next_at = env.now + pause;
-                self.attempt.last_error = Some(Note::new(format!("step {name}: {error}")));
+                progress.tries.error = Some(Note::new(format!("step {name}: {error}")));
+                self.attempt.last_error = progress.tries.error.clone();
             }
         }
     }
@@ -262,7 +299,8 @@ impl Saga<'_> {
         }
         tries.record_send(self.ticket);
         let next_at = now + Duration::from_millis(step.plan.timeout_ms) + REPORTING_MARGIN;
-        let progress = Progress { tries, deadline, next_at, accepted: false };
+        let progress =
+            Progress { tries, deadline, next_at, accepted: false, is_unconfigured: false };
         step.state = match action {
             StepAction::Do => StepState::Doing(progress),
             StepAction::Undo => StepState::Undoing(progress),

@@ -1,6 +1,9 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Decline, Time, is_default};
+use super::{Decline, KeyDigest, Note, ProcessId, Time, is_default};
+
+/// With more sends than this in doubt, the doubt is kept and the list is not.
+const MOST_OVERTAKEN: usize = 8;
 
 /// Says when a call was released, so that its result is judged by what was known then.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,26 +26,41 @@ pub struct Tries {
     latest_did_nothing: bool,
     #[serde(skip_serializing_if = "is_default")]
     earlier_in_doubt: bool,
-    /// See [`super::Setup::key_scope`].
+    /// The earlier sends that are in doubt, since their own results may yet clear them. If this is
+    /// empty while `earlier_in_doubt`, none can.
     #[serde(skip_serializing_if = "is_default")]
-    pub key_scope: u32,
-    /// Why the latest send was refused.
+    overtaken: Vec<i32>,
+    /// The process that is waiting for the latest send's answer, and when it will give up.
+    #[serde(skip_serializing_if = "is_default")]
+    pub awaited_by: Option<(ProcessId, Time)>,
+    /// The API key under which the provider knows our idempotency key, if it keeps them apart.
+    #[serde(skip_serializing_if = "is_default")]
+    pub key_scope: KeyDigest,
+    /// Why the provider refused the latest send.
     #[serde(skip_serializing_if = "is_default")]
     pub refusal: Option<Decline>,
+    /// What last went wrong, for an operator.
+    #[serde(skip_serializing_if = "is_default")]
+    pub error: Option<Note>,
 }
 
 impl Tries {
     pub fn record_send(&mut self, ticket: Ticket) {
-        let in_doubt = self.may_have_run();
-        *self = Self {
-            count: self.count.saturating_add(1),
-            first: if in_doubt { self.first } else { ticket },
-            latest: ticket.version,
-            latest_did_nothing: false,
-            earlier_in_doubt: in_doubt,
-            key_scope: self.key_scope,
-            refusal: None,
-        };
+        if !self.may_have_run() {
+            self.first = ticket;
+        } else if !self.latest_did_nothing {
+            let is_listed = !self.earlier_in_doubt || !self.overtaken.is_empty();
+            if is_listed && self.overtaken.len() < MOST_OVERTAKEN {
+                self.overtaken.push(self.latest);
+            } else {
+                self.overtaken.clear();
+            }
+            self.earlier_in_doubt = true;
+        }
+        self.count = self.count.saturating_add(1);
+        self.latest = ticket.version;
+        self.latest_did_nothing = false;
+        self.refusal = None;
     }
 
     /// Clears only that send: a refused resend says nothing about the first try.
@@ -50,6 +68,9 @@ impl Tries {
         if self.is_latest(ticket) {
             self.latest_did_nothing = true;
             self.refusal = refusal.cloned();
+        } else if let Some(place) = self.overtaken.iter().position(|it| *it == ticket.version) {
+            self.overtaken.remove(place);
+            self.earlier_in_doubt = !self.overtaken.is_empty();
         }
     }
 

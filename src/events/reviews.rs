@@ -73,6 +73,7 @@ fn case(row: &Row) -> Case {
         reason: "delivery_failed".into(),
         since: row.get("since"),
         last_error: Some(format!("{kind} to {endpoint}: {error}")),
-        outcomes: &[ReviewOutcome::SkipDelivery],
+        stuck: Vec::new(),
+        outcomes: vec![ReviewOutcome::SkipDelivery],
     }
 }

@@ -4,7 +4,8 @@ use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
 use crate::domain::{
-    Amount, Attempt, Decline, Note, Outcome, ProviderCall, Rejection, Rules, Terms, Token,
+    Amount, Attempt, Decline, KeyDigest, Note, Outcome, ProviderCall, Rejection, Rules, Terms,
+    Token,
 };
 use crate::outbound::{Request, Response};
 
@@ -20,10 +21,8 @@ pub trait Connector: Send + Sync {
         Ok(())
     }
 
-    /// Changes whenever the provider would no longer recognize our earlier idempotency keys.
-    fn key_scope(&self) -> u32 {
-        0
-    }
+    /// Its API key's [`digest`], unless no other account could answer "not found" or take a void.
+    fn key(&self) -> KeyDigest;
 
     fn rate_limits(&self) -> RateLimits {
         RateLimits::default()
@@ -84,6 +83,11 @@ pub struct RateLimits {
     pub endpoint: u32,
     /// What the simplest checkout costs beyond its authorization.
     pub extra_per_checkout: u32,
+}
+
+pub fn digest(api_key: &str) -> KeyDigest {
+    let [a, b, c, d, ..] = *blake3::hash(api_key.as_bytes()).as_bytes();
+    KeyDigest(u32::from_be_bytes([a, b, c, d]))
 }
 
 /// The error leaves out serde's own, which would quote the answer.

@@ -32,14 +32,21 @@ pub type Providers = BTreeMap<String, Arc<Provider>>;
 
 pub fn connect_all(configs: &BTreeMap<String, ProviderConfig>) -> anyhow::Result<Providers> {
     let connect = |(name, config): (&String, &ProviderConfig)| {
-        let connector: Box<dyn Connector> = match config.kind {
-            ProviderKind::Http => Box::new(http::Http::new(config)?),
-            ProviderKind::Stripe => Box::new(stripe::Stripe::new(config, api_key(config))?),
-            ProviderKind::Toss => Box::new(toss::Toss::new(config, api_key(config))?),
-        };
-        Ok((name.clone(), Arc::new(Provider::new(name, config, connector))))
+        let mut keys = config.secret.iter().flat_map(Secrets::iter);
+        let newest = connector(config, keys.next())?;
+        let older = keys.map(|key| connector(config, Some(key))).collect::<Result<_, _>>()?;
+        Ok((name.clone(), Arc::new(Provider::new(name, config, newest, older))))
     };
     configs.iter().map(connect).collect()
+}
+
+/// The configuration's rules require a key for all kinds but `http`.
+fn connector(config: &ProviderConfig, key: Option<&str>) -> anyhow::Result<Box<dyn Connector>> {
+    Ok(match config.kind {
+        ProviderKind::Http => Box::new(http::Http::new(config, key)?),
+        ProviderKind::Stripe => Box::new(stripe::Stripe::new(config, key.unwrap_or_default())?),
+        ProviderKind::Toss => Box::new(toss::Toss::new(config, key.unwrap_or_default())?),
+    })
 }
 
 /// Await this before listening, so that a paused provider takes no checkout after a restart.
@@ -60,9 +67,4 @@ pub fn routes(app: &mut ServiceConfig) {
 pub fn admin_routes(app: &mut ServiceConfig) {
     app.service(resource("/admin/providers").get(pause::list))
         .service(resource("/admin/providers/{name}").put(pause::put));
-}
-
-/// The configuration's rules require one for all kinds but `http`.
-fn api_key(config: &ProviderConfig) -> &str {
-    config.secret.as_ref().map_or("", Secrets::current)
 }

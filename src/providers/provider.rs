@@ -3,7 +3,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
 use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -11,8 +10,9 @@ use super::health::Health;
 use super::metrics::Metrics;
 use super::pace::{Endpoint, Pace};
 use super::{Connector, Exchange, RateLimits, TransactionPage, TransactionQuery};
+use crate::clock;
 use crate::config::{ProviderConfig, ProviderKind};
-use crate::domain::{Decline, Name, Note, Outcome, ProviderCall, Rejection};
+use crate::domain::{Decline, KeyDigest, Name, Note, Outcome, ProviderCall, Rejection, Route};
 use crate::outbound::{self, Request, Response, SendError};
 
 const TRANSACTION_PAGE_LIMIT: usize = 16 << 20;
@@ -20,9 +20,14 @@ const TRANSACTION_PAGE_LIMIT: usize = 16 << 20;
 /// One account at one provider.
 pub struct Provider {
     pub name: Name,
-    /// A digest of which account this is, to which attempts are pinned.
-    pub account: Arc<str>,
+    /// What attempts are pinned to.
+    pub route: Route,
+    /// With the newest API key.
     pub connector: Box<dyn Connector>,
+    /// With the keys that are being rotated out, for the payments that they sent.
+    older_connectors: Vec<Box<dyn Connector>>,
+    /// Newest first.
+    pub keys: Vec<KeyDigest>,
     pub(super) health: Health,
     pub(super) metrics: Metrics,
     kind: ProviderKind,
@@ -53,7 +58,12 @@ pub struct ProviderStatus {
 }
 
 impl Provider {
-    pub(super) fn new(name: &str, config: &ProviderConfig, connector: Box<dyn Connector>) -> Self {
+    pub(super) fn new(
+        name: &str,
+        config: &ProviderConfig,
+        connector: Box<dyn Connector>,
+        older_connectors: Vec<Box<dyn Connector>>,
+    ) -> Self {
         let account = blake3::hash(config.pinned_account().as_bytes());
         let own = connector.rate_limits();
         let limits = (config.requests_per_second).map_or(own, |account| RateLimits {
@@ -64,8 +74,16 @@ impl Provider {
         let max_in_flight = config.max_in_flight.min(Semaphore::MAX_PERMITS);
         Self {
             name: name.into(),
-            account: hex::encode(&account.as_bytes()[..6]).into(),
+            route: Route {
+                provider: name.into(),
+                account: hex::encode(&account.as_bytes()[..6]).into(),
+                kind: Some(config.kind.to_string().into()),
+                key: None,
+                chosen: false,
+            },
+            keys: [&connector].into_iter().chain(&older_connectors).map(|it| it.key()).collect(),
             connector,
+            older_connectors,
             health: Health::default(),
             metrics: Metrics::new(name.into()),
             kind: config.kind,
@@ -159,7 +177,7 @@ impl Provider {
         admission: Option<Admission>,
     ) -> Result<Outcome, Note> {
         let endpoint = Endpoint::from(call.operation);
-        let (request, read) = match self.connector.begin(call)? {
+        let (request, read) = match self.connector_with(call.key).begin(call)? {
             Exchange::Send(request, read) => (request, read),
             Exchange::Done(outcome) => return Ok(outcome),
         };
@@ -208,8 +226,13 @@ impl Provider {
         }
     }
 
+    fn connector_with(&self, key: KeyDigest) -> &dyn Connector {
+        let older = self.older_connectors.iter().find(|older| older.key() == key);
+        &**older.filter(|_| key != self.connector.key()).unwrap_or(&self.connector)
+    }
+
     fn time_left(&self, call: &ProviderCall) -> Duration {
-        (call.ticket.at + self.timeout) - Timestamp::now().into()
+        (call.ticket.at + self.timeout) - clock::now()
     }
 
     async fn send(&self, request: Request, timeout: Duration) -> Result<Response, SendError> {

@@ -7,17 +7,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Provider, TransactionQuery, api_key, connect_all, stripe, toss};
+use super::{Provider, TransactionQuery, connect_all, stripe, toss};
 use crate::cli::ConfigFile;
-use crate::config::ProviderKind;
+use crate::clock::{self, now};
+use crate::config::{ProviderKind, Secrets};
 use crate::domain::{
     Amount, Attempt, Caller, CaptureMode, Checkout, Currency, Effect, Env, IdempotencyKey, Input,
-    Metadata, Note, Order, OrderId, PaymentStatus, Plan, Policy, RefundRequest, Rejection, Route,
-    Rules, Setup, StatedTerms, Terms, Time, Token,
+    KeyDigest, Metadata, Note, Order, OrderId, PaymentStatus, Plan, Policy, Process, RefundRequest,
+    Rejection, Route, Rules, Setup, StatedTerms, Terms, Token,
 };
 
 const POLICY: Policy = Policy {
@@ -54,9 +55,10 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (config, name) = (args.config.load()?, &args.provider);
     let settings = config.providers.get(name).with_context(|| format!("no [providers.{name}]"))?;
+    let api_key = settings.secret.as_ref().map_or("", Secrets::current);
     let is_test = match settings.kind {
-        ProviderKind::Stripe => stripe::is_test_key(api_key(settings)),
-        ProviderKind::Toss => toss::is_test_key(api_key(settings)),
+        ProviderKind::Stripe => stripe::is_test_key(api_key),
+        ProviderKind::Toss => toss::is_test_key(api_key),
         ProviderKind::Http => bail!("providers.{name}: expected a stripe or toss provider"),
     };
     ensure!(is_test, "providers.{name}.secret: expected a test key, since this makes payments");
@@ -113,7 +115,7 @@ async fn try_all(
         trial.step("void", void, Voided).await?;
     }
 
-    let (now, hour) = (Timestamp::now(), SignedDuration::from_hours(1));
+    let (now, hour) = (clock::timestamp(), SignedDuration::from_hours(1));
     let query = TransactionQuery { from: now - hour, to: now + hour, cursor: None };
     let page = provider.transactions(&query).await;
     let page = page.map_err(|why| anyhow::anyhow!("list transactions: {why}"))?;
@@ -200,8 +202,8 @@ impl Trial {
     }
 
     fn decide(&mut self, input: &Input) -> Result<Vec<Effect>, Rejection> {
-        let decision =
-            self.order.decide(input, &Env::new(now(), Uuid::now_v7(), &POLICY, self, &[]))?;
+        let env = Env::new(now(), Uuid::now_v7(), &POLICY, self, Process::default());
+        let decision = self.order.decide(input, &env)?;
         self.order = decision.order;
         Ok(decision.effects)
     }
@@ -213,10 +215,12 @@ impl Trial {
 
 impl Setup for Trial {
     fn plan(&self, _: Option<&str>, terms: &Terms, token: &Token) -> Result<Plan<'_>, Rejection> {
-        let Provider { name, account, connector, .. } = &*self.provider;
-        connector.check(terms, token)?;
-        let route = Route { provider: name.clone(), account: account.clone(), chosen: false };
-        Ok(Plan { route, steps: &[] })
+        self.provider.connector.check(terms, token)?;
+        Ok(Plan { route: self.provider.route.clone(), steps: &[] })
+    }
+
+    fn keys(&self, _: &Route) -> &[KeyDigest] {
+        &self.provider.keys
     }
 
     fn rules(&self, attempt: &Attempt) -> Result<Rules, Note> {
@@ -230,8 +234,4 @@ impl Setup for Trial {
 
 fn new_key() -> anyhow::Result<IdempotencyKey> {
     Ok(IdempotencyKey::parse(&Uuid::new_v4().to_string())?)
-}
-
-fn now() -> Time {
-    Timestamp::now().into()
 }

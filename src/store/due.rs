@@ -1,6 +1,7 @@
 //! Work that commits have left open, found by when they said it is due.
 
 use jiff::Timestamp;
+use tokio_postgres::Row;
 
 use super::Store;
 use crate::domain::{Name, OrderId, PaymentId, Rejection};
@@ -12,6 +13,14 @@ pub enum Duty {
     Compensation,
 }
 
+/// Sagas that wait for the same party, and so are slow together. No lane waits for another.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Lane {
+    pub merchant: Name,
+    provider: String,
+    saga_state: String,
+}
+
 pub struct DueOrder {
     pub id: OrderId,
     /// Where the next page begins.
@@ -19,35 +28,39 @@ pub struct DueOrder {
 }
 
 impl Store {
-    /// The merchants with work that fell due in this span, each with its oldest.
-    pub async fn due_merchants(
+    /// The lanes with work that fell due in this span, each with its oldest.
+    pub async fn due_lanes(
         &self,
         duty: Duty,
         from: Timestamp,
         to: Timestamp,
-    ) -> Result<Vec<(Name, Timestamp)>, Rejection> {
-        let sql = include_str!("../../sql/store/due_merchants.sql");
+    ) -> Result<Vec<(Lane, Timestamp)>, Rejection> {
+        let sql = include_str!("../../sql/store/due_lanes.sql");
         let rows = self.general.query(sql, &[&from, &to, &(duty == Duty::Compensation)]).await?;
-        Ok(rows
-            .iter()
-            .map(|row| (row.get::<_, &str>("merchant").into(), row.get("since")))
-            .collect())
+        let lane = |row: &Row| Lane {
+            merchant: row.get::<_, &str>("merchant").into(),
+            provider: row.get("provider"),
+            saga_state: row.get("saga_state"),
+        };
+        Ok(rows.iter().map(|row| (lane(row), row.get("since"))).collect())
     }
 
     pub async fn due_orders(
         &self,
-        duty: Duty,
-        merchant: &str,
+        lane: &Lane,
         after: (Timestamp, PaymentId),
         to: Timestamp,
         limit: u16,
     ) -> Result<Vec<DueOrder>, Rejection> {
         let sql = include_str!("../../sql/store/due_orders.sql");
-        let compensating = duty == Duty::Compensation;
+        let (merchant, limit) = (&*lane.merchant, i64::from(limit));
         let rows = self
-            .query(sql, &[&merchant, &after.0, &after.1, &to, &compensating, &i64::from(limit)])
+            .query(
+                sql,
+                &[&merchant, &lane.provider, &lane.saga_state, &after.0, &after.1, &to, &limit],
+            )
             .await?;
-        let due = |row: &tokio_postgres::Row| DueOrder {
+        let due = |row: &Row| DueOrder {
             id: OrderId::from_stored(row.get("order_key")),
             place: (row.get("due_at"), row.get("payment_id")),
         };

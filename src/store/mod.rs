@@ -7,6 +7,7 @@ mod due;
 mod load;
 mod migrate;
 mod pooler;
+mod roll_call;
 mod rows;
 mod search;
 
@@ -21,7 +22,7 @@ use crate::domain::{Attempt, Name, Order, OrderId, OrderKey, PaymentId, Rejectio
 use batch::Batcher;
 pub use commit::{Commit, Write};
 pub use connections::Connections;
-pub use due::{DueOrder, Duty};
+pub use due::{DueOrder, Duty, Lane};
 pub use search::PaymentFilter;
 
 const SESSION: &str = include_str!("../../sql/store/session.sql");
@@ -48,6 +49,7 @@ pub struct Store {
     orders: Batcher<OrderRef, Option<Row>>,
     payments: Batcher<(Name, PaymentId), Option<Row>>,
     owners: Batcher<(Name, PaymentId), Option<Row>>,
+    roll: roll_call::Roll,
 }
 
 impl Store {
@@ -60,6 +62,7 @@ impl Store {
             orders: Batcher::start(batches.clone(), load::orders),
             payments: Batcher::start(batches.clone(), load::payments),
             owners: Batcher::start(batches, load::owners),
+            roll: roll_call::Roll::new(),
         })
     }
 

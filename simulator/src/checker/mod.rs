@@ -3,25 +3,30 @@
 
 mod announcements;
 mod answers;
+mod cases;
 mod rest;
 
 use uuid::Uuid;
 
 use crate::domain::{
     Attempt, Change, Decision, Effect, Env, Input, Operation, Order, PaymentStatus, Phase,
-    RefundStatus, ReviewReason, SagaState, StepId,
+    ProviderCall, RefundStatus, ReviewReason, SagaState, StepId,
 };
 use crate::provider::{Ledger, Payment};
 use crate::reach::Reach;
+use crate::scenario::STRANGERS_KEY;
 use crate::services::Services;
 use announcements::Announcements;
 use answers::Promised;
+pub use cases::check_case;
 
 pub struct Checker {
     /// As last committed.
     pub orders: Vec<Order>,
     /// Payments and refunds that an operator declared absent, and that may yet arrive.
     excused: Vec<Uuid>,
+    /// Payments with a refund that went to another account, under the only key that may resend it.
+    misdirected: Vec<Uuid>,
     announcements: Announcements,
     promised: Vec<Promised>,
 }
@@ -31,10 +36,7 @@ pub fn check_decision(input: &Input, decision: &Decision, env: &Env) {
         let (attempt, ticket) = match effect {
             Effect::Provider(call) => (&call.attempt, call.ticket),
             Effect::Step(call) => {
-                assert!(
-                    call.attempt.may_call_steps(),
-                    "a step that may be unconfigured was called"
-                );
+                assert!(env.setup.has_step(&call.plan().name), "a missing step was called");
                 (&call.attempt, call.ticket)
             }
         };
@@ -42,7 +44,7 @@ pub fn check_decision(input: &Input, decision: &Decision, env: &Env) {
         let is_stored = decision.change.as_ref().is_some_and(|it| it.attempts.contains(attempt));
         assert!(is_stored, "commit, then act: a call is not in its commit");
     }
-    if matches!(input, Input::Due) && env.asking.is_empty() {
+    if matches!(input, Input::Due) && env.process.asking.is_empty() {
         let spins = decision.order.due_at().is_some_and(|due_at| due_at <= env.now);
         assert!(!spins, "everything ends: due work was left due");
     }
@@ -51,7 +53,13 @@ pub fn check_decision(input: &Input, decision: &Decision, env: &Env) {
 impl Checker {
     pub fn new(orders: Vec<Order>) -> Self {
         let announcements = Announcements::default();
-        Self { orders, excused: Vec::new(), announcements, promised: Vec::new() }
+        Self {
+            orders,
+            excused: Vec::new(),
+            misdirected: Vec::new(),
+            announcements,
+            promised: Vec::new(),
+        }
     }
 
     pub fn excuse(&mut self, id: Uuid) {
@@ -75,6 +83,12 @@ impl Checker {
             let was_closed = before.is_cancelled() || before.attempts.iter().any(|it| it.completed);
             assert!(!was_closed, "one charge: a paid or cancelled order was charged");
         }
+        self.misdirected.extend(decision.effects.iter().filter_map(|effect| match effect {
+            Effect::Provider(call @ ProviderCall { operation: Operation::Refund { .. }, .. }) => {
+                (call.key == STRANGERS_KEY).then_some(call.attempt.id)
+            }
+            _ => None,
+        }));
         for new in &change.attempts {
             let old = before.attempt(new.id).map(AsRef::as_ref);
             check_progress(old, new, reach);
@@ -85,6 +99,12 @@ impl Checker {
         reach.count("commit", change.cause);
         if let Input::Resolve { resolution, .. } = input {
             reach.count("resolution", resolution.outcome);
+            change.attempts.iter().for_each(|attempt| cases::check_resolved(attempt));
+        }
+        for event in &change.events {
+            let data = event.data.as_str();
+            let blames_provider = data.contains("_refused\",\"providerCode\":\"unauthorized");
+            assert!(!blames_provider, "our own credentials were taken for a refusal: {data}");
         }
     }
 

@@ -1,7 +1,10 @@
 //! Everything ends.
 
 use super::Checker;
-use crate::domain::{Attempt, CaptureMode, PaymentStatus, RefundStatus, ReviewReason, SagaState};
+use crate::domain::{
+    Attempt, CaptureMode, PaymentStatus, RefundStatus, ReviewReason, SagaState, StepState, Stuck,
+    Work,
+};
 use crate::provider::{Ledger, Payment};
 use crate::scenario::{Kind, Scenario};
 use crate::services::Services;
@@ -26,10 +29,34 @@ impl Checker {
             };
             let failed_refunds =
                 attempt.refunds.iter().filter(|it| it.status == RefundStatus::Failed);
-            let needs_a_person = match review.reason {
+            // A retired step excuses itself alone: the rest is judged as if it were not there.
+            let left = attempt.stuck();
+            let is_retired = |it: &Stuck| matches!(&it.work, Work::Undo { step } if scenario.retired_step.as_ref() == Some(step));
+            let needs_retired_step = match attempt.failure {
+                Some(_) => left.iter().all(is_retired),
+                None => attempt
+                    .steps
+                    .iter()
+                    .any(|it| scenario.retires(it) && it.state != StepState::Done),
+            };
+            let reason = match review.reason {
+                ReviewReason::ConfigurationMissing if left.iter().any(is_retired) => {
+                    ReviewReason::CompensationFailed
+                }
+                reason => reason,
+            };
+            if needs_retired_step && review.reason == ReviewReason::ConfigurationMissing {
+                let mut others = attempt.steps.iter().filter(|it| !scenario.retires(it));
+                let holds_up =
+                    attempt.failure.is_some() && others.any(|it| it.state == StepState::Done);
+                assert!(!holds_up, "everything ends: a retired step holds up another's undo");
+                continue;
+            }
+            let needs_a_person = match reason {
                 ReviewReason::ConfigurationMissing => false,
                 _ if attempt.refunds.iter().any(|refund| refund.is_disputed()) => true,
                 ReviewReason::LateCharge => self.excused.contains(&attempt.id),
+                _ if kind == Kind::Toss && self.misdirected.contains(&attempt.id) => true,
                 _ if kind.forgets_keys() && scenario.forgets_soon => true,
                 ReviewReason::PaymentUnknown => kind == Kind::Bare && payment.is_none(),
                 ReviewReason::CompensationFailed => {

@@ -34,7 +34,7 @@ fn terms_bind_every_checkout_and_change_only_while_the_order_is_open() {
         (Put(100),  "",                          ""),
         (Pay("k"),  "authorizing order_created", "charge"),
         (Put(100),  "authorizing order_created", ""),
-        (Put(120),  "authorizing order_created", "order_in_progress"),
+        (Put(120),  "authorizing order_created", "order_mismatch"),
     ]);
 }
 
@@ -135,4 +135,26 @@ fn the_providers_order_id_is_renewed_after_a_failure_or_new_terms() {
         assert!(if is_new { !ids.contains(&id) } else { ids.last() == Some(&id) }, "{what:?}");
         ids.push(id);
     }
+}
+
+#[test]
+fn another_price_is_never_told_to_follow_the_payment_that_holds_the_order() {
+    let dearer = || Sends(Input::Checkout(Checkout { terms: stated(990), ..click("k2") }));
+    let in_dollars = || {
+        let terms = StatedTerms { currency: Currency::parse("USD").ok(), ..stated(100) };
+        Sends(Input::Checkout(Checkout { terms, ..click("k2") }))
+    };
+    Story::new(Http, &[]).after([Pay("k")]).check([
+        (dearer(),     "authorizing order_created", "order_mismatch"),
+        (Put(990),     "authorizing order_created", "order_mismatch"),
+        (Sees(PAID),   "captured completed",        "payment.completed"),
+        (dearer(),     "captured completed",        "order_mismatch"),
+        (in_dollars(), "captured completed",        "order_mismatch"),
+        (Hold("k2"),   "captured completed",        "order_already_paid"),
+        (Put(990),     "captured completed",        "order_mismatch"),
+        (Put(100),     "captured completed",        ""),
+        (Pay("k"),     "captured completed",        "replay"),
+        (Cancel,       "captured compensating",     "refund 100, order.cancelled"),
+        (dearer(),     "captured compensating",     "order_cancelled"),
+    ]);
 }

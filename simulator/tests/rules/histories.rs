@@ -10,7 +10,7 @@ const MUST_REACH: [(&str, &str); 9] = [
         "review",
         "payment_unknown compensation_failed refund_unresolved saga_stalled late_charge configuration_missing",
     ),
-    ("resolution", "charged not_charged refunded_externally not_refunded undone"),
+    ("resolution", "charged captured not_charged refunded_externally not_refunded undone"),
     (
         "event",
         "action_required authorized completed failed compensated refund_succeeded refund_failed order_cancelled",
@@ -28,6 +28,9 @@ fn the_quick_set_keeps_every_promise_and_reaches_everything() {
     let mut reach = Reach::default();
     for seed in 0..4000 {
         run(seed, &mut reach, None).unwrap_or_else(|broken| panic!("{broken}"));
+    }
+    for fault in ["slow refusal", "step retired", "key changed"] {
+        assert!(reach.of("fault", fault) > 0, "no history had the fault {fault}\n{reach}");
     }
     for (group, names) in MUST_REACH {
         for name in names.split(' ') {

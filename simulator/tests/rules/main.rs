@@ -1,6 +1,8 @@
 #[rustfmt::skip]
 mod answers;
 #[rustfmt::skip]
+mod api_keys;
+#[rustfmt::skip]
 mod causes;
 #[rustfmt::skip]
 mod clicks;
@@ -8,6 +10,8 @@ mod clicks;
 mod evidence;
 mod footprint;
 mod histories;
+#[rustfmt::skip]
+mod processes;
 mod questions;
 #[rustfmt::skip]
 mod refunds;

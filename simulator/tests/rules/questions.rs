@@ -1,6 +1,7 @@
 //! What a story can ask about its order, each answered in a few words.
 
 use payonce_simulator::domain::{Json, Reply};
+use payonce_simulator::scenario::OLD_KEY;
 use serde_json::Value;
 
 use crate::story::Story;
@@ -18,6 +19,10 @@ pub enum Question {
     Timeline,
     /// Seconds until the order is due.
     NextDue,
+    /// What the latest payment's case lists, and the outcomes that it offers.
+    Case,
+    /// Which API key the latest provider call has.
+    Key,
 }
 
 impl Story {
@@ -42,6 +47,21 @@ impl Story {
                 let change = self.change.as_ref().expect("a commit");
                 format!("{} | {}", change.cause, change.note.as_deref().unwrap_or("-"))
             }
+            Question::Case => {
+                let (stuck, outcomes) =
+                    (self.payment().stuck(), self.payment().outcomes(&self.setup()));
+                let stuck = stuck.iter().map(|it| words(&value(&Json::of(it)), &["kind", "step"]));
+                let outcomes = outcomes.into_iter().map(<&str>::from);
+                format!(
+                    "{} | {}",
+                    Vec::from_iter(stuck).join(", "),
+                    Vec::from_iter(outcomes).join(" ")
+                )
+            }
+            Question::Key => match self.provider_call.as_ref().expect("a call").key {
+                OLD_KEY => "old".into(),
+                _ => "new".into(),
+            },
             Question::NextDue => {
                 self.order.due_at().map_or("never".into(), |at| format!("{:?}", at - self.now))
             }

@@ -6,28 +6,30 @@ use payonce_simulator::domain::ReviewOutcome::*;
 use payonce_simulator::domain::Standing;
 use payonce_simulator::scenario::Kind::*;
 
+use crate::questions::Question;
 use crate::story::{Move::*, *};
 
 const REFUSED: &str = "invalid_state";
 
 /// The steps, how the case came about, and what follows each outcome.
-type Case = (&'static [Phase], Vec<Move>, [&'static str; 5]);
+type Case = (&'static [Phase], Vec<Move>, [&'static str; 6]);
 
 #[test]
 fn each_outcome_fits_only_its_cases() {
-    let outcomes = [Charged, NotCharged, RefundedExternally, NotRefunded, Undone];
+    let outcomes = [Charged, Captured, NotCharged, RefundedExternally, NotRefunded, Undone];
     let pay = || Pay("k");
     let late_charge = || vec![pay(), Wait(60), OpenCase, Resolve(NotCharged), Sees(PAID)];
-    let cases: [Case; 9] = [
-        (&[],              vec![pay()],                                   ["captured completed", "failed failed", REFUSED, REFUSED, REFUSED]),
-        (&[],              vec![Hold("k")],                               ["authorized inventory_reserved", "failed failed", REFUSED, REFUSED, REFUSED]),
-        (&[],              vec![pay(), Sees(HELD)],                       ["captured completed", "voided compensated", "voided compensated", REFUSED, REFUSED]),
-        (&[],              vec![Hold("k"), Sees(HELD), Void],             [REFUSED, "voided compensated", "voided compensated", REFUSED, REFUSED]),
-        (&[],              vec![pay(), Sees(PAID), Refund("r", 60)],      [REFUSED, REFUSED, "captured completed", "captured completed", REFUSED]),
-        (&[],              vec![pay(), Sees(PAID), Refund("r", 60), Cancel], [REFUSED, REFUSED, "refunded compensated", "captured compensating", REFUSED]),
-        (&[AfterCapture],  vec![pay(), Sees(PAID), Void, SeesRefunds(&[Succeeded])], [REFUSED, REFUSED, REFUSED, REFUSED, "refunded compensated"]),
-        (&[],              late_charge(),                                 [REFUSED, REFUSED, "refunded failed", "captured failed late_charge", REFUSED]),
-        (&[],              [late_charge(), vec![SeesRefunds(&[Succeeded])]].concat(), [REFUSED, REFUSED, "refunded failed", REFUSED, "refunded failed"]),
+    let cases: [Case; 10] = [
+        (&[],              vec![pay()],                                   ["captured completed", REFUSED, "failed failed", REFUSED, REFUSED, REFUSED]),
+        (&[],              vec![Hold("k")],                               ["authorized inventory_reserved", REFUSED, "failed failed", REFUSED, REFUSED, REFUSED]),
+        (&[],              vec![pay(), challenge(), Wait(40)],            ["captured completed", REFUSED, "failed failed", REFUSED, REFUSED, REFUSED]),
+        (&[],              vec![pay(), Sees(HELD)],                       ["authorized inventory_reserved saga_stalled", "captured completed", "voided compensated", REFUSED, REFUSED, REFUSED]),
+        (&[],              vec![Hold("k"), Sees(HELD), Void],             [REFUSED, REFUSED, "voided compensated", "voided compensated", REFUSED, REFUSED]),
+        (&[],              vec![pay(), Sees(PAID), Refund("r", 60)],      [REFUSED, REFUSED, REFUSED, "captured completed", "captured completed", REFUSED]),
+        (&[],              vec![pay(), Sees(PAID), Refund("r", 60), Cancel], [REFUSED, REFUSED, REFUSED, "refunded compensated", "captured compensating compensation_failed", REFUSED]),
+        (&[AfterCapture],  vec![pay(), Sees(PAID), Void, SeesRefunds(&[Succeeded])], [REFUSED, REFUSED, REFUSED, REFUSED, REFUSED, "refunded compensated"]),
+        (&[],              late_charge(),                                 [REFUSED, REFUSED, REFUSED, "refunded failed", "captured failed late_charge", REFUSED]),
+        (&[],              [late_charge(), vec![SeesRefunds(&[Succeeded])]].concat(), [REFUSED, REFUSED, REFUSED, "refunded failed", REFUSED, "refunded failed"]),
     ];
     for (steps, moves, expected) in cases {
         let followed = outcomes.map(|outcome| {
@@ -105,5 +107,67 @@ fn a_missing_configuration_stays_one_case_and_takes_no_outcome() {
         (Wait(60),            "authorizing order_created configuration_missing", ""),
         (Retry,               "authorizing order_created configuration_missing", ""),
         (Resolve(NotCharged), "authorizing order_created configuration_missing", REFUSED),
+    ]);
+}
+
+#[test]
+fn charged_leaves_a_hold_to_be_captured_and_only_captured_declares_that() {
+    let stalled = "authorized inventory_reserved saga_stalled";
+    Story::new(Http, &[]).after([Pay("k"), Sees(HELD), lost(), Wait(60), lost(), OpenCase]).check([
+        (Ask(Question::Case), stalled,              "capture | charged captured not_charged"),
+        (Resolve(Charged),    stalled,              "look_up"),
+        (Sees(HELD),          stalled,              "capture 100"),
+        (Resolve(Captured),   stalled,              REFUSED),
+        (OpenCase,            stalled,              ""),
+        (Resolve(Captured),   "captured completed", "payment.completed"),
+    ]);
+}
+
+#[test]
+fn a_case_lists_all_that_is_stuck_and_stays_until_nothing_is() {
+    let stuck = "captured compensating compensation_failed";
+    Story::new(Http, &[AfterCapture]).after([Pay("k"), Sees(PAID), Void, Wait(60), OpenCase]).check([
+        (Ask(Question::Case),         stuck,                  "refund, undo a | refunded_externally not_refunded undone"),
+        (Resolve(Undone),             stuck,                  "invalid_request"),
+        (UndoneByHand("b"),           stuck,                  REFUSED),
+        (UndoneByHand("a"),           stuck,                  ""),
+        (Ask(Question::Timeline),     stuck,                  "resolve | undone (a), by op: seen"),
+        (Ask(Question::Case),         stuck,                  "refund | refunded_externally not_refunded"),
+        (OpenCase,                    stuck,                  ""),
+        (Resolve(RefundedExternally), "refunded compensated", "payment.compensated"),
+    ]);
+}
+
+#[test]
+fn a_retired_step_blocks_only_its_own_undo() {
+    let completed = [Pay("k"), DONE, DONE, Sees(PAID), DONE, Retire("b")];
+    Story::new(Http, &[BeforeAuthorize, BeforeAuthorize, AfterCapture]).after(completed).check([
+        (Cancel,                    "captured compensating",                       "undo c, refund 100, order.cancelled"),
+        (SeesRefunds(&[Succeeded]), "refunded compensating",                       ""),
+        (DONE,                      "refunded compensating configuration_missing", "undo a"),
+        (DONE,                      "refunded compensating configuration_missing", ""),
+        (Ask(Question::Case),       "refunded compensating configuration_missing", "undo b | undone"),
+        (OpenCase,                  "refunded compensating configuration_missing", ""),
+        (Resolve(Undone),           "refunded compensated",                        "payment.compensated"),
+    ]);
+}
+
+#[test]
+fn a_saga_that_needs_a_retired_step_takes_no_money_but_can_be_voided() {
+    let waiting = "authorized inventory_reserved configuration_missing";
+    Story::new(Http, &[AfterCapture]).after([Hold("k"), Sees(HELD), Retire("a")]).check([
+        (Capture("c", 60), waiting,                   ""),
+        (Void,             "authorized compensating", "void"),
+    ]);
+    Story::new(Http, &[BeforeCapture]).after([Hold("k"), Sees(HELD), DONE, Retire("a")]).check([
+        (Capture("c", 60), "authorized inventory_reserved", "capture 60"),
+    ]);
+}
+
+#[test]
+fn a_missing_provider_holds_up_no_undo() {
+    Story::new(Http, &[AfterCapture]).after([Pay("k"), Sees(PAID), DONE, Configured(false)]).check([
+        (Cancel,              "captured compensating configuration_missing", "undo a, order.cancelled"),
+        (Ask(Question::Case), "captured compensating configuration_missing", "refund, undo a | undone"),
     ]);
 }

@@ -63,17 +63,11 @@ fn a_capture_that_beats_the_shut_out_goes_on_with_its_steps() {
 }
 
 #[test]
-fn steps_need_their_configuration_only_while_they_may_be_called() {
-    let mut story = Story::new(Http, &[AfterCapture]);
-    for (moves, may_call) in [
-        (vec![Pay("k"), Sees(PAID)],            true),
-        (vec![DONE],                            false),
-        (vec![Cancel],                          true),
-        (vec![DONE, SeesRefunds(&[Succeeded])], false),
-    ] {
-        story = story.after(moves);
-        assert_eq!(story.payment().may_call_steps(), may_call, "{}", story.state());
-    }
+fn a_completed_payment_is_refunded_without_its_steps() {
+    Story::new(Http, &[AfterCapture]).after([Pay("k"), Sees(PAID), DONE, Retire("a")]).check([
+        (Refund("r", 60),           "captured completed", "refund 60"),
+        (SeesRefunds(&[Succeeded]), "captured completed", "refund.succeeded"),
+    ]);
 }
 
 #[test]

@@ -303,18 +303,6 @@ fn a_payment_that_never_left_is_not_sent_after_a_long_outage() {
 }
 
 #[test]
-fn another_keys_not_found_never_frees_the_order() {
-    Story::new(Toss, &[]).check([
-        (Pay("k"),  "authorizing order_created", "charge"),
-        (lost(),    "unknown order_created",     "look_up"),
-        (NewKey,    "unknown order_created",     ""),
-        (NOT_FOUND, "unknown order_created",     ""),
-        (Wait(50),  "unknown order_created",     "look_up"),
-        (NOT_FOUND, "unknown order_created",     ""),
-    ]);
-}
-
-#[test]
 fn a_decline_that_was_read_before_a_resend_frees_nothing() {
     Story::new(Toss, &[]).check([
         (Pay("k"),                               "authorizing order_created", "charge"),

@@ -1,7 +1,9 @@
 //! Tells one order's story, a line at a time. After each line the order is read back from the store.
 
 use payonce_simulator::domain::*;
-use payonce_simulator::scenario::{Configuration, Faults, Kind, SECOND, Scenario, span, step};
+use payonce_simulator::scenario::{
+    Configuration, Faults, Kind, SECOND, Scenario, Settings, span, step,
+};
 use payonce_simulator::store::{ModelStore, Written};
 use uuid::Uuid;
 
@@ -40,10 +42,16 @@ pub enum Move {
     /// An operator opens the case as it is now.
     OpenCase,
     Resolve(ReviewOutcome),
+    /// `undone`, naming the step.
+    UndoneByHand(&'static str),
     Retry,
     Configured(bool),
-    /// The provider's key changes.
-    NewKey,
+    /// This step leaves the configuration.
+    Retire(&'static str),
+    /// The provider's keys change to these.
+    Keys(&'static [KeyDigest]),
+    /// This process takes the inputs from now on, while the other one is running or not.
+    AtProcess(ProcessId, bool),
     /// The latest provider and step calls are slow; `Late` is an answer to one of them.
     Overtake,
     Late(Box<Move>),
@@ -93,8 +101,9 @@ pub fn challenge() -> Move {
 
 pub struct Story {
     scenario: Scenario,
-    is_configured: bool,
-    key_scope: u32,
+    settings: Settings,
+    process: ProcessId,
+    peers: Vec<ProcessId>,
     slow_calls: (Option<ProviderCall>, Option<StepCall>),
     browser: Caller,
     store: ModelStore,
@@ -104,7 +113,7 @@ pub struct Story {
     pub awaited: Awaited,
     pub change: Option<Change>,
     lines: u128,
-    provider_call: Option<ProviderCall>,
+    pub provider_call: Option<ProviderCall>,
     step_call: Option<StepCall>,
     case: Uuid,
 }
@@ -120,11 +129,14 @@ impl Story {
                 steps: steps.collect(),
                 policy: Policy { first_delay, max_delay: minute, review_after: minute },
                 forgets_soon: true,
+                refuses_slowly: false,
+                retired_step: None,
                 faults: Faults::default(),
                 storm: 0,
             },
-            is_configured: true,
-            key_scope: 0,
+            settings: Settings::default(),
+            process: 0,
+            peers: Vec::new(),
             slow_calls: (None, None),
             browser: Caller::Merchant,
             store: ModelStore::default(),
@@ -162,12 +174,9 @@ impl Story {
         let Some(input) = self.input(what) else { return String::new() };
         self.lines += 1;
         let token = Uuid::from_u128(self.lines << 64);
-        let setup = Configuration {
-            scenario: &self.scenario,
-            is_complete: self.is_configured,
-            key_scope: self.key_scope,
-        };
-        let env = Env::new(self.now, token, &self.scenario.policy, &setup, &[]);
+        let process = Process { id: self.process, asking: &[], peers: &self.peers };
+        let setup = self.setup();
+        let env = Env::new(self.now, token, &self.scenario.policy, &setup, process);
         let decision = match self.order.decide(&input, &env) {
             Ok(decision) => decision,
             Err(rejection) => return rejection.status_and_code().1.into(),
@@ -209,6 +218,10 @@ impl Story {
         Vec::from_iter(words.into_iter().chain(review)).join(" ").to_lowercase()
     }
 
+    pub fn setup(&self) -> Configuration<'_> {
+        Configuration { scenario: &self.scenario, settings: self.settings }
+    }
+
     pub fn payment(&self) -> &Attempt {
         self.order.attempts.last().expect("a payment")
     }
@@ -232,6 +245,10 @@ impl Story {
         let seen = |standing, refunds| {
             let (id, total) = (Some("pg".into()), Some((100, "EUR".into())));
             answer(Outcome::Seen(Observation { id, standing, total, refunds }))
+        };
+        let resolve = |outcome, step| Input::Resolve {
+            review: self.case,
+            resolution: Resolution { outcome, step, operator: "op".into(), note: "seen".into() },
         };
         Some(match what {
             Move::Pay(name) => Input::Checkout(click(name)),
@@ -284,13 +301,20 @@ impl Story {
                 self.case = attempt.and_then(|it| Some(it.review.as_ref()?.id)).expect("a review");
                 return None;
             }
-            Move::Resolve(outcome) => Input::Resolve {
-                review: self.case,
-                resolution: Resolution { outcome, operator: "op".into(), note: "seen".into() },
-            },
+            Move::Resolve(outcome) => resolve(outcome, None),
+            Move::UndoneByHand(step) => resolve(ReviewOutcome::Undone, Some(step.into())),
             Move::Retry => Input::Retry { review: self.case },
-            Move::NewKey => {
-                self.key_scope += 1;
+            Move::Retire(step) => {
+                (self.scenario.retired_step, self.settings.has_retired_step) =
+                    (Some(step.into()), false);
+                return None;
+            }
+            Move::AtProcess(id, has_peer) => {
+                (self.process, self.peers) = (id, Vec::from_iter(has_peer.then_some(1 - id)));
+                return None;
+            }
+            Move::Keys(keys) => {
+                self.settings.keys = keys;
                 return None;
             }
             Move::Overtake => {
@@ -306,7 +330,7 @@ impl Story {
             }
             Move::Ask(_) => return None,
             Move::Configured(is_configured) => {
-                self.is_configured = is_configured;
+                self.settings.has_providers = is_configured;
                 return None;
             }
         })

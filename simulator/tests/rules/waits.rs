@@ -33,3 +33,19 @@ fn a_webhook_prompts_a_look_up_at_once_unless_an_answer_is_on_its_way() {
         (Webhook,     "requires_action order_created", "look_up"),
     ]);
 }
+
+#[test]
+fn repeated_webhooks_share_one_look_up_and_space_out_the_next() {
+    let mut story = paid(Http);
+    for _ in 0..3 {
+        story.check([(Webhook, "captured completed", "look_up"), (Sees(PAID), "captured completed", "")]);
+    }
+    for pause in [1, 2, 4, 8, 16, 32, 64, 128, 240, 240] {
+        story.check([(Webhook, "captured completed", "")]);
+        assert_eq!(story.answer(NextDue), format!("{pause}s"));
+        story.play(Webhook);
+        assert!(story.change.is_none());
+        story.check([(Wait(pause), "captured completed", "look_up"), (Sees(PAID), "captured completed", "")]);
+    }
+    story.after([Wait(DAY)]).check([(Webhook, "captured completed", "look_up")]);
+}

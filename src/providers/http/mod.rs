@@ -9,19 +9,20 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::api::Api;
-use super::connector::{Exchange, parse, reason, token, web_address};
+use super::connector::{Exchange, digest, parse, reason, token, web_address};
 use super::webhooks::{self, NO_SECRET, WRONG_SIGNATURE};
 use super::{Connector, Transaction, TransactionKind, TransactionPage, TransactionQuery};
 use crate::config::{ProviderConfig, Secrets};
 use crate::domain::{
-    Attempt, Note, Observation, Operation, Outcome, ProviderCall, RefundSeen, RefundStatus,
-    Rejection, Rules, ShutOut, Standing, Terms, Token,
+    Attempt, KeyDigest, Note, Observation, Operation, Outcome, ProviderCall, RefundSeen,
+    RefundStatus, Rejection, Rules, ShutOut, Standing, Terms, Token,
 };
 use crate::outbound::{Request, Response};
 use crate::signing::{self, SigningKey};
 
 pub struct Http {
     api: Api,
+    key: KeyDigest,
     webhook_keys: Option<Vec<SigningKey>>,
     rules: Rules,
 }
@@ -93,10 +94,11 @@ struct Webhook {
 }
 
 impl Http {
-    pub fn new(config: &ProviderConfig) -> anyhow::Result<Self> {
-        let bearer = config.secret.as_ref().map(|secret| format!("Bearer {}", secret.current()));
+    pub fn new(config: &ProviderConfig, secret: Option<&str>) -> anyhow::Result<Self> {
+        let bearer = secret.map(|secret| format!("Bearer {secret}"));
         Ok(Self {
             api: Api::new(&config.url, bearer.map(|bearer| ("authorization", bearer)))?,
+            key: secret.map(digest).unwrap_or_default(),
             webhook_keys: config.webhook_secret.as_ref().map(Secrets::signing_keys).transpose()?,
             rules: Rules {
                 holds: true,
@@ -104,6 +106,7 @@ impl Http {
                 shut_out: ShutOut::Void,
                 resend_authorization_for: Duration::ZERO,
                 deduplicates_for: Duration::MAX,
+                deduplicates_per_key: false,
                 timeout: config.timeout,
                 action_timeout: config.action_timeout,
             },
@@ -151,6 +154,10 @@ impl Connector for Http {
 
     fn check(&self, _: &Terms, _: &Token) -> Result<(), Rejection> {
         Ok(())
+    }
+
+    fn key(&self) -> KeyDigest {
+        self.key
     }
 
     fn begin<'a>(&'a self, call: &'a ProviderCall) -> Result<Exchange<'a>, Note> {

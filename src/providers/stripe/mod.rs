@@ -17,8 +17,8 @@ use super::webhooks::NO_SECRET;
 use super::{Connector, RateLimits, TransactionPage, TransactionQuery};
 use crate::config::{ProviderConfig, Secrets};
 use crate::domain::{
-    Amount, Attempt, Money, Note, Operation, Outcome, ProviderCall, RefundId, RefundSeen,
-    Rejection, Rules, ShutOut, Terms, Token,
+    Amount, Attempt, KeyDigest, Money, Note, Operation, Outcome, ProviderCall, RefundId,
+    RefundSeen, Rejection, Rules, ShutOut, Terms, Token,
 };
 use crate::outbound::{Request, Response};
 
@@ -52,6 +52,7 @@ impl Stripe {
                 resend_authorization_for: (config.timeout * 2).min(KEYS_LAST),
                 // An intent is captured or cancelled at most once, whatever the key.
                 deduplicates_for: Duration::MAX,
+                deduplicates_per_key: false,
                 timeout: config.timeout,
                 action_timeout: config.action_timeout,
             },
@@ -165,6 +166,11 @@ impl Connector for Stripe {
 
     fn check_part(&self, terms: &Terms, part: Amount) -> Result<(), Rejection> {
         amounts::to_stripe(part, &terms.currency).map(drop).map_err(Rejection::NotSupported)
+    }
+
+    /// Every call names the intent, and another account has none of that id.
+    fn key(&self) -> KeyDigest {
+        KeyDigest::default()
     }
 
     fn rate_limits(&self) -> RateLimits {

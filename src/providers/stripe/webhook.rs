@@ -1,5 +1,4 @@
 use actix_web::http::header::HeaderMap;
-use jiff::Timestamp;
 use serde_json::Value;
 use uuid::Uuid;
 
@@ -16,7 +15,7 @@ pub fn read(
     body: &[u8],
 ) -> Result<Option<Uuid>, Rejection> {
     let signature = header(headers, "stripe-signature").unwrap_or_default();
-    if !verify(secrets, signature, body, Timestamp::now().as_second()) {
+    if !verify(secrets, signature, body, crate::clock::timestamp().as_second()) {
         return Err(WRONG_SIGNATURE);
     }
     let event: Value = body::parse(body)?;

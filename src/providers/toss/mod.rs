@@ -15,13 +15,13 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::api::{Api, segment};
-use super::connector::{Exchange, idempotency_key, key_for_this_send, token};
+use super::connector::{Exchange, digest, idempotency_key, key_for_this_send, token};
 use super::webhooks::{WRONG_SIGNATURE, header, is_signed};
 use super::{Connector, TransactionPage, TransactionQuery};
 use crate::config::{ProviderConfig, Secrets};
 use crate::domain::{
-    Amount, Attempt, CaptureMode, Note, Observation, Operation, Outcome, ProviderCall, RefundId,
-    Rejection, Rules, ShutOut, Standing, Terms, Token,
+    Amount, Attempt, CaptureMode, KeyDigest, Note, Observation, Operation, Outcome, ProviderCall,
+    RefundId, Rejection, Rules, ShutOut, Standing, Terms, Token,
 };
 use crate::outbound::{Request, Response};
 
@@ -42,7 +42,7 @@ pub struct Toss {
     security_keys: Option<Secrets>,
     /// It can neither charge billing keys nor read by `orderId`.
     has_widget_key: bool,
-    key_scope: u32,
+    key: KeyDigest,
     rules: Rules,
 }
 
@@ -57,18 +57,18 @@ struct Confirmation<'a> {
 impl Toss {
     pub fn new(config: &ProviderConfig, secret: &str) -> anyhow::Result<Self> {
         let basic = format!("Basic {}", STANDARD.encode(format!("{secret}:")));
-        let [a, b, c, d, ..] = *blake3::hash(secret.as_bytes()).as_bytes();
         Ok(Self {
             api: Api::new(&config.url, [("authorization", basic)])?,
             security_keys: config.webhook_secret.clone(),
             has_widget_key: secret.split('_').nth(1) == Some("gsk"),
-            key_scope: u32::from_be_bytes([a, b, c, d]),
+            key: digest(secret),
             rules: Rules {
                 holds: false,
                 prepares: false,
                 shut_out: ShutOut::Expiry(WINDOW_LASTS),
                 resend_authorization_for: CONFIRM_WITHIN + config.timeout,
                 deduplicates_for: KEYS_LAST,
+                deduplicates_per_key: true,
                 timeout: config.timeout,
                 action_timeout: config.action_timeout,
             },
@@ -182,8 +182,8 @@ impl Connector for Toss {
         Ok(())
     }
 
-    fn key_scope(&self) -> u32 {
-        self.key_scope
+    fn key(&self) -> KeyDigest {
+        self.key
     }
 
     fn begin<'a>(&'a self, call: &'a ProviderCall) -> Result<Exchange<'a>, Note> {

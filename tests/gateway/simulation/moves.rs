@@ -30,8 +30,10 @@ impl Writer {
     pub fn next_write(&mut self, rng: &mut StdRng, step: i64) -> Option<(Order, Change)> {
         let input = self.next_input(rng);
         let (now, seed) = (Time(1_800_000_000_000 + step * 1001), Uuid::from_u128(rng.random()));
-        let decision =
-            self.copy.decide(&input, &Env::new(now, seed, &POLICY, &NoSteps, &[])).ok()?;
+        let decision = self
+            .copy
+            .decide(&input, &Env::new(now, seed, &POLICY, &NoSteps, Process::default()))
+            .ok()?;
         let mut change = decision.change?;
         if let Some(attempt) = change.attempts.last_mut().filter(|_| rng.random_ratio(1, 8)) {
             break_a_constraint(Arc::make_mut(attempt), &self.copy, rng);
@@ -106,7 +108,13 @@ fn break_a_constraint(attempt: &mut Attempt, before: &Order, rng: &mut StdRng) {
 
 impl Setup for NoSteps {
     fn plan(&self, _: Option<&str>, _: &Terms, _: &Token) -> Result<Plan<'_>, Rejection> {
-        let route = Route { provider: "main".into(), account: "main".into(), chosen: false };
+        let route = Route {
+            provider: "main".into(),
+            account: "main".into(),
+            kind: None,
+            key: None,
+            chosen: false,
+        };
         Ok(Plan { route, steps: &[] })
     }
 
@@ -117,6 +125,7 @@ impl Setup for NoSteps {
             shut_out: ShutOut::Void,
             resend_authorization_for: Duration::ZERO,
             deduplicates_for: Duration::MAX,
+            deduplicates_per_key: false,
             timeout: Duration::from_secs(10),
             action_timeout: Duration::from_secs(60),
         })

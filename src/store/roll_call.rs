@@ -1,0 +1,62 @@
+//! What a process learns from the database about its surroundings: the time, and who else runs.
+
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::{Duration, Instant};
+
+use super::Store;
+use crate::clock;
+use crate::domain::{ProcessId, Rejection};
+
+/// Well within the three seconds after which a process takes over another's call.
+const CALL_EVERY: Duration = Duration::from_millis(500);
+
+pub(super) struct Roll {
+    us: ProcessId,
+    peers: RwLock<Arc<[ProcessId]>>,
+}
+
+impl Roll {
+    pub fn new() -> Self {
+        Self { us: rand::random(), peers: RwLock::default() }
+    }
+}
+
+impl Store {
+    pub fn process_id(&self) -> ProcessId {
+        self.roll.us
+    }
+
+    /// The other processes that were connected a moment ago.
+    pub fn peers(&self) -> Arc<[ProcessId]> {
+        self.roll.peers.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Sets the clock, and keeps it and the peers up to date from then on. Await this before
+    /// deciding anything.
+    pub async fn join(self: &Arc<Self>) -> Result<(), Rejection> {
+        // The first call also opens a connection, so it is too slow to set the clock exactly.
+        self.call_roll().await?;
+        self.call_roll().await?;
+        let store = self.clone();
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(CALL_EVERY).await;
+                // The failure is logged, and what was last learned stands.
+                let _ = store.call_roll().await;
+            }
+        });
+        Ok(())
+    }
+
+    async fn call_roll(&self) -> Result<(), Rejection> {
+        let (us, asked) = (self.roll.us, Instant::now());
+        let sql = include_str!("../../sql/store/roll_call.sql");
+        for row in self.query(sql, &[&us.cast_signed()]).await? {
+            clock::correct(row.get("now"), asked);
+            let all: Vec<ProcessId> = row.get("processes");
+            let peers = all.into_iter().filter(|id| *id != us).collect();
+            *self.roll.peers.write().unwrap_or_else(PoisonError::into_inner) = peers;
+        }
+        Ok(())
+    }
+}
