@@ -7,5 +7,5 @@ mod failures;
 mod matrix;
 mod refunds;
 mod review;
-mod service;
+pub mod service;
 mod steps;
