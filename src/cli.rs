@@ -7,8 +7,8 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::config::Config;
 use crate::gateway::Gateway;
-use crate::server::{Server, stop_signal};
-use crate::{books, dev, logging, sandbox, storm};
+use crate::server::{Budget, Server, stop_signal};
+use crate::{books, dev, logging, outbound, sandbox, storm};
 
 /// Apart from 1, with which `storm` and `reconcile` report what they found.
 const COULD_NOT_RUN: u8 = 2;
@@ -58,7 +58,7 @@ impl ConfigFile {
 
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
-    // Every call in flight is a socket, and the usual soft limit is 1,024. A lower one still works.
+    // The usual soft limit is 1,024, and the gateway takes on only the work that fits within it.
     let _ = rlimit::increase_nofile_limit(1 << 20);
     actix::System::new().block_on(run(command)).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
@@ -67,6 +67,7 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
+    choose_proxies(&command)?;
     match command {
         Command::Dev(args) => dev::run(args).await?,
         Command::TryProvider(args) => return crate::providers::trial::run(args).await,
@@ -81,6 +82,19 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// The tools reach the parts that run beside them directly, whatever `NO_PROXY` says.
+fn choose_proxies(command: &Command) -> anyhow::Result<()> {
+    let direct = match command {
+        Command::Tune(_) => return Ok(()),
+        Command::Dev(dev) => outbound::this_machine(
+            &[dev.listen, dev.admin_listen, dev.sandbox_listen].map(|address| address.ip()),
+        ),
+        Command::Sandbox(_) | Command::Storm(_) => outbound::this_machine(&[]),
+        _ => Vec::new(),
+    };
+    outbound::use_proxies_from_env(&direct)
+}
+
 async fn serve(config: Config) -> anyhow::Result<()> {
     let _logs = logging::init(&config.telemetry)?;
     let server = Server::start(config).await?;
@@ -93,6 +107,7 @@ async fn serve(config: Config) -> anyhow::Result<()> {
 }
 
 async fn check(config: Config) -> anyhow::Result<()> {
+    Budget::of_this_process(&config)?;
     let Gateway { store, .. } = Gateway::new(config)?;
     drop(store.check_server().await?);
     anyhow::ensure!(store.is_writable().await, "the database is read-only");

@@ -115,8 +115,10 @@ async fn post(
     };
     match outbound::send_with_limit(request, timeout, ANSWER_LIMIT).await {
         Ok(response) => read(call.action, &response),
-        Err(error @ SendError::NotSent(_)) => StepOutcome::NotSent(Note::new(error.to_string())),
         Err(error @ SendError::NoAnswer(_)) => StepOutcome::Unknown(Note::new(error.to_string())),
+        Err(error @ (SendError::NotSent(_) | SendError::NoSocket(_))) => {
+            StepOutcome::NotSent(Note::new(error.to_string()))
+        }
     }
 }
 

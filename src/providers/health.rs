@@ -1,5 +1,6 @@
 //! A provider that is plainly down pauses itself: it has answered none of our last calls, nor a
 //! probe. Declines are answers, and lost replies have answers between them, so neither counts.
+//! Nor does a call for which this process had no socket.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
 use super::Provider;
+use crate::outbound::{Response, SendError};
 
 const TICK: Duration = Duration::from_millis(100);
 /// Fewer calls than this without an answer are bad luck.
@@ -33,11 +35,15 @@ impl Health {
         self.sent_since_answer.fetch_add(1, Relaxed);
     }
 
-    pub fn note_failure(&self) {
-        self.failed_since_answer.fetch_add(1, Relaxed);
+    pub fn note_result(&self, result: &Result<Response, SendError>) {
+        match result {
+            Ok(response) if !response.status().is_server_error() => self.note_answer(),
+            Err(SendError::NoSocket(_)) => {}
+            _ => drop(self.failed_since_answer.fetch_add(1, Relaxed)),
+        }
     }
 
-    pub fn note_answer(&self) {
+    fn note_answer(&self) {
         self.answers.fetch_add(1, Relaxed);
         self.sent_since_answer.store(0, Relaxed);
         self.failed_since_answer.store(0, Relaxed);
@@ -58,8 +64,7 @@ pub async fn watch(provider: Arc<Provider>) {
         let is_suspect = health.is_down()
             || health.failed_since_answer.load(Relaxed) >= SUSPICIOUS_CALLS
             || silent_since.elapsed() >= SUSPICIOUS_SILENCE;
-        if is_suspect {
-            provider.probe(PROBE_TIMEOUT).await;
+        if is_suspect && provider.probe(PROBE_TIMEOUT).await {
             health.down.store(health.answers.load(Relaxed) == answers, Relaxed);
         }
         match (was_down, health.is_down()) {

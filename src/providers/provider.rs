@@ -13,7 +13,7 @@ use super::pace::{Endpoint, Pace};
 use super::{Connector, Exchange, RateLimits, TransactionPage, TransactionQuery};
 use crate::config::{ProviderConfig, ProviderKind};
 use crate::domain::{Decline, Name, Note, Outcome, ProviderCall, Rejection};
-use crate::outbound::{self, Request, Response, SendError};
+use crate::outbound::{self, Limits, Request, Response, SendError, SocketWaiters};
 
 const TRANSACTION_PAGE_LIMIT: usize = 16 << 20;
 
@@ -32,6 +32,7 @@ pub struct Provider {
     in_flight: Arc<Semaphore>,
     /// Half of `max_in_flight`, so that look-ups that hang leave room for payments.
     look_ups: Semaphore,
+    socket_waiters: SocketWaiters,
     paused: AtomicBool,
     paused_as_of: Mutex<Instant>,
 }
@@ -74,6 +75,7 @@ impl Provider {
             max_in_flight,
             in_flight: Arc::new(Semaphore::new(max_in_flight)),
             look_ups: Semaphore::new(max_in_flight.div_ceil(2)),
+            socket_waiters: SocketWaiters::default(),
             paused: AtomicBool::new(false),
             paused_as_of: Mutex::new(Instant::now()),
         }
@@ -86,6 +88,9 @@ impl Provider {
         }
         if self.health.is_down() {
             return Err(Rejection::ProviderUnavailable("this provider is not answering"));
+        }
+        if self.socket_waiters.any() {
+            return Err(Rejection::Overloaded("this process has no socket to spare"));
         }
         let Ok(room) = self.in_flight.clone().try_acquire_owned() else {
             return Err(Rejection::Overloaded("too many calls to this provider are in flight"));
@@ -145,11 +150,15 @@ impl Provider {
         }
     }
 
-    /// Its result shows in [`Self::health`]. It is too rare to need a turn.
-    pub(super) async fn probe(&self, timeout: Duration) {
-        if let Ok(request) = self.connector.probe() {
-            let _ = self.send(request, timeout.min(self.timeout)).await;
-        }
+    /// Its result shows in [`Self::health`]. It is too rare to need a turn. Returns false if it
+    /// says nothing about the provider, because this process had no socket for it.
+    pub(super) async fn probe(&self, timeout: Duration) -> bool {
+        let Ok(request) = self.connector.probe() else { return true };
+        let limits =
+            Limits { wait_for_socket: Duration::ZERO, ..Limits::new(timeout.min(self.timeout)) };
+        let result = outbound::send_within(request, limits, None).await;
+        self.health.note_result(&result);
+        !matches!(result, Err(SendError::NoSocket(_)))
     }
 
     /// An error means that nothing was sent.
@@ -182,7 +191,9 @@ impl Provider {
 
         let mut next = match self.send(request, self.time_left(call)).await {
             Ok(response) => read(&response),
-            Err(error @ SendError::NotSent(_)) => return Err(Note::new(error.to_string())),
+            Err(error @ (SendError::NotSent(_) | SendError::NoSocket(_))) => {
+                return Err(Note::new(error.to_string()));
+            }
             Err(error) => Err(Note::new(error.to_string())),
         };
         let mut has_followed_up = false;
@@ -217,11 +228,9 @@ impl Provider {
             return Err(SendError::NotSent("its time ran out before it was sent".into()));
         }
         self.health.note_send();
-        let result = outbound::send(request, timeout).await;
-        match &result {
-            Ok(response) if !response.status().is_server_error() => self.health.note_answer(),
-            _ => self.health.note_failure(),
-        }
+        let result =
+            outbound::send_within(request, Limits::new(timeout), Some(&self.socket_waiters)).await;
+        self.health.note_result(&result);
         result
     }
 }

@@ -9,6 +9,8 @@ mod lifecycle;
 mod lists;
 mod logs;
 mod orders;
+mod proxies;
+mod shortage;
 mod storm;
 mod unknown;
 mod values;

@@ -28,7 +28,7 @@ use serde_json::{Value, json};
 pub use self::http::{Answer, Call};
 pub use database::Database;
 pub use gateway::Gateway;
-pub use process::{Finished, Process, payonce};
+pub use process::{Finished, OPEN_FILES, Process, payonce};
 pub use proxy::{Proxy, Toward};
 pub use sandbox::Sandbox;
 pub use world::{Setup, World};

@@ -16,6 +16,9 @@ const TETHER: &str =
     r#"exec 3<&0; (read -r _ <&3 || kill -s KILL $$) >/dev/null 2>&1 & exec "$@" 3<&- </dev/null"#;
 const LINES_SHOWN: usize = 80;
 
+/// A variable that gives a process this hard limit on open files.
+pub const OPEN_FILES: &str = "TEST_OPEN_FILES";
+
 /// The real binary, for [`Process::spawn`].
 pub fn payonce(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_payonce"));
@@ -42,9 +45,11 @@ impl Process {
     /// Takes the command's program, arguments, added variables and folder.
     pub fn spawn(command: &Command) -> Self {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", TETHER, "tether"]).arg(command.get_program()).args(command.get_args());
+        let script = format!(r#"[ -z "${OPEN_FILES}" ] || ulimit -n "${OPEN_FILES}"; {TETHER}"#);
+        shell.args(["-c", &script, "tether"]).arg(command.get_program()).args(command.get_args());
         for (name, _) in std::env::vars_os() {
-            if name.to_string_lossy().starts_with("PAYONCE_") {
+            let upper = name.to_string_lossy().to_uppercase();
+            if upper.starts_with("PAYONCE_") || upper.ends_with("_PROXY") {
                 shell.env_remove(name);
             }
         }
@@ -95,6 +100,15 @@ impl Process {
         if self.exit_status().is_none() {
             kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
         }
+    }
+
+    /// Changes the soft limit while it runs. What is open stays open.
+    #[cfg(target_os = "linux")]
+    pub fn limit_open_files(&self, limit: u64) {
+        let (id, files) = (self.child.id() as i32, rlimit::Resource::NOFILE);
+        let (mut soft, mut hard) = (0, 0);
+        rlimit::prlimit(id, files, None, Some((&mut soft, &mut hard))).unwrap();
+        rlimit::prlimit(id, files, Some((limit, hard)), None).unwrap();
     }
 
     /// `kill -9`, and it is gone when this returns.

@@ -1,23 +1,25 @@
 //! Starts and drains the gateway.
 
+mod client_socket;
+mod descriptors;
+mod listener;
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use actix_web::App;
 use actix_web::dev::ServerHandle;
 use actix_web::web::{Data, ServiceConfig};
-use actix_web::{App, HttpServer};
 use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::actors::Supervisor;
 use crate::config::Config;
 use crate::gateway::Gateway;
-use crate::{admin, api, events, frontend, metrics, traces};
-
-/// Longer than load balancers keep an idle connection, so that they are the ones to close it.
-const KEEP_ALIVE: Duration = Duration::from_secs(75);
-const BACKLOG: u32 = 8192;
+use crate::{admin, api, events, frontend, metrics, outbound, traces};
+pub use descriptors::Budget;
+use listener::{Capacity, Listener};
 
 pub struct Server {
     pub address: SocketAddr,
@@ -36,9 +38,21 @@ impl Server {
 
     /// With more routes beside the merchant API.
     pub async fn start_with(
-        config: Config,
+        mut config: Config,
         more_routes: impl Fn(&mut ServiceConfig) + Clone + Send + 'static,
     ) -> anyhow::Result<Self> {
+        let budget = Budget::of_this_process(&config)?;
+        if budget.active_orders() < config.server.max_active_orders {
+            config.server.max_active_orders = budget.active_orders();
+            tracing::info!(
+                open_files = budget.open_files,
+                max_active_orders = budget.active_orders(),
+                "the limit on open files lowers server.max_active_orders"
+            );
+        }
+        outbound::limit_sockets(budget.call_sockets);
+        outbound::load_certificates();
+
         let gateway = Arc::new(Gateway::new(config)?);
         gateway.store.migrate().await?;
         for warning in gateway.store.durability_warnings().await? {
@@ -47,10 +61,17 @@ impl Server {
         let events = events::start(&gateway).await?;
         crate::providers::start(&gateway).await?;
         let (config, data) = (&gateway.config, Data::from(gateway.clone()));
-        let cannot_listen = |key, address| format!("cannot listen on {address} ({key})");
+        let bind = |key, address| {
+            Listener::bind(address).with_context(|| format!("cannot listen on {address} ({key})"))
+        };
+        let api = bind("server.listen", config.server.listen)?;
+        let admin = bind("admin.listen", config.admin.listen)?;
+        let (address, admin_address) = (api.address, admin.address);
 
         let shared = data.clone();
-        let api = HttpServer::new(move || {
+        let workers = config.server.workers.unwrap_or_else(half_the_cores);
+        let capacity = Capacity { workers, connections: budget.api_connections };
+        let api = api.serve(capacity, config.server.shutdown_timeout, move || {
             App::new()
                 .app_data(shared.clone())
                 .wrap_fn(api::chunked::hang_up_if_unread)
@@ -59,32 +80,15 @@ impl Server {
                 .configure(api::routes)
                 .configure(frontend::routes)
                 .configure(&more_routes)
-        })
-        .workers(config.server.workers.unwrap_or_else(half_the_cores))
-        .backlog(BACKLOG)
-        .keep_alive(KEEP_ALIVE)
-        .shutdown_timeout(config.server.shutdown_timeout.as_secs().max(1))
-        // Its own handling would stop the shards while actors still have calls in flight.
-        .disable_signals()
-        .bind(config.server.listen)
-        .with_context(|| cannot_listen("server.listen", config.server.listen))?;
-        let admin = HttpServer::new(move || {
+        })?;
+        let capacity = Capacity { workers: 1, connections: budget.admin_connections };
+        let admin = admin.serve(capacity, config.server.shutdown_timeout, move || {
             App::new()
                 .app_data(data.clone())
                 .wrap_fn(api::chunked::hang_up_if_unread)
                 .configure(admin::routes)
-        })
-        .workers(1)
-        .disable_signals()
-        .bind(config.admin.listen)
-        .with_context(|| cannot_listen("admin.listen", config.admin.listen))?;
+        })?;
 
-        let (address, admin_address) = (api.addrs()[0], admin.addrs()[0]);
-        let [api, admin] = [api.run(), admin.run()].map(|server| {
-            let handle = server.handle();
-            actix::spawn(server);
-            handle
-        });
         Supervisor::start_all(&gateway);
         crate::books::start(&gateway);
         actix::spawn(metrics::log_duplicates());

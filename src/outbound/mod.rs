@@ -1,26 +1,37 @@
 //! The one HTTP client: bounded in time and size, and honest about whether a request left.
 
+mod connector;
+mod proxy;
+mod shortage;
+mod sockets;
+
 use std::error::Error;
 use std::pin::pin;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::{HeaderValue, USER_AGENT};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::{HttpConnector, capture_connection};
+use hyper_util::client::legacy::connect::capture_connection;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 
 use crate::traces::Trace;
+use connector::{Connector, ProxyFailed};
+pub use connector::{load_certificates, system_roots, tls_builder};
+pub use proxy::{this_machine, use_proxies_from_env};
+pub use sockets::limit_sockets;
 
 /// Room for a payment with every refund it may have.
 pub const ANSWER_LIMIT: usize = 1 << 20;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Between tries to get a socket. It doubles, up to the longest.
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// Below the five seconds after which common servers hang up: a request that races with that
 /// has an unknown outcome.
@@ -38,29 +49,88 @@ pub enum SendError {
     /// No byte of the request left this process.
     #[error("could not connect: {0}")]
     NotSent(String),
+    /// Nothing left either, and the other side is not to blame: this machine was short of
+    /// descriptors, ports or memory for as long as the call could wait.
+    #[error("this process could not open a socket: {0}")]
+    NoSocket(String),
     /// The other side may have acted on the request.
     #[error("{0}")]
     NoAnswer(String),
 }
 
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// For the whole call, with any wait for a socket.
+    pub timeout: Duration,
+    pub wait_for_socket: Duration,
+    pub answer_bytes: usize,
+}
+
+impl Limits {
+    /// A request that left with less than half of its time would more likely end unknown.
+    pub fn new(timeout: Duration) -> Self {
+        Self { timeout, wait_for_socket: timeout / 2, answer_bytes: ANSWER_LIMIT }
+    }
+}
+
+/// Shows whether any of one caller's calls is waiting for a socket.
+#[derive(Default)]
+pub struct SocketWaiters(Arc<()>);
+
+impl SocketWaiters {
+    pub fn any(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+}
+
 /// Sends once, follows no redirect, and reads at most [`ANSWER_LIMIT`] bytes.
 pub async fn send(request: Request, timeout: Duration) -> Result<Response, SendError> {
-    send_with_limit(request, timeout, ANSWER_LIMIT).await
+    send_within(request, Limits::new(timeout), None).await
 }
 
 pub async fn send_with_limit(
+    request: Request,
+    timeout: Duration,
+    answer_bytes: usize,
+) -> Result<Response, SendError> {
+    send_within(request, Limits { answer_bytes, ..Limits::new(timeout) }, None).await
+}
+
+/// Waits out a shortage on this machine, so that it costs the caller none of its own tries.
+pub async fn send_within(
+    mut request: Request,
+    limits: Limits,
+    waiters: Option<&SocketWaiters>,
+) -> Result<Response, SendError> {
+    Trace::current().write_to(request.headers_mut());
+    request.headers_mut().insert(USER_AGENT, OUR_NAME);
+    let (began, mut waited, mut pause) = (Instant::now(), Duration::ZERO, FIRST_PAUSE);
+    loop {
+        let time_left = limits.timeout.saturating_sub(waited);
+        let shortage = match try_once(request.clone(), time_left, limits.answer_bytes).await {
+            Err(shortage @ SendError::NoSocket(_)) => shortage,
+            outcome => return outcome,
+        };
+        let _waiting = waiters.map(|waiters| waiters.0.clone());
+        tokio::time::sleep(pause.min(limits.wait_for_socket)).await;
+        (waited, pause) = (began.elapsed(), LONGEST_PAUSE.min(pause * 2));
+        if waited >= limits.wait_for_socket {
+            return Err(shortage);
+        }
+    }
+}
+
+async fn try_once(
     mut request: Request,
     timeout: Duration,
     answer_limit: usize,
 ) -> Result<Response, SendError> {
-    Trace::current().write_to(request.headers_mut());
-    request.headers_mut().insert(USER_AGENT, OUR_NAME);
     let connection = capture_connection(&mut request);
     let mut exchange = pin!(async {
         let sent = CLIENT.with(|client| client.request(request.map(Full::new)));
         let (head, body) = match sent.await {
             Ok(response) => response.into_parts(),
-            Err(error) if error.is_connect() => return Err(SendError::NotSent(root_cause(&error))),
+            Err(error) if error.is_connect() => return Err(why_not_connected(&error)),
             Err(error) => return Err(SendError::NoAnswer(root_cause(&error))),
         };
         match read_body(body, answer_limit).await {
@@ -93,46 +163,29 @@ async fn read_body(mut body: Incoming, limit: usize) -> Result<Bytes, String> {
     Err(format!("it is longer than {limit} bytes"))
 }
 
-/// The system's trusted certificates; `SSL_CERT_FILE` and `SSL_CERT_DIR` replace them.
-pub fn system_roots() -> RootCertStore {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    roots
-}
-
-pub fn tls_builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
-    ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()
-        .expect("aws-lc supports the default protocol versions")
-}
-
-static TLS: LazyLock<ClientConfig> =
-    LazyLock::new(|| tls_builder().with_root_certificates(system_roots()).with_no_client_auth());
-
 thread_local! {
     // A connection runs on the thread that opened it, so a pool per thread saves two hand-overs a call.
-    static CLIENT: Client<HttpsConnector<HttpConnector>, Full<Bytes>> = new_client();
-}
-
-fn new_client() -> Client<HttpsConnector<HttpConnector>, Full<Bytes>> {
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    let connector = HttpsConnectorBuilder::new()
-        .with_tls_config(TLS.clone())
-        .https_or_http()
-        .enable_http1()
-        .wrap_connector(tcp);
-    Client::builder(TokioExecutor::new())
+    static CLIENT: Client<Connector, Full<Bytes>> = Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_TIMEOUT)
-        .build(connector)
+        .build(connector::new());
 }
 
-fn root_cause(mut error: &(dyn Error + 'static)) -> String {
-    while let Some(source) = error.source() {
-        error = source;
+fn why_not_connected(error: &(dyn Error + 'static)) -> SendError {
+    let cause = root_cause(error);
+    if shortage::is_shortage(error) {
+        SendError::NoSocket(cause)
+    } else if let Some(at_proxy) = causes(error).find(|cause| cause.is::<ProxyFailed>()) {
+        SendError::NotSent(format!("{at_proxy}: {cause}"))
+    } else {
+        SendError::NotSent(cause)
     }
-    error.to_string()
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
 }

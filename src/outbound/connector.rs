@@ -1,0 +1,104 @@
+//! Opens a connection: within the budget of sockets, through a proxy if one applies, then TLS.
+
+use std::error::Error;
+use std::sync::{Arc, LazyLock};
+use std::task::{Context, Poll};
+
+use futures_util::future::BoxFuture;
+use http::Uri;
+use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::proxy::matcher::Intercept;
+use hyper_util::rt::TokioIo;
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
+use tokio::net::TcpStream;
+use tower_service::Service;
+
+use super::CONNECT_TIMEOUT;
+use super::proxy::proxy_for;
+use super::shortage::Resolver;
+use super::sockets::{Counted, Permit};
+
+static TLS: LazyLock<Arc<ClientConfig>> = LazyLock::new(|| {
+    Arc::new(tls_builder().with_root_certificates(system_roots()).with_no_client_auth())
+});
+
+pub type Connector = HttpsConnector<Transport>;
+type BoxError = Box<dyn Error + Send + Sync>;
+/// It has TLS of its own only on the way to an `https://` proxy.
+type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
+
+/// What lies below the target's TLS.
+#[derive(Clone)]
+pub struct Transport(HttpConnector<Resolver>);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the proxy opened no tunnel")]
+pub struct ProxyFailed(#[source] BoxError);
+
+pub fn new() -> Connector {
+    let mut tcp = HttpConnector::new_with_resolver(Resolver);
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    (Transport(tcp), TLS.clone()).into()
+}
+
+/// Otherwise the first call reads them, and with no descriptor to spare it would find none, for good.
+pub fn load_certificates() {
+    LazyLock::force(&TLS);
+}
+
+/// The system's trusted certificates; `SSL_CERT_FILE` and `SSL_CERT_DIR` replace them.
+pub fn system_roots() -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    roots
+}
+
+pub fn tls_builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
+    ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
+        .with_safe_default_protocol_versions()
+        .expect("aws-lc supports the default protocol versions")
+}
+
+impl Service<Uri> for Transport {
+    type Response = Counted<Stream>;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        self.0.poll_ready(context).map_err(Into::into)
+    }
+
+    fn call(&mut self, target: Uri) -> Self::Future {
+        let mut tcp = self.0.clone();
+        Box::pin(async move {
+            let permit = Permit::take(&target)?;
+            let stream = match proxy_for(&target) {
+                Some(proxy) => tunnel(tcp, proxy, target).await?,
+                None => MaybeHttpsStream::Http(tcp.call(target).await?),
+            };
+            Ok(permit.attach(stream))
+        })
+    }
+}
+
+/// For `http://` targets too. A proxy that forwards a request may answer it with a 404 or a 409 of
+/// its own, or send it twice; through a tunnel, only the target answers.
+async fn tunnel(
+    tcp: HttpConnector<Resolver>,
+    proxy: Intercept,
+    target: Uri,
+) -> Result<Stream, ProxyFailed> {
+    let mut tunnel = Tunnel::new(proxy.uri().clone(), HttpsConnector::from((tcp, TLS.clone())));
+    if let Some(credentials) = proxy.basic_auth() {
+        tunnel = tunnel.with_auth(credentials.clone());
+    }
+    // The connection can outlive the call that asked for it, so it needs a limit of its own.
+    match tokio::time::timeout(CONNECT_TIMEOUT, tunnel.call(target)).await {
+        Ok(opened) => opened.map_err(|error| ProxyFailed(error.into())),
+        Err(elapsed) => Err(ProxyFailed(elapsed.into())),
+    }
+}
