@@ -41,7 +41,8 @@ fn dev(data: &Path) -> Command {
     let any = "127.0.0.1:0";
     let mut dev =
         payonce(&["dev", "--listen", any, "--admin-listen", any, "--sandbox-listen", any]);
-    dev.arg("--data-dir").arg(data);
+    // Nothing listens there, so `dev` works only if it reaches its own parts directly.
+    dev.arg("--data-dir").arg(data).env("HTTP_PROXY", "http://127.0.0.1:1");
     dev
 }
 
