@@ -1,6 +1,7 @@
 //! How the gateway is doing, for Prometheus and for the console.
 
 use actix_web::HttpResponse;
+use actix_web::http::header;
 use actix_web::web::Data;
 use serde_json::json;
 
@@ -15,7 +16,10 @@ pub async fn metrics(gateway: Data<Gateway>, _: Scraper) -> Response {
         tracing::error!(%error, "cannot write the metrics");
         Rejection::Internal
     })?;
-    Ok(HttpResponse::Ok().content_type(prometheus::TEXT_FORMAT).body(text))
+    Ok(HttpResponse::Ok()
+        .content_type(prometheus::TEXT_FORMAT)
+        .insert_header((header::CACHE_CONTROL, "no-store"))
+        .body(text))
 }
 
 /// Of this process, and from memory.

@@ -6,7 +6,8 @@ use crate::domain::{Problem, Rejection};
 use crate::gateway::Gateway;
 
 pub fn routes(app: &mut ServiceConfig) {
-    app.service(resource("/healthz").get(alive)).service(resource("/readyz").get(ready));
+    app.service(resource("/healthz").get(alive).head(alive))
+        .service(resource("/readyz").get(ready).head(ready));
 }
 
 /// Whether the process runs

@@ -43,6 +43,7 @@ fn document(status: u16, body: Json) -> HttpResponse {
         header::CONTENT_TYPE,
         if status < 400 { "application/json" } else { "application/problem+json" },
     );
+    set(header::CACHE_CONTROL, "no-store");
     match status {
         202 | 429 | 503 => drop(set(header::RETRY_AFTER, "1")),
         401 => drop(set(header::WWW_AUTHENTICATE, "Bearer")),
