@@ -19,6 +19,10 @@ pub fn document() -> openapi::OpenApi {
         let components = document.components.get_or_insert_default();
         components.add_security_scheme(name, SecurityScheme::Http(bearer.build()));
     }
+    for path in ["/healthz", "/readyz"] {
+        let path = document.paths.paths.entry(path.into()).or_default();
+        path.head = path.get.clone().map(without_bodies);
+    }
     let paths = document.paths.paths.values_mut();
     paths
         .flat_map(|path| [&mut path.get, &mut path.put, &mut path.post])
@@ -72,6 +76,17 @@ const COMMON_ANSWERS: [(&str, &str); 6] = [
     ("503", "`database_unavailable` or `provider_unavailable`. Send the same request again."),
 ];
 const TOO_LARGE: (&str, &str) = ("413", "`too_large`: the body is over 64 KiB.");
+
+/// The `HEAD` that goes with a `GET`.
+fn without_bodies(mut operation: Operation) -> Operation {
+    operation.operation_id = operation.operation_id.map(|id| id + "Head");
+    for answer in operation.responses.responses.values_mut() {
+        if let RefOr::T(answer) = answer {
+            answer.content.clear();
+        }
+    }
+    operation
+}
 
 fn complete(operation: &mut Operation) {
     let is_keyed = operation.parameters.iter().flatten().any(
