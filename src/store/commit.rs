@@ -12,6 +12,7 @@ use uuid::Uuid;
 use super::OrderRef;
 use super::batch::{self, drop_overdue};
 use super::connections::{Connections, Failure, FailureKind};
+use super::room::Room;
 use super::rows::Rows;
 use crate::domain::{Change, Order};
 
@@ -64,12 +65,13 @@ type Tokens = HashSet<Uuid, foldhash::fast::RandomState>;
 
 pub struct Writer {
     connections: Arc<Connections>,
+    room: Arc<Room>,
     wins_in_a_row: AtomicUsize,
 }
 
 impl Writer {
-    pub fn new(connections: Arc<Connections>) -> Self {
-        Self { connections, wins_in_a_row: 0.into() }
+    pub fn new(connections: Arc<Connections>, room: Arc<Room>) -> Self {
+        Self { connections, room, wins_in_a_row: 0.into() }
     }
 }
 
@@ -92,6 +94,9 @@ async fn try_batch(writer: Arc<Writer>, mut jobs: Vec<Job>, in_doubt: bool) {
         }
         Err(failure) => failure,
     };
+    if failure.is_storage_fault {
+        writer.room.note_run_out();
+    }
     match failure.kind {
         FailureKind::Contended | FailureKind::Refused if jobs.len() > 1 => {
             let second_half = jobs.split_off(jobs.len() / 2);
@@ -125,7 +130,7 @@ fn retry(writer: Arc<Writer>, mut jobs: Vec<Job>, in_doubt: bool, pause: Duratio
 
 /// Returns the tokens of the writes that are now committed.
 async fn write(writer: &Writer, jobs: &[Job], in_doubt: bool) -> Result<Tokens, Failure> {
-    let Writer { connections, wins_in_a_row } = writer;
+    let Writer { connections, wins_in_a_row, .. } = writer;
     connections.check_after_timeout().await?;
     let writes = || jobs.iter().map(|job| &job.request);
     let Rows { journal, attempts, refunds, orders } = writes().collect();

@@ -19,6 +19,10 @@ pub const TIMEOUT: Duration = Duration::from_secs(6);
 /// An outage is logged this often, however many requests meet it.
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
 
+/// Classes of SQLSTATE: insufficient resources, such as a full disk; I/O errors; and internal
+/// errors, which is how PostgreSQL reports a disk quota.
+const STORAGE_FAULTS: [&str; 3] = ["53", "58", "XX"];
+
 type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 pub struct Connections {
@@ -31,6 +35,8 @@ pub struct Connections {
 #[error("{cause}")]
 pub struct Failure {
     pub kind: FailureKind,
+    /// The server could not store what it was given, as on a full disk.
+    pub is_storage_fault: bool,
     cause: String,
 }
 
@@ -137,9 +143,12 @@ impl Connections {
         let cause = database::describe(&error);
         // Mostly a lost race; if it is more, it is logged as it becomes a rejection.
         if error.code() == Some(&SqlState::UNIQUE_VIOLATION) {
-            return Err(Failure { kind, cause });
+            return Err(Failure { kind, is_storage_fault: false, cause });
         }
-        Err(self.report(kind, cause))
+        let is_storage_fault = error.code().is_some_and(|state| {
+            STORAGE_FAULTS.iter().any(|class| state.code().starts_with(class))
+        });
+        Err(Failure { is_storage_fault, ..self.report(kind, cause) })
     }
 
     fn report(&self, kind: FailureKind, cause: String) -> Failure {
@@ -149,7 +158,7 @@ impl Connections {
             *last = Some(Instant::now());
             tracing::warn!(cause, "a database statement failed");
         }
-        Failure { kind, cause }
+        Failure { kind, is_storage_fault: false, cause }
     }
 }
 

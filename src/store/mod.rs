@@ -7,6 +7,7 @@ mod due;
 mod load;
 mod migrate;
 mod pooler;
+mod room;
 mod rows;
 mod search;
 
@@ -22,6 +23,7 @@ use batch::Batcher;
 pub use commit::{Commit, Write};
 pub use connections::Connections;
 pub use due::{DueOrder, Duty};
+use room::Room;
 pub use search::PaymentFilter;
 
 const SESSION: &str = include_str!("../../sql/store/session.sql");
@@ -44,6 +46,7 @@ pub struct OrderRef {
 
 pub struct Store {
     general: Connections,
+    room: Arc<Room>,
     writes: Batcher<Write, Commit>,
     orders: Batcher<OrderRef, Option<Row>>,
     payments: Batcher<(Name, PaymentId), Option<Row>>,
@@ -54,9 +57,12 @@ impl Store {
     /// Connects on first use. The store's work runs on the calling runtime.
     pub fn new(config: &DatabaseConfig) -> anyhow::Result<Self> {
         let batches = Arc::new(Connections::new(config, BATCH_CONNECTIONS, BATCH_SESSION)?);
+        let room = Arc::<Room>::default();
+        let writer = commit::Writer::new(batches.clone(), room.clone());
         Ok(Self {
             general: Connections::new(config, config.pool_size, SESSION)?,
-            writes: Batcher::start(commit::Writer::new(batches.clone()).into(), commit::commit),
+            room,
+            writes: Batcher::start(writer.into(), commit::commit),
             orders: Batcher::start(batches.clone(), load::orders),
             payments: Batcher::start(batches.clone(), load::payments),
             owners: Batcher::start(batches, load::owners),
@@ -113,7 +119,7 @@ impl Store {
     }
 
     pub async fn is_writable(&self) -> bool {
-        self.general.is_writable().await
+        self.general.is_writable().await && self.room.is_left(&self.general).await
     }
 
     /// What about the database's settings could lose a committed payment.

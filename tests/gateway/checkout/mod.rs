@@ -6,6 +6,7 @@ mod database;
 mod failover;
 mod idempotency;
 mod lifecycle;
+mod listeners;
 mod lists;
 mod logs;
 mod orders;
