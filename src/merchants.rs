@@ -26,7 +26,7 @@ pub struct Merchant {
     /// Its secret keys' digests, current first, which also sign its client secrets.
     pub key_digests: Vec<blake3::Hash>,
     pub reply_tokens: ReplyTokens,
-    pub active_orders: AtomicUsize,
+    pub admitted_orders: AtomicUsize,
     /// Those it may start payments with, the default first.
     offered: Vec<String>,
     /// All of them, so that payments finish on a provider that it no longer offers.
@@ -91,7 +91,7 @@ impl Merchant {
             name: name.into(),
             key_digests,
             reply_tokens,
-            active_orders: AtomicUsize::new(0),
+            admitted_orders: AtomicUsize::new(0),
             offered: config.providers.clone(),
             providers: providers.clone(),
             steps,

@@ -73,7 +73,7 @@ impl StepService {
         let time_left = || ends_at - clock::now();
         let room = tokio::time::timeout(time_left(), self.in_flight.acquire()).await;
         if room.is_err() || time_left().is_zero() {
-            return StepOutcome::NotSent(Note::new("its time ran out before it was sent"));
+            return StepOutcome::HeldBack(Note::new("its time ran out before it was sent"));
         }
         match &self.target {
             StepTarget::Http { url, keys } => post(call, url, keys, time_left()).await,
@@ -116,9 +116,8 @@ async fn post(
     match outbound::send_with_limit(request, timeout, ANSWER_LIMIT).await {
         Ok(response) => read(call.action, &response),
         Err(error @ SendError::NoAnswer(_)) => StepOutcome::Unknown(Note::new(error.to_string())),
-        Err(error @ (SendError::NotSent(_) | SendError::NoSocket(_))) => {
-            StepOutcome::NotSent(Note::new(error.to_string()))
-        }
+        Err(error @ SendError::NotSent(_)) => StepOutcome::NotSent(Note::new(error.to_string())),
+        Err(error @ SendError::NoSocket(_)) => StepOutcome::HeldBack(Note::new(error.to_string())),
     }
 }
 

@@ -47,7 +47,9 @@ impl History<'_> {
         let timed_out = || call.result(StepOutcome::Unknown(Note::new("timed out")));
         match self.fate(STEP_TIMEOUT, self.scenario.faults.services) {
             Fate::NotSent => {
-                self.report(from, 1, call.result(StepOutcome::NotSent(Note::new("down"))))
+                let unsent =
+                    if self.rng.bool() { StepOutcome::NotSent } else { StepOutcome::HeldBack };
+                self.report(from, 1, call.result(unsent(Note::new("down"))))
             }
             Fate::Lost => self.report(from, STEP_TIMEOUT, timed_out()),
             Fate::Unanswered(there) => {

@@ -57,7 +57,10 @@ async fn ask_step(merchant: &Merchant, call: &StepCall, trace: &Trace) -> StepOu
         Err(missing) => StepOutcome::NotSent(missing),
     };
     crate::metrics::steps::record(call, &outcome, began);
-    if let StepOutcome::NotSent(error) | StepOutcome::Unknown(error) = &outcome {
+    if let StepOutcome::NotSent(error)
+    | StepOutcome::HeldBack(error)
+    | StepOutcome::Unknown(error) = &outcome
+    {
         span.mark_failed(error.as_str());
     }
     outcome

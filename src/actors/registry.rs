@@ -44,6 +44,9 @@ pub struct Orders {
     cache: Cache<OrderRef, Snapshot, Footprint, RandomState>,
     pub(super) first_clicks: FirstClicks,
     active: AtomicUsize,
+    /// The active orders that a request started. Due work is bounded by its supervisor instead: it
+    /// must go on under any load, and at a provider that hangs it must not crowd out checkouts.
+    admitted: AtomicUsize,
     max_active: usize,
     fair_share: usize,
 }
@@ -53,6 +56,7 @@ struct Slot {
     shard: Arc<Shard>,
     /// Counted under the map's lock, so that an actor can tell that none is still on its way.
     sent: u64,
+    was_admitted: bool,
     snapshot: Option<Snapshot>,
     /// Told of each snapshot and of the actor's end, if a checkout started it.
     followers: Option<Arc<Notify>>,
@@ -99,6 +103,7 @@ impl Orders {
             ),
             first_clicks: FirstClicks::default(),
             active: AtomicUsize::new(0),
+            admitted: AtomicUsize::new(0),
             max_active: config.server.max_active_orders,
             fair_share: config.server.max_active_orders.div_ceil(config.merchants.len().max(1)),
         })
@@ -225,12 +230,10 @@ impl Orders {
         id: &OrderId,
         command: Command,
     ) -> Result<(), Rejection> {
+        let was_admitted = !matches!(*command.input, Input::Due);
         let mut slot = match self.slots.entry(at.clone()) {
             Entry::Occupied(slot) => slot.into_ref(),
-            // Due work is bounded by its supervisor, and must go on under any load.
-            Entry::Vacant(_)
-                if !matches!(*command.input, Input::Due) && !self.has_room_for(merchant) =>
-            {
+            Entry::Vacant(_) if was_admitted && !self.has_room_for(merchant) => {
                 return Err(Rejection::Overloaded("too many orders are in progress"));
             }
             Entry::Vacant(vacant) => {
@@ -238,9 +241,6 @@ impl Orders {
                 let guess =
                     self.cache.peek(at).map_or_else(|| Arc::new(Order::new(id.clone())), |it| it.0);
                 let shard = self.shards.next();
-                for count in [&self.active, &merchant.active_orders, &shard.actors] {
-                    count.fetch_add(1, Relaxed);
-                }
                 let actor = OrderActor::new(
                     self.clone(),
                     shard.clone(),
@@ -250,7 +250,9 @@ impl Orders {
                 );
                 let actor = OrderActor::start_in_arbiter(&shard.arbiter, |_| actor);
                 let followers = matches!(*command.input, Input::Checkout(_)).then(Arc::default);
-                vacant.insert(Slot { actor, shard, sent: 0, snapshot: None, followers })
+                let slot = Slot { actor, shard, sent: 0, was_admitted, snapshot: None, followers };
+                self.counts(merchant, &slot).for_each(|count| drop(count.fetch_add(1, Relaxed)));
+                vacant.insert(slot)
             }
         };
         slot.sent += 1;
@@ -260,12 +262,22 @@ impl Orders {
     }
 
     /// The last quarter is kept for merchants below their share, so that one cannot starve the rest.
-    /// Due work, or several merchants in trouble, can fill that too, so each is sure of a little.
+    /// Several merchants in trouble can fill that too, so each is sure of a little.
     fn has_room_for(&self, merchant: &Merchant) -> bool {
-        let (active, own) = (self.active(), merchant.active_orders.load(Relaxed));
+        let (active, own) = (self.admitted.load(Relaxed), merchant.admitted_orders.load(Relaxed));
         active < self.max_active / 4 * 3
             || own < self.fair_share.div_ceil(4)
             || (active < self.max_active && own < self.fair_share)
+    }
+
+    /// Those that include this actor.
+    fn counts<'a>(
+        &'a self,
+        merchant: &'a Merchant,
+        slot: &'a Slot,
+    ) -> impl Iterator<Item = &'a AtomicUsize> {
+        let admitted = slot.was_admitted.then_some([&self.admitted, &merchant.admitted_orders]);
+        [&self.active, &slot.shard.actors].into_iter().chain(admitted.into_iter().flatten())
     }
 
     pub(super) fn publish(&self, at: &OrderRef, order: &Arc<Order>, confirmed_at: Instant) {
@@ -305,9 +317,7 @@ impl Orders {
         let Some((_, slot)) = self.slots.remove_if(at, |_, slot| may_go(slot)) else {
             return false;
         };
-        for count in [&self.active, &merchant.active_orders, &slot.shard.actors] {
-            count.fetch_sub(1, Relaxed);
-        }
+        self.counts(merchant, &slot).for_each(|count| drop(count.fetch_sub(1, Relaxed)));
         slot.shard.queued.fetch_sub((slot.sent - received) as usize, Relaxed);
         slot.tell_followers();
         true

@@ -208,7 +208,9 @@ fn note(input: &Input, order: &Order) -> Option<String> {
             StepOutcome::Done => format!("{name} {action}: done"),
             StepOutcome::Accepted => format!("{name} {action}: accepted"),
             StepOutcome::Refused(refusal) => format!("{name} {action}: refused ({})", refusal.code),
-            StepOutcome::NotSent(error) | StepOutcome::Unknown(error) => {
+            StepOutcome::NotSent(error)
+            | StepOutcome::HeldBack(error)
+            | StepOutcome::Unknown(error) => {
                 format!("{name} {action}: {error}")
             }
         })

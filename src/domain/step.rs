@@ -60,7 +60,7 @@ pub enum StepState {
     Undone,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Progress {
     pub(super) tries: Tries,
@@ -71,6 +71,9 @@ pub struct Progress {
     /// It could not be sent, since the step has left the configuration.
     #[serde(default, skip_serializing_if = "is_default")]
     is_unconfigured: bool,
+    /// How many of its tries were [`StepOutcome::HeldBack`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    held_back: u32,
 }
 
 #[derive(
@@ -114,6 +117,8 @@ pub enum StepOutcome {
     Accepted,
     Refused(Decline),
     NotSent(Note),
+    /// Not sent either, for want of room in this process, which costs the step no attempt.
+    HeldBack(Note),
     Unknown(Note),
 }
 
@@ -138,6 +143,12 @@ impl StepCall {
 impl StepPlan {
     pub(super) fn is_not_configured(&self) -> Note {
         Note::new(format!("step {} is not configured", self.name))
+    }
+}
+
+impl Progress {
+    fn attempts(&self) -> u32 {
+        self.tries.count.saturating_sub(self.held_back)
     }
 }
 
@@ -189,7 +200,7 @@ impl Saga<'_> {
                 self.abandon_step(index, "step_timed_out", "gave no result before its deadline");
             }
             StepState::Doing(progress) if now >= progress.next_at => {
-                if progress.tries.count >= step.plan.attempts {
+                if progress.attempts() >= step.plan.attempts {
                     self.abandon_step(index, "step_unavailable", "failed on every attempt");
                 } else {
                     self.call_step(index, StepAction::Do);
@@ -221,11 +232,9 @@ impl Saga<'_> {
     fn put_off_undo(&mut self, index: usize) {
         let step = &mut self.attempt.steps[index];
         let (next_at, error) = (self.env.next_check_of_setup(), step.plan.is_not_configured());
-        let mut tries =
-            step.progress(StepAction::Undo).map(|it| it.tries.clone()).unwrap_or_default();
-        tries.error = Some(error.clone());
-        let progress =
-            Progress { tries, deadline: next_at, next_at, accepted: false, is_unconfigured: true };
+        let mut progress = step.progress(StepAction::Undo).cloned().unwrap_or_default();
+        (progress.next_at, progress.is_unconfigured) = (next_at, true);
+        progress.tries.error = Some(error.clone());
         step.state = StepState::Undoing(progress);
         self.attempt.last_error = Some(error);
     }
@@ -260,14 +269,20 @@ impl Saga<'_> {
             }
             // An undo cannot be refused: it is sent again when its time is up.
             (StepOutcome::Refused(_), StepAction::Undo) => {}
-            (StepOutcome::NotSent(error) | StepOutcome::Unknown(error), _) => {
+            (
+                StepOutcome::NotSent(error)
+                | StepOutcome::HeldBack(error)
+                | StepOutcome::Unknown(error),
+                _,
+            ) => {
                 if progress.accepted || !progress.tries.is_latest(ticket) {
                     return;
                 }
-                if matches!(outcome, StepOutcome::NotSent(_)) {
+                if !matches!(outcome, StepOutcome::Unknown(_)) {
                     progress.tries.record_no_effect(ticket, None);
                 }
-                let was_last = action == StepAction::Do && progress.tries.count >= attempts;
+                progress.held_back += u32::from(matches!(outcome, StepOutcome::HeldBack(_)));
+                let was_last = action == StepAction::Do && progress.attempts() >= attempts;
                 let pause =
                     if was_last { Duration::ZERO } else { env.back_off(progress.tries.count) };
                 progress.next_at = env.now + pause;
@@ -289,18 +304,16 @@ impl Saga<'_> {
 
     fn call_step(&mut self, index: usize, action: StepAction) {
         let (now, step) = (self.env.now, &mut self.attempt.steps[index]);
-        let mut deadline = now + Duration::from_millis(step.plan.deadline_ms);
-        let mut tries = Tries::default();
-        if let Some(earlier) = step.progress(action) {
-            tries = earlier.tries.clone();
-            if action == StepAction::Do {
-                deadline = earlier.deadline;
-            }
-        }
-        tries.record_send(self.ticket);
+        let earlier = step.progress(action).cloned();
+        let deadline = match &earlier {
+            Some(earlier) if action == StepAction::Do => earlier.deadline,
+            _ => now + Duration::from_millis(step.plan.deadline_ms),
+        };
         let next_at = now + Duration::from_millis(step.plan.timeout_ms) + REPORTING_MARGIN;
-        let progress =
-            Progress { tries, deadline, next_at, accepted: false, is_unconfigured: false };
+        let earlier = earlier.unwrap_or_default();
+        let mut progress =
+            Progress { deadline, next_at, accepted: false, is_unconfigured: false, ..earlier };
+        progress.tries.record_send(self.ticket);
         step.state = match action {
             StepAction::Do => StepState::Doing(progress),
             StepAction::Undo => StepState::Undoing(progress),

@@ -19,7 +19,7 @@ pub fn record(call: &StepCall, outcome: &StepOutcome, began: Instant) {
         StepOutcome::Done => "done",
         StepOutcome::Accepted => "accepted",
         StepOutcome::Refused(_) => "refused",
-        StepOutcome::NotSent(_) => "not_sent",
+        StepOutcome::NotSent(_) | StepOutcome::HeldBack(_) => "not_sent",
         StepOutcome::Unknown(_) => "unknown",
     };
     let labels = [&*call.plan().name, call.action.into(), label];

@@ -9,14 +9,13 @@ use http::Uri;
 use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
-use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use tokio::net::TcpStream;
 use tower_service::Service;
 
 use super::CONNECT_TIMEOUT;
-use super::proxy::proxy_for;
+use super::proxy::{is_forwarded, proxy_for};
 use super::shortage::Resolver;
 use super::sockets::{Counted, Permit};
 
@@ -34,7 +33,7 @@ type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
 pub struct Transport(HttpConnector<Resolver>);
 
 #[derive(Debug, thiserror::Error)]
-#[error("the proxy opened no tunnel")]
+#[error("no way through the proxy")]
 pub struct ProxyFailed(#[source] BoxError);
 
 pub fn new() -> Connector {
@@ -76,29 +75,25 @@ impl Service<Uri> for Transport {
         let mut tcp = self.0.clone();
         Box::pin(async move {
             let permit = Permit::take(&target)?;
-            let stream = match proxy_for(&target) {
-                Some(proxy) => tunnel(tcp, proxy, target).await?,
-                None => MaybeHttpsStream::Http(tcp.call(target).await?),
+            let Some(proxy) = proxy_for(&target) else {
+                return Ok(permit.attach(MaybeHttpsStream::Http(tcp.call(target).await?)));
             };
-            Ok(permit.attach(stream))
+            let mut to_proxy = HttpsConnector::from((tcp, TLS.clone()));
+            let opening = async {
+                if is_forwarded(&target) {
+                    return Ok(permit
+                        .attach(to_proxy.call(proxy.uri().clone()).await?)
+                        .forwarding());
+                }
+                let mut tunnel = Tunnel::new(proxy.uri().clone(), to_proxy);
+                if let Some(credentials) = proxy.basic_auth() {
+                    tunnel = tunnel.with_auth(credentials.clone());
+                }
+                Ok(permit.attach(tunnel.call(target).await?))
+            };
+            // The connection can outlive the call that asked for it, so it needs a limit of its own.
+            let opened = tokio::time::timeout(CONNECT_TIMEOUT, opening).await;
+            Ok(opened.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(ProxyFailed)?)
         })
-    }
-}
-
-/// For `http://` targets too. A proxy that forwards a request may answer it with a 404 or a 409 of
-/// its own, or send it twice; through a tunnel, only the target answers.
-async fn tunnel(
-    tcp: HttpConnector<Resolver>,
-    proxy: Intercept,
-    target: Uri,
-) -> Result<Stream, ProxyFailed> {
-    let mut tunnel = Tunnel::new(proxy.uri().clone(), HttpsConnector::from((tcp, TLS.clone())));
-    if let Some(credentials) = proxy.basic_auth() {
-        tunnel = tunnel.with_auth(credentials.clone());
-    }
-    // The connection can outlive the call that asked for it, so it needs a limit of its own.
-    match tokio::time::timeout(CONNECT_TIMEOUT, tunnel.call(target)).await {
-        Ok(opened) => opened.map_err(|error| ProxyFailed(error.into())),
-        Err(elapsed) => Err(ProxyFailed(elapsed.into())),
     }
 }

@@ -11,7 +11,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::header::{HeaderValue, USER_AGENT};
+use http::StatusCode;
+use http::header::{HeaderValue, PROXY_AUTHORIZATION, USER_AGENT};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
 use hyper_util::client::legacy::Client;
@@ -104,6 +105,9 @@ pub async fn send_within(
 ) -> Result<Response, SendError> {
     Trace::current().write_to(request.headers_mut());
     request.headers_mut().insert(USER_AGENT, OUR_NAME);
+    if let Some(credentials) = proxy::credentials_for(request.uri()) {
+        request.headers_mut().insert(PROXY_AUTHORIZATION, credentials);
+    }
     let (began, mut waited, mut pause) = (Instant::now(), Duration::ZERO, FIRST_PAUSE);
     loop {
         let time_left = limits.timeout.saturating_sub(waited);
@@ -129,6 +133,9 @@ async fn try_once(
     let mut exchange = pin!(async {
         let sent = CLIENT.with(|client| client.request(request.map(Full::new)));
         let (head, body) = match sent.await {
+            Ok(response) if response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED => {
+                return Err(SendError::NotSent("the proxy refused our credentials".into()));
+            }
             Ok(response) => response.into_parts(),
             Err(error) if error.is_connect() => return Err(why_not_connected(&error)),
             Err(error) => return Err(SendError::NoAnswer(root_cause(&error))),

@@ -4,7 +4,8 @@ use std::net::IpAddr;
 use std::sync::OnceLock;
 
 use anyhow::{anyhow, ensure};
-use http::Uri;
+use http::uri::Scheme;
+use http::{HeaderValue, Uri};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 
 static PROXIES: OnceLock<Matcher> = OnceLock::new();
@@ -26,6 +27,16 @@ pub fn this_machine(addresses: &[IpAddr]) -> Vec<String> {
 
 pub(super) fn proxy_for(target: &Uri) -> Option<Intercept> {
     PROXIES.get()?.intercept(target)
+}
+
+/// As in curl, a proxy forwards plain HTTP and tunnels TLS. Many allow tunnels only to port 443.
+pub(super) fn is_forwarded(target: &Uri) -> bool {
+    target.scheme() == Some(&Scheme::HTTP)
+}
+
+/// For a request that a proxy forwards. In a tunnel, the target would read them.
+pub(super) fn credentials_for(target: &Uri) -> Option<HeaderValue> {
+    proxy_for(target).filter(|_| is_forwarded(target))?.basic_auth().cloned()
 }
 
 /// The library would skip a value that it cannot read, and calls would then go around the proxy.

@@ -50,7 +50,7 @@ impl Permit {
     }
 
     pub fn attach<T>(self, stream: T) -> Counted<T> {
-        Counted { stream, _permit: self }
+        Counted { stream, is_forwarding: false, _permit: self }
     }
 }
 
@@ -69,12 +69,20 @@ fn sockets() -> MutexGuard<'static, Sockets> {
 /// A connection that gives its permit back when it closes.
 pub struct Counted<T> {
     stream: T,
+    is_forwarding: bool,
     _permit: Permit,
+}
+
+impl<T> Counted<T> {
+    /// It leads to a proxy that forwards each request, so requests must name their whole URL.
+    pub fn forwarding(self) -> Self {
+        Self { is_forwarding: true, ..self }
+    }
 }
 
 impl<T: Connection> Connection for Counted<T> {
     fn connected(&self) -> Connected {
-        self.stream.connected()
+        self.stream.connected().proxy(self.is_forwarding)
     }
 }
 

@@ -76,3 +76,14 @@ fn a_step_id_reads_back() {
     assert_eq!(id.to_string().parse(), Ok(id));
     assert!(id.payment.to_string().parse::<StepId>().is_err());
 }
+
+#[test]
+fn our_own_shortage_uses_up_no_attempt_and_only_the_deadline_ends_it() {
+    let held_back = || Service(StepOutcome::HeldBack(Note::new("no socket")));
+    Story::new(Http, &[BeforeAuthorize]).after([Pay("k"), held_back(), Wait(1), held_back()]).check([
+        (Wait(2),     "authorizing started", "do a"),
+        (held_back(), "authorizing started", ""),
+        (Wait(4),     "authorizing started", "do a"),
+        (Wait(13),    "failed compensating", "undo a"),
+    ]);
+}

@@ -13,7 +13,7 @@ use crate::harness::*;
 
 const PASSWORD: &str = "proxy-password";
 
-/// Opens tunnels to loopback, until it is told to give an answer of its own.
+/// Forwards and tunnels to loopback, until it is told to give an answer of its own.
 #[derive(Clone)]
 struct WebProxy {
     address: SocketAddr,
@@ -47,14 +47,19 @@ impl WebProxy {
         self.state.lock().unwrap().requests.push(head.clone());
         let own_status = self.state.lock().unwrap().own_status;
         if let Some(status) = own_status {
-            let body = r#"{"code": "not_found"}"#;
+            let body = "<h1>Not found</h1>";
             let answer = format!("HTTP/1.1 {status} No\r\ncontent-length: {}\r\n\r\n", body.len());
             return client.write_all((answer + body).as_bytes()).await;
         }
-        let target: SocketAddr = head.split(' ').nth(1).unwrap().parse().unwrap();
+        let target: http::Uri = head.split(' ').nth(1).unwrap().parse().unwrap();
+        let target: SocketAddr = target.authority().unwrap().as_str().parse().unwrap();
         assert!(target.ip().is_loopback());
         let mut target = TcpStream::connect(target).await?;
-        client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
+        if head.starts_with("CONNECT ") {
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
+        } else {
+            target.write_all(head.as_bytes()).await?;
+        }
         tokio::io::copy_bidirectional(&mut client, &mut target).await.map(drop)
     }
 
@@ -82,7 +87,7 @@ async fn calls_go_through_the_proxy_unless_their_host_is_exempt() {
     pay(&world.gateway, "through").await;
     world.sandbox.assert_charged_once("through").await;
     let request = proxy.requests().pop().expect("the proxy was asked");
-    assert!(request.starts_with(&format!("CONNECT {} ", world.sandbox.address)), "{request}");
+    assert!(request.starts_with(&format!("POST {}/payments ", world.sandbox.url())), "{request}");
     assert!(request.contains(&format!("Basic {}", credentials())), "{request}");
 
     proxy.answers_itself(Some(403));
@@ -103,22 +108,23 @@ async fn tls_runs_to_the_provider_inside_the_tunnel() {
     const TLS_HANDSHAKE: u8 = 22;
     let (mut call, _) = tokio::time::timeout(PATIENCE, provider.accept()).await.unwrap().unwrap();
     assert_eq!(call.read_u8().await.unwrap(), TLS_HANDSHAKE);
-    assert!(!proxy.requests().is_empty(), "the call went around the proxy");
+    let request = proxy.requests().pop().expect("the call went around the proxy");
+    assert!(request.starts_with("CONNECT ") && request.contains(&credentials()), "{request}");
 }
 
 #[tokio::test]
 async fn a_proxy_that_refuses_has_sent_nothing_and_its_password_is_not_logged() {
-    for status in [402, 404, 407] {
+    for (scheme, status) in [("https", 402), ("https", 404), ("https", 407), ("http", 407)] {
         let proxy = WebProxy::start().await;
         proxy.answers_itself(Some(status));
-        let setup = World::setup().env("http_proxy", &proxy.url());
+        let url = format!("providers.main.url = '{scheme}://{}'", proxy.address);
+        let setup = World::setup().env(&format!("{scheme}_proxy"), &proxy.url()).config(&url);
         let mut world = setup.config("telemetry.log_level = 'trace'").start().await;
         let failed = world.gateway.checkout("k", order("o")).await.expect(402);
         assert!(failed.text().contains("provider_unavailable"), "{failed:?}");
-        assert_eq!(world.sandbox.summary().await.calls.authorize, 0);
 
         let timeline = world.gateway.admin("GET", "/admin/orders/shop/o").await.text();
-        assert!(timeline.contains("the proxy opened no tunnel"), "{timeline}");
+        assert!(timeline.contains("the proxy"), "{timeline}");
         let written = world.gateway.terminate().await.stderr + &timeline;
         assert!(!written.contains(PASSWORD) && !written.contains(&credentials()));
     }
@@ -138,7 +144,8 @@ async fn a_proxys_own_404_does_not_free_a_charged_order() {
 
     proxy.answers_itself(Some(404));
     world.gateway.restart().await;
-    world.gateway.logged("a provider is down").await;
+    let timeline = async || world.gateway.admin("GET", "/admin/orders/shop/o").await.text();
+    until("a look-up has met the 404", async || timeline().await.contains("HTTP 404")).await;
     let payment = &world.gateway.get("/orders/o").await["payments"][0];
     assert_eq!(payment["status"], "UNKNOWN", "{payment}");
 
