@@ -4,6 +4,7 @@
 mod daily;
 mod providers;
 mod reconciliation;
+mod replication;
 mod settlement;
 
 use std::collections::HashMap;
@@ -108,7 +109,7 @@ async fn learn_late(world: &World, order: &str, began: &str, learned: &str) -> M
             'main', null, 'KRW', 1000, 1000, 0, null, null, '{{}}');
         insert into order_journal (merchant, order_key, version, sequence, write_token, at, cause, movements, position)
         values ('shop', '{order}', 1, 0, '{id}', '{learned}', 'provider_result',
-            array[('CAPTURE', '{id}', null, 'main', 1000, 'KRW')::movement], pg_current_xact_id()::text::bigint)"
+            array[('CAPTURE', '{id}', null, 'main', 1000, 'KRW')::movement], (select pg_current_xact_id()::text::bigint + shift from journal_clock))"
     );
     world.database.execute(&rows).await;
     Moved(json!({"reference": id, "orderId": order, "amount": 1000, "currency": "KRW"}))
@@ -119,7 +120,7 @@ async fn reverse_refunds(world: &World) {
     let reverse = "insert into order_journal (merchant, order_key, version, sequence, write_token, at, cause, movements, position)
         select merchant, order_key, 99, 0, write_token, at + interval '1 day', cause,
             array[('REFUND_REVERSAL', moved.payment_id, refund_id, provider, amount, currency)::movement],
-            pg_current_xact_id()::text::bigint
+            (select pg_current_xact_id()::text::bigint + shift from journal_clock)
         from order_journal, unnest(movements) as moved where kind = 'REFUND'";
     world.database.execute(reverse).await;
 }

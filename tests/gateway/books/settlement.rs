@@ -225,7 +225,7 @@ async fn a_slow_commit_is_waited_for() {
         "begin;
         insert into order_journal (merchant, order_key, version, sequence, write_token, at, cause, movements, position)
         values ('shop', 'slow', 1, 0, gen_random_uuid(), '{NOON}', 'provider_result',
-            array[('CAPTURE', gen_random_uuid(), null, 'main', 1, 'KRW')::movement], pg_current_xact_id()::text::bigint)"
+            array[('CAPTURE', gen_random_uuid(), null, 'main', 1, 'KRW')::movement], (select pg_current_xact_id()::text::bigint + shift from journal_clock))"
     );
     slow.batch_execute(&write).await.unwrap();
     pay(&world, "quick").await.at(&world, NOON).await;
