@@ -1,16 +1,8 @@
 -- Newest first, between two payment ids. A null filter matches everything. The inner filters are
 -- those that an index serves; the others look through at most $10 payments, and the last of those
 -- is returned whether it matches or not, to say where the next page begins.
-select
-    payment_id,
-    is_match,
-    is_last,
-    state,
-    array(
-        select state from refunds
-        where merchant = $1 and order_key = attempt.order_key and payment_id = attempt.payment_id
-    ) as refunds
-from (
+-- A page ends after $9 payments, or with the one that brings it to $11 bytes.
+with examined as (
     select
         payment_id,
         order_key,
@@ -38,7 +30,35 @@ from (
         and ($6::text is null or $6 in ('ORDER_CREATED', 'COMPLETED') or saga_state = $6)
     order by payment_id desc
     limit $10
-) as attempt
-where is_match or is_last
+),
+candidates as (
+    select * from examined where is_match or is_last order by payment_id desc limit $9::bigint + 1
+),
+measured as (
+    select
+        payment_id,
+        order_key,
+        state,
+        is_match,
+        is_last or lead(true, 1, false) over newest_first as has_more,
+        -- A length is known without fetching the value.
+        sum(octet_length(state) + (
+            select coalesce(sum(octet_length(state)), 0) from refunds
+            where merchant = $1 and order_key = attempt.order_key and payment_id = attempt.payment_id
+        )) over (newest_first rows between unbounded preceding and 1 preceding) as bytes_before
+    from candidates as attempt
+    window newest_first as (order by payment_id desc)
+)
+select
+    payment_id,
+    is_match,
+    has_more,
+    state,
+    array(
+        select state from refunds
+        where merchant = $1 and order_key = attempt.order_key and payment_id = attempt.payment_id
+    ) as refunds
+from measured as attempt
+where coalesce(bytes_before, 0) < $11::bigint
 order by payment_id desc
 limit $9

@@ -10,6 +10,8 @@ use crate::domain::{
 
 /// Keeps a page quick when its filters match little and no index serves them.
 const EXAMINED_PER_PAGE: i64 = 100_000;
+/// Of stored state, which is larger than the answer. 200 ordinary payments fit.
+const PAGE_BYTES: i64 = 1 << 20;
 
 pub struct FoundPayments {
     /// Newest first.
@@ -57,14 +59,14 @@ impl Store {
             &filter.saga_state.map(<&str>::from),
             &filter.provider,
             &filter.currency.as_ref().map(Currency::as_str),
-            &(i64::from(limit) + 1),
+            &i64::from(limit),
             &EXAMINED_PER_PAGE,
+            &PAGE_BYTES,
         ];
         let rows =
             self.query(include_str!("../../sql/store/list_payments.sql"), &parameters).await?;
-        let page = &rows[..rows.len().min(limit.into())];
-        let last = page.last().filter(|last| rows.len() > page.len() || last.get("is_last"));
-        let matches = page.iter().filter(|row| row.get("is_match"));
+        let last = rows.last().filter(|last| last.get("has_more"));
+        let matches = rows.iter().filter(|row| row.get("is_match"));
         Ok(FoundPayments {
             payments: matches.map(load::payment).collect::<Result<_, _>>()?,
             next: last.map(|last| last.get("payment_id")),

@@ -42,6 +42,25 @@ async fn payments_are_listed_newest_first_with_filters() {
 }
 
 #[tokio::test]
+async fn a_page_of_large_payments_is_short_and_the_rest_follow() {
+    let World { gateway, .. } = &World::start().await;
+    let ids: Vec<_> = (0..80).map(|number| format!("order-{number}")).collect();
+    for id in ids.iter().rev() {
+        let large = order_with(id, json!({"metadata": {"cart": "x".repeat(16_000)}}));
+        gateway.checkout(id, large).await.expect(200);
+    }
+    let (mut listed, mut path) = (Vec::new(), "/payments?limit=200".to_owned());
+    loop {
+        let page = gateway.get(&path).await.expect(200);
+        assert!(page.bytes.len() < (1 << 20) + 17_000, "{} bytes", page.bytes.len());
+        listed.extend(each(&page["items"], "orderId"));
+        let Some(cursor) = page["nextCursor"].as_str() else { break };
+        path = format!("/payments?limit=200&cursor={cursor}");
+    }
+    assert_eq!(listed, ids);
+}
+
+#[tokio::test]
 async fn a_rare_match_is_found_behind_a_long_history() {
     let World { gateway, database, .. } = &mut World::start().await;
     gateway.checkout("d", card("declined", "tok_declined")).await.expect(402);
