@@ -7,7 +7,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::outbox::{self, Page, Place};
+use super::outbox::{self, Entries, Page, Place};
 use crate::api::auth::SecretKey;
 use crate::api::body;
 use crate::api::respond::{self, Response};
@@ -32,7 +32,7 @@ struct Query {
 struct EventPage<'a> {
     #[schema(value_type = Vec<Event>)]
     items: Vec<&'a RawValue>,
-    /// Present even when there are no items.
+    /// Present even when there are no items. A page of large events is short, and more may follow.
     next_cursor: String,
 }
 
@@ -67,7 +67,8 @@ pub async fn get(
     let horizon = outbox::horizon(&store.query(outbox::HORIZON, &[]).await?)?;
     let size = limit.into();
     let page = Page { merchant: &merchant.name, after: &after, horizon, size, endpoint: None };
-    let mut entries = page.read(async |sql, parameters| store.query(sql, parameters).await).await?;
+    let Entries { mut entries, .. } =
+        page.read(async |sql, parameters| store.query(sql, parameters).await).await?;
     entries.truncate(limit.into());
 
     let items = entries.iter().map(|entry| serde_json::from_slice(&entry.json));

@@ -15,6 +15,9 @@ use crate::domain::Rejection;
 /// A read that begins after this has answered, and stays below it, skips nothing.
 pub const HORIZON: &str = include_str!("../../sql/events/horizon.sql");
 
+/// A page ends with the change that brings it to this size. 1,000 ordinary events fit.
+const PAGE_BYTES: i64 = 1 << 20;
+
 /// Where an event stands in its merchant's stream. The default comes before all of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
@@ -39,6 +42,12 @@ pub struct Page<'a> {
     pub horizon: i64,
     pub size: i64,
     pub endpoint: Option<Uuid>,
+}
+
+pub struct Entries {
+    pub entries: Vec<Entry>,
+    /// The page reached its size or its bytes, so more may follow below the horizon.
+    pub is_full: bool,
 }
 
 /// The fields of an event that say what it is.
@@ -66,27 +75,31 @@ impl Page<'_> {
     pub async fn read(
         &self,
         query: impl AsyncFnOnce(&str, &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>, Rejection>,
-    ) -> Result<Vec<Entry>, Rejection> {
+    ) -> Result<Entries, Rejection> {
         let Self { merchant, after, horizon, size, endpoint } = self;
         let Place { position, order_key, sequence } = after;
         let sql = include_str!("../../sql/events/page.sql");
-        let rows =
-            query(sql, &[merchant, position, &&**order_key, sequence, horizon, size, endpoint])
-                .await?;
+        let order = &&**order_key;
+        let rows = query(
+            sql,
+            &[merchant, position, order, sequence, horizon, size, &PAGE_BYTES, endpoint],
+        )
+        .await?;
 
-        let mut entries = Vec::with_capacity(rows.len());
+        let (mut entries, mut bytes) = (Vec::with_capacity(rows.len()), 0);
         for row in &rows {
             let (last, events) = (Place::of(row), row.get::<_, Vec<String>>("events"));
             let (at, is_parked) = (row.get("at"), row.get("is_parked"));
             let sequences = last.sequence + 1 - events.len() as i32..;
             for (sequence, json) in sequences.zip(events) {
+                bytes += json.len() as i64;
                 let place = Place { sequence, ..last.clone() };
                 if place > *self.after {
                     entries.push(Entry { place, at, json: json.into(), is_parked });
                 }
             }
         }
-        Ok(entries)
+        Ok(Entries { entries, is_full: rows.len() as i64 >= *size || bytes >= PAGE_BYTES })
     }
 }
 

@@ -19,7 +19,7 @@ use super::parking::{Parking, Retry};
 use super::window::Window;
 use crate::domain::{Note, Policy, Rejection};
 use crate::events::endpoint::Endpoint;
-use crate::events::outbox::{Entry, Page, Place};
+use crate::events::outbox::{Entries, Entry, Page, Place};
 use crate::store::Connections;
 
 const PAGE: usize = 512;
@@ -200,9 +200,10 @@ impl Round {
             endpoint: Some(self.endpoint.id),
         };
         let db = &self.db;
-        let entries = page.read(async |sql, with| Ok(db.query(sql, with).await?)).await?;
+        let Entries { entries, is_full } =
+            page.read(async |sql, with| Ok(db.query(sql, with).await?)).await?;
         self.first_tries.used();
-        self.is_behind = entries.len() >= size;
+        self.is_behind = is_full;
         for entry in entries {
             if let Some(entry) = self.window.admit(entry) {
                 self.send(entry);

@@ -5,13 +5,13 @@ use super::{by_order, committed, pay_and_refund_twice, plant};
 use crate::harness::{Gateway, OTHER_KEY, World, order, order_with, until};
 
 #[derive(Default)]
-struct Reader {
+pub struct Reader {
     cursor: String,
-    events: Vec<Value>,
+    pub events: Vec<Value>,
 }
 
 impl Reader {
-    async fn read(&mut self, gateway: &Gateway, limit: usize) {
+    pub async fn read(&mut self, gateway: &Gateway, limit: usize) {
         let page = gateway.get(&format!("/events?limit={limit}&after={}", self.cursor)).await;
         self.cursor = page.string("nextCursor").into();
         let items = page["items"].as_array().unwrap();
@@ -19,7 +19,7 @@ impl Reader {
         self.events.extend(items.iter().cloned());
     }
 
-    async fn read_up_to(&mut self, gateway: &Gateway, limit: usize, total: usize) {
+    pub async fn read_up_to(&mut self, gateway: &Gateway, limit: usize, total: usize) {
         until(&format!("the feed has given {total} events"), async || {
             self.read(gateway, limit).await;
             self.events.len() >= total
@@ -53,6 +53,28 @@ async fn pages_of_any_size_give_each_event_once() {
         assert_eq!((reader.events.len(), reader.cursor), (total, end));
         assert_eq!(by_order(reader.events), expected);
     }
+}
+
+#[tokio::test]
+async fn a_page_of_large_events_is_short_and_the_rest_follow() {
+    let receiver = Receiver::start();
+    let world = World::with(&receiver.config()).await;
+    let session = world.database.connect().await;
+    session.batch_execute("begin").await.unwrap();
+    plant(&session, "large-", 200).await;
+    let enlarge =
+        "update order_journal set events[1] = replace(events[1], 'xxxx', repeat('x', 240))";
+    session.batch_execute(&format!("{enlarge}; commit")).await.unwrap();
+
+    let page = world.gateway.get("/events?limit=1000").await.expect(200);
+    let size = page.bytes.len();
+    assert!((1 << 20..(1 << 20) + 17_000).contains(&size), "{size} bytes");
+    let mut reader = Reader::default();
+    reader.read_up_to(&world.gateway, 1000, 200).await;
+    assert_eq!(reader.events.len(), 200);
+    assert_eq!(by_order(reader.events), committed(&world).await);
+    super::all_delivered(&world.gateway).await;
+    assert_eq!(receiver.taken().len(), 200);
 }
 
 #[tokio::test]
