@@ -19,4 +19,4 @@ select shift + least(
         )
     )
 )
-from journal_clock
+from journal_shift

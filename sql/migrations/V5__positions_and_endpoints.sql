@@ -32,3 +32,59 @@ begin
     end loop;
 end
 $$;
+
+-- The shift holds for one run of one server, and for one copy of this table. Anywhere else the
+-- database may have been restored or moved, and readers may hold positions that it has never seen.
+alter table journal_clock add column server_started_at timestamptz, add column table_oid oid;
+
+-- Moves positions up to the time in nanoseconds, unless the shift holds, and returns the shift.
+-- Transaction ids rise far slower than that, so no copy of the database has come this far yet.
+create function rebase_positions() returns bigint language plpgsql
+as $$
+declare
+    nanoseconds bigint := extract(epoch from clock_timestamp()) * 1e9;
+    last_written bigint;
+begin
+    with recursive merchants as (
+        select min(merchant) as merchant from order_journal
+        where events is not null or movements is not null
+        union all
+        select (
+            select min(merchant) from order_journal
+            where merchant > merchants.merchant and (events is not null or movements is not null)
+        )
+        from merchants
+        where merchant is not null
+    )
+    select max((
+        select max(position) from order_journal
+        where merchant = merchants.merchant and (events is not null or movements is not null)
+    ))
+    into last_written
+    from merchants;
+
+    update journal_clock
+    set server_started_at = pg_postmaster_start_time(), table_oid = tableoid, shift = (
+        -- If the server's clock is behind, leap further than any lost transactions can have come.
+        select case when nanoseconds > reached then nanoseconds else reached + 1000000000000 end
+            - pg_snapshot_xmin(pg_current_snapshot())::text::bigint
+        from greatest(last_written, shift + pg_snapshot_xmax(pg_current_snapshot())::text::bigint)
+            as reached
+    )
+    where (server_started_at, table_oid) is distinct from (pg_postmaster_start_time(), tableoid);
+    return (select shift from journal_clock);
+end
+$$;
+
+-- Writers and readers take the shift from here, so none uses one that no longer holds.
+create view journal_shift as
+select case
+    when server_started_at = pg_postmaster_start_time() and table_oid = tableoid then shift
+    else rebase_positions()
+end as shift
+from journal_clock;
+
+create or replace function journal_horizon() returns bigint language sql volatile
+    return (select pg_snapshot_xmin(pg_current_snapshot())::text::bigint + shift from journal_shift);
+
+select rebase_positions();

@@ -5,5 +5,5 @@ with won as (
         merchant, order_key, version, sequence, write_token, at, cause, note, payment_id, status,
         saga_state, key_scope, key, events, movements, position
     )
-    select entry.*, (select pg_current_xact_id()::text::bigint + shift from journal_clock)
+    select entry.*, (select pg_current_xact_id()::text::bigint + shift from journal_shift)
     from unnest($1::journal_write[]) as entry

@@ -24,7 +24,8 @@ impl Store {
             .run_async(&mut *client)
             .await
             .context("cannot migrate the database")?;
-        client.batch_execute(include_str!("../../sql/store/wind_clock.sql")).await.map_err(failed)
+        let rebase = include_str!("../../sql/store/rebase_positions.sql");
+        client.batch_execute(rebase).await.map_err(failed)
     }
 
     /// Connects, and refuses a server that cannot hold our data.

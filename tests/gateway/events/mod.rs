@@ -3,6 +3,7 @@ mod inbox;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod receiver;
+mod restores;
 mod webhooks;
 
 use std::collections::BTreeMap;

@@ -1,6 +1,7 @@
 //! A test's own database, on the PostgreSQL that all tests share or on one of its own.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use base64::Engine;
@@ -12,6 +13,8 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 use tokio_postgres::types::FromSqlOwned;
 use tokio_postgres::{Client, Config, NoTls, Row};
+
+use super::Process;
 
 /// Nobody crashes this one, so it need not wait for the disk.
 const SHARED_SETTINGS: [&str; 2] = ["fsync=off", "max_connections=2000"];
@@ -38,6 +41,39 @@ impl Database {
         let mut database = Self::create(&postgres).await;
         database.private = Some(postgres);
         database
+    }
+
+    /// Its dump, restored into a new cluster. Only the port differs, so a proxy can swap the two.
+    pub async fn copy_to_new_cluster(&self) -> Self {
+        let postgres = start(&["fsync=off"]).await;
+        let address = (Ipv4Addr::LOCALHOST, postgres.port()).into();
+        let scratch = tempfile::tempdir_in(postgres.folder()).unwrap();
+        let verifier: String =
+            self.value("SELECT rolpassword FROM pg_authid WHERE rolname = current_user").await;
+        let owner = connect(&postgres.database(&self.name).await.unwrap()).await;
+        owner
+            .batch_execute(&format!("ALTER ROLE CURRENT_USER PASSWORD '{verifier}'"))
+            .await
+            .unwrap();
+
+        let (url, dump) = (self.url_through(address), scratch.path().join("dump"));
+        let programs: String =
+            self.value("SELECT setting FROM pg_config WHERE name = 'BINDIR'").await;
+        for (program, flags, url) in [
+            ("pg_dump", ["--format=custom", "--file"], &self.url),
+            ("pg_restore", ["--no-owner", "--exit-on-error"], &url),
+        ] {
+            let mut command = Command::new(format!("{programs}/{program}"));
+            let ran = Process::run(command.args(["--dbname", url]).args(flags).arg(&dump)).await;
+            assert!(ran.status.success(), "{ran:?}");
+        }
+        Self { url, name: self.name.clone(), address, scratch, private: Some(postgres) }
+    }
+
+    /// Uses up transaction ids, as a busy server does and a new one has not.
+    pub async fn age(&self) {
+        let sql = "DO $$ BEGIN FOR n IN 1..5000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END $$";
+        self.execute(sql).await;
     }
 
     pub fn postgres(&mut self) -> &mut LocalPostgres {

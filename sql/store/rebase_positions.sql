@@ -1,0 +1,14 @@
+-- For a return to a server that kept running while another copy of the database was in use, which
+-- journal_shift cannot see. A restore begins with every process stopped, so the lock is then free.
+-- It must be held: a commit in flight under the old shift would land below the new horizon.
+do $$
+begin
+    lock table order_journal in share mode nowait;
+    -- A standby that is away must not keep the lock held. Any later commit brings this one to it.
+    set local synchronous_commit = local;
+    update journal_clock set server_started_at = null;
+    perform rebase_positions();
+exception when lock_not_available then
+    null;
+end
+$$
