@@ -1,19 +1,15 @@
--- The page has no horizon, so that events which a stuck commit holds back count as pending.
+-- The endpoints $1, and then the backlogs that nobody delivers.
 select
-    id,
-    greatest(extract(epoch from now() - least(unread.at, waiting.since)), 0)::float8 as oldest,
+    merchant, name, label, is_stranded, last_error,
+    greatest(extract(epoch from now() - since), 0)::float8 as oldest,
     (
         select count(*) from parked_orders where endpoint = id and next_sequence <= last_sequence
-    ) as parked,
-    waiting.last_error
-from event_endpoints as stored
-left join lateral outbox_page(
-    merchant, stored.position, stored.order_key, stored.sequence, 9223372036854775807, 1
-) as unread on true
-left join lateral (
-    select since, last_error from parked_orders
-    where endpoint = id and next_sequence <= last_sequence
-    order by since
-    limit 1
-) as waiting on true
-where id = any($1)
+    ) as parked
+from (
+    select id, merchant, name, label, since, last_error, false as is_stranded
+    from event_endpoints join endpoint_backlogs using (id)
+    where id = any($1)
+    union all
+    select id, merchant, name, label, since, last_error, true from stranded_backlogs($1)
+) as backlogs
+order by array_position($1, id), since

@@ -53,6 +53,8 @@ pub enum StepTarget {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct WebhookConfig {
+    /// Its identity, which outlasts a change of `url`.
+    pub name: Option<String>,
     #[serde(deserialize_with = "values::uri")]
     pub url: http::Uri,
     #[serde(rename = "secret", deserialize_with = "secrets::signing_keys")]

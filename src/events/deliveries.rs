@@ -1,11 +1,8 @@
 //! How far behind each endpoint is.
 
-use std::collections::HashMap;
-
 use actix_web::web::Data;
 use serde::Serialize;
 use serde_json::json;
-use uuid::Uuid;
 
 use super::endpoint::{Endpoint, Kind};
 use crate::admin::auth::Operator;
@@ -17,8 +14,11 @@ use crate::gateway::Gateway;
 #[serde(rename_all = "camelCase")]
 struct Delivery {
     merchant: String,
+    name: Option<String>,
     endpoint: String,
     kind: Kind,
+    /// It is no longer configured, and nothing has taken its backlog over.
+    stranded: bool,
     oldest_pending_seconds: f64,
     parked_orders: i64,
     /// That of the order which has been parked for longest.
@@ -38,17 +38,15 @@ async fn list(gateway: &Gateway) -> Result<Vec<Delivery>, Rejection> {
     let endpoints = Endpoint::all(gateway);
     let sql = include_str!("../../sql/events/deliveries.sql");
     let rows = gateway.store.query(sql, &[&Endpoint::ids(&endpoints)]).await?;
-    let rows: HashMap<Uuid, _> = rows.iter().map(|row| (row.get("id"), row)).collect();
-    let deliveries = endpoints.into_iter().filter_map(|endpoint| {
-        let row = rows.get(&endpoint.id)?;
-        Some(Delivery {
-            kind: endpoint.kind(),
-            merchant: endpoint.merchant,
-            endpoint: endpoint.label,
-            oldest_pending_seconds: row.get("oldest"),
-            parked_orders: row.get("parked"),
-            last_error: row.get("last_error"),
-        })
+    let deliveries = rows.iter().map(|row| Delivery {
+        merchant: row.get("merchant"),
+        name: row.get("name"),
+        endpoint: row.get("label"),
+        kind: Kind::of_label(row.get("label")),
+        stranded: row.get("is_stranded"),
+        oldest_pending_seconds: row.get("oldest"),
+        parked_orders: row.get("parked"),
+        last_error: row.get("last_error"),
     });
     Ok(deliveries.collect())
 }

@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use jiff::Timestamp;
 use serde::Serialize;
 use uuid::Uuid;
 
 use super::kafka::{self, Broker};
 use super::outbox::Heading;
+use super::retry_after::requested_wait;
 use crate::config::WebhookConfig;
 use crate::domain::Note;
 use crate::gateway::Gateway;
@@ -18,7 +20,10 @@ use crate::signing::signed_post;
 const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Endpoint {
+    /// A digest of its merchant, address and name.
     pub id: Uuid,
+    /// A digest of its merchant and address, which may hold a secret.
+    pub address: Uuid,
     pub merchant: String,
     /// Its address without the query, which may hold a secret.
     pub label: String,
@@ -30,11 +35,17 @@ enum Target {
     Topic(Broker),
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Webhook,
     Kafka,
+}
+
+pub struct Undelivered {
+    pub error: Note,
+    /// The least that the endpoint wants us to wait.
+    pub retry_after: Duration,
 }
 
 impl Endpoint {
@@ -58,17 +69,21 @@ impl Endpoint {
     }
 
     fn new(merchant: &str, address: &str, target: Target) -> Self {
-        let mut id = [0; 16];
-        let mut digest = blake3::Hasher::new();
-        digest.update(format!("{merchant} {address}").as_bytes()).finalize_xof().fill(&mut id);
-        let label = address.split_once('?').map_or(address, |(bare, _)| bare);
-        Self { id: Uuid::from_bytes(id), merchant: merchant.into(), label: label.into(), target }
+        let label = address.split_once('?').map_or(address, |(bare, _)| bare).into();
+        let unnamed = digest(&format!("{merchant} {address}"));
+        let id = match &target {
+            Target::Webhook(WebhookConfig { name: Some(name), .. }) => {
+                digest(&format!("{merchant} {address} {name}"))
+            }
+            _ => unnamed,
+        };
+        Self { id, address: unnamed, merchant: merchant.into(), label, target }
     }
 
-    pub fn kind(&self) -> Kind {
-        match self.target {
-            Target::Webhook(_) => Kind::Webhook,
-            Target::Topic(_) => Kind::Kafka,
+    pub fn name(&self) -> Option<&str> {
+        match &self.target {
+            Target::Webhook(webhook) => webhook.name.as_deref(),
+            Target::Topic(_) => None,
         }
     }
 
@@ -80,24 +95,47 @@ impl Endpoint {
         }
     }
 
-    pub async fn deliver(&self, order_key: &str, event: Bytes) -> Result<(), Note> {
+    pub async fn deliver(&self, order_key: &str, event: Bytes) -> Result<(), Undelivered> {
         let heading: Heading = serde_json::from_slice(&event).map_err(note)?;
         match &self.target {
-            Target::Webhook(WebhookConfig { url, keys }) => {
+            Target::Webhook(WebhookConfig { url, keys, .. }) => {
                 let request = signed_post(url.clone(), keys, heading.id, event.clone());
                 let answer = outbound::send(request.map_err(note)?, WEBHOOK_TIMEOUT).await;
-                match answer.map_err(note)?.status().as_u16() {
+                let answer = answer.map_err(note)?;
+                match answer.status().as_u16() {
                     200..300 => Ok(()),
-                    status => Err(Note::new(format!("HTTP {status}"))),
+                    status => Err(Undelivered {
+                        error: Note::new(format!("HTTP {status}")),
+                        retry_after: requested_wait(answer.headers(), Timestamp::now()),
+                    }),
                 }
             }
             Target::Topic(broker) => {
                 let key = kafka::order_key(&self.merchant, order_key);
                 let headers = [("id", heading.id), ("type", heading.kind)];
-                broker.publish(&self.label, key.as_bytes(), &event, &headers).await
+                Ok(broker.publish(&self.label, key.as_bytes(), &event, &headers).await?)
             }
         }
     }
+}
+
+impl Kind {
+    /// A topic's name has no slash, and a URL has.
+    pub fn of_label(label: &str) -> Self {
+        if label.contains('/') { Self::Webhook } else { Self::Kafka }
+    }
+}
+
+impl From<Note> for Undelivered {
+    fn from(error: Note) -> Self {
+        Self { error, retry_after: Duration::ZERO }
+    }
+}
+
+fn digest(text: &str) -> Uuid {
+    let mut bytes = [0; 16];
+    blake3::Hasher::new().update(text.as_bytes()).finalize_xof().fill(&mut bytes);
+    Uuid::from_bytes(bytes)
 }
 
 fn note(error: impl ToString) -> Note {

@@ -8,7 +8,9 @@ pub mod kafka;
 mod outbox;
 mod relay;
 mod reply_token;
+mod retry_after;
 mod reviews;
+mod stranded;
 
 use std::sync::Arc;
 use std::time::Duration;

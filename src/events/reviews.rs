@@ -6,6 +6,7 @@ use uuid::Uuid;
 
 use super::endpoint::Endpoint;
 use super::outbox::Heading;
+use super::stranded;
 use crate::domain::{Note, Rejection, ReviewOutcome};
 use crate::gateway::Gateway;
 use crate::reviews::{Action, Case, LISTED};
@@ -14,7 +15,7 @@ pub async fn cases(gateway: &Gateway) -> Result<Vec<Case>, Rejection> {
     let (endpoints, age) = scope(gateway);
     let sql = include_str!("../../sql/events/cases.sql");
     let rows = gateway.store.query(sql, &[&endpoints, &age, &i64::from(LISTED)]).await?;
-    Ok(rows.iter().map(case).collect())
+    Ok(rows.iter().map(case).chain(stranded::cases(&gateway.store, &endpoints).await?).collect())
 }
 
 pub async fn open_reviews(gateway: &Gateway) -> Result<i64, Rejection> {
@@ -41,7 +42,7 @@ pub async fn act(gateway: &Gateway, id: Uuid, action: &Action) -> Result<bool, R
             found
         }
     };
-    Ok(!found.is_empty())
+    Ok(!found.is_empty() || stranded::act(store, &scope(gateway).0, id, action).await?)
 }
 
 /// The configured endpoints, and after how many seconds a delivery to one of them is a case.

@@ -17,8 +17,8 @@ use tokio_util::sync::CancellationToken;
 use super::leases::Progress;
 use super::parking::{Parking, Retry};
 use super::window::Window;
-use crate::domain::{Note, Policy, Rejection};
-use crate::events::endpoint::Endpoint;
+use crate::domain::{Policy, Rejection};
+use crate::events::endpoint::{Endpoint, Undelivered};
 use crate::events::outbox::{Entries, Entry, Page, Place};
 use crate::store::Connections;
 
@@ -106,10 +106,10 @@ struct Round {
     /// There may be events below the horizon that have not been read.
     is_behind: bool,
     room: Arc<Semaphore>,
-    sending: JoinSet<(Try, Result<(), Note>)>,
+    sending: JoinSet<(Try, Result<(), Undelivered>)>,
     /// Orders from the start of a retry until its result is recorded.
     retrying: HashSet<Arc<str>>,
-    retried: Vec<(Retry, Option<Note>)>,
+    retried: Vec<(Retry, Option<Undelivered>)>,
     /// When to look for due retries; never while nothing is parked.
     retry_at: Option<Instant>,
     first_tries: Pace,
@@ -251,7 +251,7 @@ impl Round {
         });
     }
 
-    fn take(&mut self, (tried, result): (Try, Result<(), Note>)) {
+    fn take(&mut self, (tried, result): (Try, Result<(), Undelivered>)) {
         if result.is_ok() {
             (self.first_tries.failures, self.retries.failures) = (0, 0);
         }
@@ -261,13 +261,14 @@ impl Round {
                     self.send(next);
                 }
             }
-            (Try::First(order), Err(error)) => {
+            (Try::First(order), Err(failure)) => {
                 if self.first_tries.failures == 0 {
                     let Endpoint { merchant, label, .. } = &*self.endpoint;
+                    let error = &failure.error;
                     tracing::warn!(merchant, endpoint = label, %error, "an event was not delivered");
                 }
                 self.first_tries.failures = self.first_tries.failures.saturating_add(1);
-                self.window.failed(order, error);
+                self.window.failed(order, failure);
             }
             (Try::Again(retry), result) => {
                 self.retries.failures =

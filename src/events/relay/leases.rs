@@ -3,9 +3,8 @@
 use uuid::Uuid;
 
 use crate::domain::Rejection;
-use crate::events::endpoint::Endpoint;
-use crate::events::outbox::{self, Place};
-use crate::store::{Connections, Store};
+use crate::events::outbox::Place;
+use crate::store::Connections;
 
 pub struct Lease {
     pub endpoint: Uuid,
@@ -19,14 +18,6 @@ pub struct Progress {
     pub cursor: Place,
     /// Gives up the lease.
     pub is_finished: bool,
-}
-
-pub async fn register(store: &Store, endpoints: &[Endpoint]) -> Result<(), Rejection> {
-    let horizon = outbox::horizon(&store.query(outbox::HORIZON, &[]).await?)?;
-    let (ids, merchants, labels): (Vec<_>, Vec<&str>, Vec<&str>) =
-        endpoints.iter().map(|it| (it.id, &*it.merchant, &*it.label)).collect();
-    let sql = include_str!("../../../sql/events/register.sql");
-    store.query(sql, &[&ids, &merchants, &labels, &horizon]).await.map(drop)
 }
 
 /// Saves progress, shows that this process is alive, and returns the leases that it now holds.

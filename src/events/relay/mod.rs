@@ -5,6 +5,8 @@
 mod courier;
 mod leases;
 mod parking;
+mod registration;
+mod succession;
 mod window;
 
 use std::collections::{HashMap, HashSet};
@@ -49,10 +51,11 @@ struct Relay {
 
 pub async fn start(gateway: &Gateway, stop: &CancellationToken) -> anyhow::Result<Option<Ended>> {
     let endpoints = Endpoint::all(gateway);
+    let registered = registration::register(&gateway.store, &endpoints).await;
+    registered.context("cannot register the endpoints")?;
     if endpoints.is_empty() {
         return Ok(None);
     }
-    leases::register(&gateway.store, &endpoints).await.context("cannot register the endpoints")?;
     let endpoints = endpoints.into_iter().map(|it| (it.id, Arc::new(it))).collect();
 
     // A pool's connections run on the thread that made it.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::window::Stuck;
-use crate::domain::{Note, Policy, Rejection};
-use crate::events::endpoint::Endpoint;
+use crate::domain::{Policy, Rejection};
+use crate::events::endpoint::{Endpoint, Undelivered};
 use crate::store::Connections;
 
 pub struct Parking {
@@ -32,7 +32,7 @@ impl Parking {
             })
             .collect();
         let (errors, delays): (Vec<_>, Vec<_>) =
-            stuck.iter().map(|stuck| self.error_and_delay(stuck.error, 0)).collect();
+            stuck.iter().map(|stuck| self.error_and_delay(stuck.failure, 0)).collect();
         let (sql, id) = (include_str!("../../../sql/events/park.sql"), &self.endpoint.id);
         self.db.query(sql, &[id, &orders, &firsts, &lasts, &times, &errors, &delays]).await?;
         Ok(())
@@ -56,11 +56,11 @@ impl Parking {
         Ok(due.collect())
     }
 
-    pub async fn record(&self, tried: &[(Retry, Option<Note>)]) -> Result<(), Rejection> {
+    pub async fn record(&self, tried: &[(Retry, Option<Undelivered>)]) -> Result<(), Rejection> {
         let (orders, sequences, (errors, delays)): (Vec<_>, Vec<_>, (Vec<_>, Vec<_>)) = tried
             .iter()
-            .map(|(Retry { order, sequence, failures }, error)| {
-                (&**order, *sequence, self.error_and_delay(error.as_ref(), *failures))
+            .map(|(Retry { order, sequence, failures }, failure)| {
+                (&**order, *sequence, self.error_and_delay(failure.as_ref(), *failures))
             })
             .collect();
         let (sql, id) = (include_str!("../../../sql/events/retried.sql"), &self.endpoint.id);
@@ -74,8 +74,13 @@ impl Parking {
     }
 
     /// The seconds until the order's next try.
-    fn error_and_delay<'a>(&self, error: Option<&'a Note>, earlier: i32) -> (Option<&'a str>, f64) {
-        let back_off = |_| self.policy.back_off(earlier.unsigned_abs() + 1, rand::random());
-        (error.map(Note::as_str), error.map(back_off).unwrap_or_default().as_secs_f64())
+    fn error_and_delay<'a>(
+        &self,
+        failure: Option<&'a Undelivered>,
+        earlier: i32,
+    ) -> (Option<&'a str>, f64) {
+        let Some(Undelivered { error, retry_after }) = failure else { return (None, 0.0) };
+        let back_off = self.policy.back_off(earlier.unsigned_abs() + 1, rand::random());
+        (Some(error.as_str()), back_off.max(*retry_after).as_secs_f64())
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use crate::domain::Note;
+use crate::events::endpoint::Undelivered;
 use crate::events::outbox::{Entry, Place};
 
 #[derive(Default)]
@@ -13,14 +13,14 @@ pub struct Window {
     open: BTreeMap<Place, Place>,
     /// By order. The first of each queue is being sent, unless the order is in `to_park`.
     queues: foldhash::HashMap<Arc<str>, VecDeque<Entry>>,
-    to_park: Vec<(Arc<str>, Option<Note>)>,
+    to_park: Vec<(Arc<str>, Option<Undelivered>)>,
 }
 
 /// One order's events that must wait, and why, if the first was tried.
 pub struct Stuck<'a> {
     pub first: &'a Entry,
     pub last_sequence: i32,
-    pub error: Option<&'a Note>,
+    pub failure: Option<&'a Undelivered>,
 }
 
 impl Window {
@@ -68,15 +68,15 @@ impl Window {
         next
     }
 
-    pub fn failed(&mut self, order: Arc<str>, error: Note) {
-        self.to_park.push((order, Some(error)));
+    pub fn failed(&mut self, order: Arc<str>, failure: Undelivered) {
+        self.to_park.push((order, Some(failure)));
     }
 
     pub fn stuck(&self) -> Vec<Stuck<'_>> {
-        let stuck = self.to_park.iter().filter_map(|(order, error)| {
+        let stuck = self.to_park.iter().filter_map(|(order, failure)| {
             let queue = self.queues.get(order)?;
             let last_sequence = queue.back()?.place.sequence;
-            Some(Stuck { first: queue.front()?, last_sequence, error: error.as_ref() })
+            Some(Stuck { first: queue.front()?, last_sequence, failure: failure.as_ref() })
         });
         stuck.collect()
     }
@@ -94,6 +94,7 @@ impl Window {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::domain::Note;
 
     fn entry(position: i64, order: &str, sequence: i32) -> Entry {
         let place = Place { position, order_key: order.into(), sequence };
@@ -109,7 +110,7 @@ mod tests {
         window.delivered("c");
         assert_eq!(window.cursor().position, 0);
         window.delivered("a");
-        window.failed("b".into(), Note::new("HTTP 500"));
+        window.failed("b".into(), Note::new("HTTP 500").into());
         assert_eq!(window.cursor().position, 1);
 
         let [stuck] = &window.stuck()[..] else { panic!("only b is stuck") };

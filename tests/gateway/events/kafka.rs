@@ -143,6 +143,20 @@ async fn kcat_reads_events_keyed_by_merchant_and_order() {
 }
 
 #[tokio::test]
+async fn a_corrected_topic_gets_the_backlog() {
+    let kafka = Kafka::start();
+    kafka.0.broker_down(1).unwrap();
+    let mut world = kafka.setup().config("merchants.shop.events_topic = 'mistyped'").start().await;
+    pay_and_refund_twice(&world.gateway, "order-1").await;
+    world.gateway.kill();
+    kafka.0.broker_up(1).unwrap();
+    world.reconfigure(EVENTS_TOPIC);
+    world.gateway.restart().await;
+    all_delivered(&world.gateway).await;
+    assert_eq!(kafka.events(), committed(&world).await);
+}
+
+#[tokio::test]
 async fn a_broker_that_is_down_delays_events_and_loses_none() {
     let kafka = Kafka::start();
     kafka.0.broker_down(1).unwrap();

@@ -4,6 +4,7 @@ mod inbox;
 mod kafka;
 mod receiver;
 mod restores;
+mod succession;
 mod webhooks;
 
 use std::collections::BTreeMap;

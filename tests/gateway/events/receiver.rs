@@ -27,6 +27,8 @@ pub struct Receiver {
 struct State {
     rule: watch::Sender<Rule>,
     tries: Mutex<Vec<Try>>,
+    /// For every answer.
+    headers: Mutex<Vec<(&'static str, String)>>,
 }
 
 #[derive(Clone)]
@@ -48,7 +50,11 @@ impl Try {
 impl Receiver {
     pub fn start() -> Self {
         let rule: Rule = Box::new(|_| Some(204));
-        let state = Data::new(State { rule: watch::Sender::new(rule), tries: Mutex::default() });
+        let state = Data::new(State {
+            rule: watch::Sender::new(rule),
+            tries: Mutex::default(),
+            headers: Mutex::default(),
+        });
         let shared = state.clone();
         let app = move || App::new().app_data(shared.clone()).default_service(web::post().to(take));
         let server = HttpServer::new(app).workers(1).disable_signals().bind("127.0.0.1:0").unwrap();
@@ -66,6 +72,11 @@ impl Receiver {
 
     pub fn answer(&self, rule: impl Fn(&Value) -> Option<u16> + Send + Sync + 'static) {
         drop(self.state.rule.send_replace(Box::new(rule)));
+    }
+
+    pub fn answer_with_headers(&self, headers: &[(&'static str, &str)]) {
+        *self.state.headers.lock().unwrap() =
+            headers.iter().map(|&(name, it)| (name, it.into())).collect();
     }
 
     pub fn tries(&self) -> Vec<Try> {
@@ -100,5 +111,9 @@ async fn take(state: Data<State>, request: HttpRequest, body: Bytes) -> HttpResp
     }
     let status = StatusCode::from_u16(tried.status).unwrap();
     state.tries.lock().unwrap().push(tried);
-    HttpResponse::new(status)
+    let mut answer = HttpResponse::build(status);
+    for header in state.headers.lock().unwrap().clone() {
+        answer.insert_header(header);
+    }
+    answer.finish()
 }

@@ -127,6 +127,31 @@ async fn an_operator_skips_or_redelivers_from_the_review_queue() {
     assert_eq!((&last["cause"], &last["note"]), (&json!("skip_delivery"), &json!(note)));
 }
 
+#[tokio::test]
+async fn a_retry_waits_as_long_as_the_endpoint_asks_up_to_an_hour() {
+    let receiver = Receiver::start();
+    receiver.answer(|_| Some(429));
+    // A wait that was not asked for is one minute at most.
+    let retry = "retry = { first_delay = '1m', max_delay = '1m' }\n";
+    let world = World::with(&(retry.to_owned() + &receiver.config())).await;
+    let its_own_clock = ("date", "Sun, 06 Nov 1994 08:00:00 GMT");
+    for (id, retry_after, minutes) in [
+        ("seconds", "1200", 20),
+        ("date", "Sun, 06 Nov 1994 08:40:00 GMT", 40),
+        ("too-long", "31536000", 60),
+        ("unreadable", "soon", 0),
+    ] {
+        receiver.answer_with_headers(&[("retry-after", retry_after), its_own_clock]);
+        world.gateway.checkout(id, order(id)).await.expect(200);
+        let wait = format!(
+            "select extract(epoch from due_at - since)::int / 600 * 10 from parked_orders
+            where order_key = '{id}'"
+        );
+        let parked = eventually("it is parked", async || world.database.rows(&wait).await.pop());
+        assert_eq!(parked.await.get::<_, i32>(0), minutes, "{id}");
+    }
+}
+
 async fn case_about(gateway: &Gateway, kind: &str) -> Value {
     eventually(&format!("{kind} is in review"), async || {
         let case = gateway.admin("GET", "/admin/reviews").await["items"].get(0)?.clone();

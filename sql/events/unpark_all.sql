@@ -1,0 +1,1 @@
+delete from parked_orders where endpoint = $1

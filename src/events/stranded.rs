@@ -1,0 +1,65 @@
+//! Backlogs whose endpoint has left the configuration without a successor: one case each.
+
+use tokio_postgres::Row;
+use uuid::Uuid;
+
+use crate::domain::{Note, Rejection, ReviewOutcome};
+use crate::reviews::{Action, Case, LISTED};
+use crate::store::Store;
+
+/// Keeps each statement far within its time limit, however long the backlog is.
+const SKIPPED_AT_ONCE: i64 = 2000;
+
+pub async fn cases(store: &Store, configured: &[Uuid]) -> Result<Vec<Case>, Rejection> {
+    Ok(find(store, configured, None).await?.iter().map(case).collect())
+}
+
+/// Returns whether the case is a stranded backlog's.
+pub async fn act(
+    store: &Store,
+    configured: &[Uuid],
+    review: Uuid,
+    action: &Action,
+) -> Result<bool, Rejection> {
+    let Some(backlog) = find(store, configured, Some(review)).await?.pop() else {
+        return Ok(false);
+    };
+    let skip = match action {
+        Action::Resolve(skip) if skip.outcome == ReviewOutcome::SkipDelivery => skip,
+        _ => {
+            return Err(Rejection::InvalidState(
+                "this endpoint is no longer configured: put it back, or resolve with skip_delivery",
+            ));
+        }
+    };
+    let endpoint: Uuid = backlog.get("id");
+    let (operator, note) = (Note::new(&skip.operator), Note::new(&skip.note));
+    let (operator, note) = (operator.as_str(), note.as_str());
+    let sql = include_str!("../../sql/events/skip_backlog.sql");
+    while !store.query(sql, &[&endpoint, &operator, &note, &SKIPPED_AT_ONCE]).await?.is_empty() {}
+    Ok(true)
+}
+
+async fn find(
+    store: &Store,
+    configured: &[Uuid],
+    review: Option<Uuid>,
+) -> Result<Vec<Row>, Rejection> {
+    let sql = include_str!("../../sql/events/stranded.sql");
+    store.query(sql, &[&configured, &review, &i64::from(LISTED)]).await
+}
+
+fn case(row: &Row) -> Case {
+    let endpoint: &str = row.get("label");
+    Case {
+        review_id: row.get("lineage"),
+        merchant: row.get("merchant"),
+        order_id: None,
+        payment_id: None,
+        refund_id: None,
+        reason: "delivery_failed".into(),
+        since: row.get("since"),
+        last_error: Some(format!("events wait for {endpoint}, which is no longer configured")),
+        outcomes: &[ReviewOutcome::SkipDelivery],
+    }
+}
