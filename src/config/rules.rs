@@ -119,10 +119,15 @@ fn merchant(key: &str, merchant: &MerchantConfig, config: &Config) -> Checked {
         }
     }
 
-    let mut urls = HashSet::new();
+    let (mut urls, mut names) = (HashSet::new(), HashSet::new());
     for (index, webhook) in merchant.webhooks.iter().enumerate() {
-        let key = format!("{key}.webhooks.{index}.url");
-        require(urls.insert(&webhook.url), &key, "a URL that no earlier webhook has")?;
+        let url = format!("{key}.webhooks.{index}.url");
+        require(urls.insert(&webhook.url), &url, "a URL that no earlier webhook has")?;
+        if let Some(given) = &webhook.name {
+            let key = format!("{key}.webhooks.{index}.name");
+            name(&key, given)?;
+            require(names.insert(given), &key, "a name that no earlier webhook has")?;
+        }
     }
     Ok(())
 }
