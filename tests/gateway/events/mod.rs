@@ -3,6 +3,8 @@ mod inbox;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod receiver;
+mod restores;
+mod succession;
 mod webhooks;
 
 use std::collections::BTreeMap;
