@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use uuid::Uuid;
 
-use crate::domain::{Attempt, Input, Name, Rejection, Resolution, ReviewOutcome, Stuck};
+use crate::domain::{Attempt, Currency, Input, Name, Rejection, Resolution, ReviewOutcome, Stuck};
 use crate::gateway::Gateway;
 
 /// For each source, so that a flood of one kind hides no other.
@@ -24,6 +24,8 @@ pub struct Case {
     pub last_error: Option<String>,
     /// All that a payment's case is waiting for.
     pub stuck: Vec<Stuck>,
+    /// Of the amounts in `stuck`.
+    pub currency: Option<Currency>,
     /// Those that it accepts now.
     pub outcomes: Vec<ReviewOutcome>,
 }
@@ -77,6 +79,7 @@ fn payment_case(gateway: &Gateway, merchant: &Name, attempt: &Attempt) -> Option
         since: review.since.into(),
         last_error: attempt.trouble().map(|error| error.to_string()),
         stuck: attempt.stuck(),
+        currency: Some(attempt.terms.currency.clone()),
         outcomes: attempt.outcomes(&*gateway.merchants.owner(merchant)),
     })
 }

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+need faketime faketime
 need prometheus promtool
 need pgbouncer /usr/sbin/pgbouncer
 export PATH=$PATH:/usr/sbin

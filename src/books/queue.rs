@@ -24,6 +24,7 @@ pub async fn cases(gateway: &Gateway) -> Result<Vec<Case>, Rejection> {
         since: row.get("found_at"),
         last_error: row.get("description"),
         stuck: Vec::new(),
+        currency: None,
         outcomes: vec![ReviewOutcome::Acknowledged],
     };
     Ok(open(gateway, None).await?.iter().map(case).collect())

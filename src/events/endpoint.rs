@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use jiff::Timestamp;
 use serde::Serialize;
 use uuid::Uuid;
 
@@ -106,7 +105,7 @@ impl Endpoint {
                     200..300 => Ok(()),
                     status => Err(Undelivered {
                         error: Note::new(format!("HTTP {status}")),
-                        retry_after: requested_wait(answer.headers(), Timestamp::now()),
+                        retry_after: requested_wait(answer.headers(), crate::clock::timestamp()),
                     }),
                 }
             }

@@ -75,6 +75,7 @@ fn case(row: &Row) -> Case {
         since: row.get("since"),
         last_error: Some(format!("{kind} to {endpoint}: {error}")),
         stuck: Vec::new(),
+        currency: None,
         outcomes: vec![ReviewOutcome::SkipDelivery],
     }
 }

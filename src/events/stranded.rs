@@ -60,6 +60,8 @@ fn case(row: &Row) -> Case {
         reason: "delivery_failed".into(),
         since: row.get("since"),
         last_error: Some(format!("events wait for {endpoint}, which is no longer configured")),
-        outcomes: &[ReviewOutcome::SkipDelivery],
+        stuck: Vec::new(),
+        currency: None,
+        outcomes: vec![ReviewOutcome::SkipDelivery],
     }
 }

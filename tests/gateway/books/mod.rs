@@ -1,6 +1,7 @@
 //! Settlement and reconciliation. Payments are real checkouts, which are then moved into the past
 //! on both sides.
 
+mod clocks;
 mod daily;
 mod providers;
 mod reconciliation;

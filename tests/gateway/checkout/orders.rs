@@ -110,3 +110,41 @@ async fn an_order_is_paid_once_across_providers() {
     gateway.checkout("k2", through("main")).await.expect_problem(409, "order_already_paid");
     sandbox.assert_charged_once("o").await;
 }
+
+#[tokio::test]
+async fn a_reused_order_id_at_another_price_is_not_told_to_follow_the_old_payment() {
+    let mut world = World::start().await;
+    world.sandbox.fail_once("authorize", "hang").await;
+    let first = world.gateway.checkout("k", order("1001")).spawn();
+    world.sandbox.holds(1).await;
+    let put = |gateway: &Gateway, amount, currency| {
+        gateway.call("PUT", "/orders/1001").json(json!({"amount": amount, "currency": currency}))
+    };
+    let refuses_other_prices = async |gateway: &Gateway| {
+        for (amount, currency, field) in [(990_000, "KRW", "amount"), (AMOUNT, "JPY", "currency")] {
+            let dearer = order_with("1001", json!({"amount": amount, "currency": currency}));
+            for request in [gateway.checkout("k2", dearer), put(gateway, amount, currency)] {
+                let refused = request.await.expect_problem(422, "order_mismatch");
+                assert!(
+                    refused.string("detail").starts_with(field) && refused["paymentId"].is_null()
+                );
+            }
+        }
+    };
+    refuses_other_prices(&world.gateway).await;
+    world.sandbox.release().await;
+    let paid = first.await.unwrap().unwrap().expect(200);
+    refuses_other_prices(&world.gateway).await;
+    world.gateway.restart().await;
+    let gateway = &world.gateway;
+    refuses_other_prices(gateway).await;
+
+    let same = put(gateway, AMOUNT, "KRW").await.expect(200);
+    assert_eq!(
+        gateway.get("/orders/1001").bearer(same.string("clientSecret")).await["status"],
+        "PAID"
+    );
+    gateway.checkout("k2", order("1001")).await.expect_problem(409, "order_already_paid");
+    assert_eq!(gateway.checkout("k", order("1001")).await.bytes, paid.bytes);
+    world.sandbox.assert_charged_once("1001").await;
+}

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::{IMPATIENT, leave_unknown};
 use crate::browser::Browser;
-use crate::harness::{ADMIN_TOKEN, World, order_with, until};
+use crate::harness::payments::{cancel, keep_failing};
+use crate::harness::{ADMIN_TOKEN, World, order_with, shop, until};
 
 const ENTER: char = '\u{e007}';
 const MARKUP: &str = "<img src=x onerror=document.title='run'>&amp;/../?#%41";
@@ -125,4 +126,27 @@ async fn the_pages_follow_the_gateway_and_another_site_cannot_act_on_it() {
     browser.find("main td").await;
     world.gateway.kill();
     browser.shows("main .problem", "out of date").await;
+}
+
+#[tokio::test]
+#[ignore = "needs chromium"]
+async fn an_operator_sees_all_that_is_stuck_and_names_the_step_that_was_undone() {
+    let world = shop::setup("30s").config("retry.review_after = '300ms'").start().await;
+    world.gateway.checkout("k", shop::basket("o")).await.expect(200);
+    keep_failing(&world.sandbox, "refund", "error").await;
+    keep_failing(&world.sandbox, "points.undo", "error").await;
+    cancel(&world.gateway, "o").spawn();
+    let browser = sign_in(&world).await;
+    visit(&browser, "reviews").await;
+    browser.shows("main td", "step points: HTTP 500").await;
+
+    browser.click("main td button.primary").await;
+    browser.shows("dialog", "Refund of 19,900 KRW").await;
+    browser.click("[value='undone points']").await;
+    browser.fill("[name=operator]", "on-call").await;
+    browser.fill("[name=note]", "Returned by hand").await;
+    browser.click("dialog .primary").await;
+    browser.shows(".toast", "The case stays").await;
+    let timeline = world.gateway.admin("GET", "/admin/orders/shop/o").await.text();
+    assert!(timeline.contains("undone (points), by on-call"), "{timeline}");
 }

@@ -3,6 +3,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::json;
 
 use super::{click, client_secret};
+use crate::harness::payments::{path_of, void};
 use crate::harness::{AMOUNT, Answer, Call, OTHER_KEY, World, order_with};
 
 #[track_caller]
@@ -33,7 +34,7 @@ async fn a_secret_pays_its_order_once_on_the_terms_that_the_server_set() {
     let answers = Call::all(clicks).await;
     let paid: Vec<_> = answers.iter().filter(|answer| answer.status != 409).collect();
     assert_eq!(paid.len(), 1, "{answers:?}");
-    assert_eq!(paid[0]["metadata"], json!({"sku": "mug"}));
+    assert_eq!(gateway.get(&path_of(paid[0])).await["metadata"], json!({"sku": "mug"}));
     sandbox.assert_charged_once("o").await;
     assert_eq!(gateway.get("/orders/o").bearer(&secret).await["status"], "PAID");
 }
@@ -121,5 +122,34 @@ async fn a_secret_outlives_a_key_rotation_but_not_its_key() {
         world.reconfigure(&format!("merchants.shop.secret_keys = [{keys}]"));
         world.gateway.restart().await;
         world.gateway.get("/orders/o").bearer(&secret).await.expect(status);
+    }
+}
+
+#[tokio::test]
+async fn a_secret_is_shown_neither_metadata_nor_the_customer() {
+    let World { gateway, .. } = &World::start().await;
+    let terms =
+        json!({"metadata": {"margin": "private"}, "customerId": "private", "description": "Mug"});
+    let secret = &client_secret(gateway, "o", terms).await;
+    let pay = |key, token| click(gateway, secret, "o", key, token);
+
+    let declined = pay("declined", "tok_declined").await.expect(402);
+    let challenged = pay("challenged", "tok_3ds").await.expect(202);
+    let voided = void(gateway, &path_of(&challenged)).bearer(secret).await.expect(200);
+    let paid = pay("paid", "tok_ok").await.expect(200);
+    let replayed = pay("paid", "tok_ok").await.expect(200);
+    let payment = gateway.get(&path_of(&paid)).bearer(secret).await.expect(200);
+    let order = gateway.get("/orders/o").bearer(secret).await.expect(200);
+    for answer in [declined, challenged, voided, paid, replayed, payment, order] {
+        assert!(answer.text().contains("Mug") && !answer.text().contains("private"), "{answer:?}");
+    }
+
+    let feed = gateway.get("/events").await;
+    let events = feed["items"].as_array().unwrap();
+    assert_eq!(events.last().unwrap()["type"], "payment.completed");
+    for told in
+        events.iter().map(|event| &event["data"]).chain([&gateway.get("/orders/o").await.json])
+    {
+        assert_eq!([&told["metadata"]["margin"], &told["customerId"]], ["private"; 2], "{told}");
     }
 }

@@ -12,6 +12,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod database;
+mod front;
 mod gateway;
 mod http;
 pub mod payments;
@@ -27,6 +28,7 @@ use serde_json::{Value, json};
 
 pub use self::http::{Answer, Call};
 pub use database::Database;
+pub use front::Front;
 pub use gateway::Gateway;
 pub use process::{Finished, OPEN_FILES, Process, payonce};
 pub use proxy::{Proxy, Toward};

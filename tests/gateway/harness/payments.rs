@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Answer, Call, Gateway, Sandbox, order, order_with};
+use super::{Answer, Call, Gateway, Sandbox, eventually, order, order_with};
 
 /// For tests of a 202. Their other requests go through [`Call::settled`].
 pub const SHORT_WAIT: &str = "server.wait = '200ms'\n";
@@ -79,4 +79,13 @@ pub fn assert_has(found: &Value, expected: Value) {
 #[track_caller]
 pub fn each(items: &Value, field: &str) -> Vec<Value> {
     items.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
+
+/// Waits for a case of this reason in the review queue.
+pub async fn case(gateway: &Gateway, reason: &str) -> Value {
+    eventually(&format!("a case of {reason} is in the queue"), async || {
+        let queue = gateway.admin("GET", "/admin/reviews").await;
+        queue["items"].as_array()?.iter().find(|case| case["reason"] == reason).cloned()
+    })
+    .await
 }

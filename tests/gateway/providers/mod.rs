@@ -1,3 +1,5 @@
+mod accounts;
+mod backlogs;
 mod conformance;
 pub mod fakes;
 mod outside;

@@ -6,6 +6,7 @@ mod challenge;
 mod failures;
 mod matrix;
 mod refunds;
+mod refusals;
 mod review;
 pub mod service;
 mod steps;

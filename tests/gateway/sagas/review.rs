@@ -5,14 +5,6 @@ use crate::harness::*;
 
 const SOON: &str = "retry.review_after = '300ms'\n";
 
-async fn case(gateway: &Gateway, reason: &str) -> Value {
-    eventually(&format!("a case of {reason} is in the queue"), async || {
-        let queue = gateway.admin("GET", "/admin/reviews").await;
-        queue["items"].as_array()?.iter().find(|case| case["reason"] == reason).cloned()
-    })
-    .await
-}
-
 async fn empties(gateway: &Gateway) {
     let is_empty = async || gateway.admin("GET", "/admin/reviews").await["items"] == json!([]);
     until("the queue is empty", is_empty).await;
@@ -26,6 +18,17 @@ fn act(gateway: &Gateway, case: &Value, action: &str) -> Call {
 fn resolve(gateway: &Gateway, case: &Value, outcome: &str) -> Call {
     let body = json!({"outcome": outcome, "operator": "on-call", "note": "asked the provider"});
     act(gateway, case, "resolve").json(body)
+}
+
+/// Waits until the queue's one case lists this much, each with its error.
+async fn case_of(gateway: &Gateway, things: usize) -> Value {
+    eventually(&format!("a case lists {things} things"), async || {
+        let case = gateway.admin("GET", "/admin/reviews").await["items"].get(0)?.clone();
+        let stuck = case["stuck"].as_array().unwrap();
+        (stuck.len() == things && stuck.iter().all(|it| it["lastError"].is_string()))
+            .then_some(case)
+    })
+    .await
 }
 
 /// Order `o`, which was charged, but whose reply was lost and whose look-ups make no sense.
@@ -222,4 +225,102 @@ async fn a_payment_whose_configuration_is_gone_waits_untouched_for_its_return() 
     world.gateway.reaches("/orders/o", "status", "PAID").await;
     empties(&world.gateway).await;
     shop::assert_wholly_done(&world.sandbox, "o").await;
+}
+
+#[tokio::test]
+async fn charged_does_not_pay_an_order_whose_money_is_only_held() {
+    let World { gateway, sandbox, .. } = &shop::setup("30s").config(SOON).start().await;
+    keep_failing(sandbox, "capture", "error").await;
+    gateway.checkout("k", shop::basket("o")).spawn();
+    sandbox.ledger_when("o", |line| line.calls.capture > 0).await;
+    resolve(gateway, &case(gateway, "saga_stalled").await, "charged").await.expect(200);
+    assert_has(&gateway.get("/orders/o").await["payments"][0], json!({"capturedAmount": 0}));
+
+    let stalled = case_of(gateway, 1).await;
+    assert_has(&stalled["stuck"][0], json!({"kind": "capture", "amount": AMOUNT}));
+    assert_eq!(stalled["outcomes"], json!(["charged", "captured", "not_charged"]));
+    end_faults(sandbox).await;
+    gateway.reaches("/orders/o", "status", "PAID").await;
+    shop::assert_wholly_done(sandbox, "o").await;
+}
+
+#[tokio::test]
+async fn captured_declares_a_capture_that_the_provider_will_not_confirm() {
+    let World { gateway, sandbox, .. } = &World::with(SOON).await;
+    let payment = &hold(gateway, "o").await;
+    keep_failing(sandbox, "lookup", "wrong_amount").await;
+    keep_failing(sandbox, "capture", "act_then_error").await;
+    let capture = capture(gateway, payment, "c", json!({"amount": 5000}));
+    capture.clone().spawn();
+    resolve(gateway, &case_of(gateway, 1).await, "captured").await.expect(200);
+    assert_eq!(capture.await.expect(200)["capturedAmount"], 5000);
+    sandbox.assert_money("o", 5000, 0).await;
+}
+
+#[tokio::test]
+async fn a_case_shows_a_stuck_refund_and_a_stuck_undo_and_stays_until_both_are_settled() {
+    let World { gateway, sandbox, .. } = &shop::setup("30s").config(SOON).start().await;
+    gateway.checkout("k", shop::basket("o")).await.expect(200);
+    keep_failing(sandbox, "refund", "error").await;
+    keep_failing(sandbox, "order.undo", "error").await;
+    cancel(gateway, "o").spawn();
+    until("the last undo is stuck", async || shop::audit(sandbox, "o").await[0]["quantity"] == 0)
+        .await;
+    let both = case_of(gateway, 2).await;
+    assert_has(
+        &both["stuck"][0],
+        json!({"kind": "refund", "refundId": both["refundId"], "amount": AMOUNT}),
+    );
+    assert_has(
+        &both["stuck"][1],
+        json!({"kind": "undo", "step": "order", "lastError": "step order: HTTP 500"}),
+    );
+    assert_eq!(both["outcomes"], json!(["refunded_externally", "not_refunded", "undone"]));
+
+    let naming = |outcome, step| {
+        let body =
+            json!({"outcome": outcome, "step": step, "operator": "on-call", "note": "by hand"});
+        act(gateway, &both, "resolve").json(body)
+    };
+    assert!(
+        resolve(gateway, &both, "undone").await.expect(400).string("detail").starts_with("step")
+    );
+    naming("not_refunded", "order").await.expect(400);
+    naming("undone", "inventory").await.expect_problem(409, "invalid_state");
+    let left = naming("undone", "order").await.expect(200)["remaining"].clone();
+    assert_eq!(each(&left["stuck"], "kind"), ["refund"]);
+    assert_eq!(
+        gateway.admin("GET", "/admin/reviews").await["items"][0]["reviewId"],
+        left["reviewId"]
+    );
+
+    end_faults(sandbox).await;
+    empties(gateway).await;
+    sandbox.assert_money("o", AMOUNT, AMOUNT).await;
+}
+
+#[tokio::test]
+async fn a_retired_step_keeps_neither_the_buyers_money_nor_the_other_steps() {
+    let mut world = shop::setup("30s").start().await;
+    world.gateway.checkout("k", shop::basket("o")).await.expect(200);
+    let original = std::fs::read_to_string(&world.gateway.config_file).unwrap();
+    let retired = original.replace("name = \"coupon\"", "name = \"voucher\"");
+    std::fs::write(&world.gateway.config_file, retired).unwrap();
+    world.gateway.restart().await;
+
+    let World { gateway, sandbox, .. } = &world;
+    cancel(gateway, "o").spawn();
+    sandbox.ledger_when("o", |line| line.refunded == AMOUNT).await;
+    until("the rest is undone", async || shop::audit(sandbox, "o").await[0]["placed"] == false)
+        .await;
+    assert_has(
+        &shop::audit(sandbox, "o").await[0],
+        json!({"quantity": 0, "points": 0, "coupons": 1}),
+    );
+    let case = case_of(gateway, 1).await;
+    assert_has(&case, json!({"reason": "configuration_missing", "outcomes": ["undone"]}));
+    assert_has(&case["stuck"][0], json!({"kind": "undo", "step": "coupon"}));
+
+    assert_eq!(resolve(gateway, &case, "undone").await.expect(200)["remaining"], Value::Null);
+    assert_eq!(cancel(gateway, "o").await.expect(200)["payments"][0]["sagaState"], "COMPENSATED");
 }

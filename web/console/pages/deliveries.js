@@ -7,7 +7,9 @@ import { address, badge, card, heading, live, table, twoLines } from "../view.js
  * @typedef {object} Endpoint
  * @property {string} merchant
  * @property {string} endpoint
+ * @property {string | null} name
  * @property {string} kind
+ * @property {boolean} stranded
  * @property {number | null} oldestPendingSeconds
  * @property {number} parkedOrders
  * @property {string | null} lastError
@@ -15,7 +17,7 @@ import { address, badge, card, heading, live, table, twoLines } from "../view.js
 
 /** @type {import("../view.js").Column<Endpoint>[]} */
 const COLUMNS = [
-  ["Endpoint", (it) => twoLines(it.endpoint, it.kind), "text"],
+  ["Endpoint", (it) => twoLines(it.endpoint, it.name ?? it.kind), "text"],
   ["Merchant", (it) => it.merchant],
   ["State", state],
   [
@@ -45,7 +47,8 @@ export function deliveries({ signal }) {
 }
 
 /** @param {Endpoint} endpoint */
-function state({ parkedOrders, oldestPendingSeconds }) {
+function state({ stranded, parkedOrders, oldestPendingSeconds }) {
+  if (stranded) return badge("Removed, with a backlog", "bad");
   if (parkedOrders > 0) return badge("Retrying", "bad");
   return Number(oldestPendingSeconds) > 10
     ? badge("Behind", "warning")

@@ -95,7 +95,7 @@ export function order({ about, query, signal }) {
   return [
     live(signal, 5, load, ([order, cases]) => [
       heading(order.orderId, `An order of ${order.merchant}`, status(order.status)),
-      cases.length > 0 && card("Needs review", caseTable(cases)),
+      cases.length > 0 && card("Needs review", caseTable(cases, about)),
       terms(order, about),
       card("Payments", paymentTable(order.payments, about)),
       order.refunds.length > 0 && card("Refunds", refundTable(order.refunds, about)),

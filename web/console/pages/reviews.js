@@ -1,6 +1,6 @@
 import { get, send } from "../api.js";
 import { h } from "../dom.js";
-import { count, time, words } from "../format.js";
+import { count, money, time, words } from "../format.js";
 import {
   actionButton,
   badge,
@@ -23,29 +23,42 @@ import {
  * @property {string | null} orderId
  * @property {string | null} paymentId
  * @property {string | null} refundId
+ * @property {string | null} currency
  * @property {string} reason
  * @property {string} since
  * @property {string | null} lastError
+ * @property {Stuck[]} stuck
  * @property {string[]} outcomes
  */
+
+/**
+ * @typedef {object} Stuck
+ * @property {string} kind
+ * @property {string} [step]
+ * @property {number} [amount]
+ * @property {string | null} lastError
+ */
+
+/** @typedef {import("../api.js").About} About */
 
 const OPERATOR = "payonce.operator";
 
 const OUTCOMES = new Map([
-  ["charged", "The provider has the money. The payment goes on as approved."],
+  ["charged", "The provider approved the payment. If the money is only held, it is captured next."],
+  ["captured", "The provider has captured the hold. The payment counts as paid."],
   ["not_charged", "The provider has no money and never will. The order can be paid again."],
   ["refunded_externally", "Nothing more is sent. To repay by another way, declare this first."],
   ["not_refunded", "The provider never made this refund. Its amount can be refunded again."],
-  ["undone", "What was left to undo has been undone by hand."],
-  ["skip_delivery", "This event is never sent to this endpoint. The order's later events go on."],
+  ["undone", "It has been undone by hand, and is not tried again."],
+  ["skip_delivery", "This endpoint never gets this event or, if it was removed, its backlog."],
   ["acknowledged", "You have dealt with it. No payment changes."],
 ]);
 
 /** @param {import("../view.js").Context} context */
-export function reviews({ signal }) {
+export function reviews({ signal, about }) {
   /** @param {{items: Case[]}} queue */
   const draw = ({ items }) => [
-    card("", caseTable(items)),
+    card("", caseTable(items, about)),
     items.length > 20 && h("p", { class: "muted" }, `${count(items.length)} cases are listed.`),
   ];
   return [
@@ -54,39 +67,77 @@ export function reviews({ signal }) {
   ];
 }
 
-/** @param {Case[]} cases */
-export function caseTable(cases) {
+/**
+ * @param {Case[]} cases
+ * @param {About} about
+ */
+export function caseTable(cases, about) {
   /** @type {import("../view.js").Column<Case>[]} */
   const columns = [
     ["Reason", (it) => badge(words(it.reason), "warning")],
     ["Order", (it) => twoLines(orderLink(it) ?? "–", it.merchant), "text"],
-    ["Last error", (it) => it.lastError, "text"],
+    ["What is stuck", (it) => trouble(it, about), "text"],
     ["Since", (it) => time(it.since), "muted"],
-    ["", actions],
+    ["", (it) => actions(it, about)],
   ];
   return table(cases, columns, "Nothing needs a person.");
 }
 
-/** @param {Case} review */
-function actions(review) {
+/**
+ * Each thing with its own error, and the case's last error if it is none of those.
+ *
+ * @param {Case} review
+ * @param {About} about
+ */
+function trouble({ stuck, lastError, currency }, about) {
+  const things = stuck.map(({ kind, step, amount, lastError }) => {
+    const subject = amount && currency ? money(amount, currency, about) : step;
+    const name = kind === "do" ? `Step ${step}` : [words(kind), subject].filter(Boolean).join(" of ");
+    return twoLines(name, lastError);
+  });
+  const isShown = stuck.some((it) => it.lastError === lastError);
+  return h("div", {}, ...things, !isShown && lastError);
+}
+
+/**
+ * @param {Case} review
+ * @param {About} about
+ */
+function actions(review, about) {
   const retry = actionButton("Retry", async () => {
     await send("POST", `reviews/${review.reviewId}/retry`);
     return "Trying again now";
   });
-  const resolve = review.outcomes.length > 0 && button("Resolve", () => ask(review), "primary");
+  const resolve = review.outcomes.length > 0 && button("Resolve", () => ask(review, about), "primary");
   return h("div", { class: "row end tight" }, retry, resolve);
 }
 
-/** @param {Case} review */
-function ask(review) {
-  // None is chosen beforehand: the wrong one can cost a buyer a second charge.
-  const choices = review.outcomes.map((value) =>
-    h(
-      "label",
-      { class: "choice" },
-      h("input", { type: "radio", name: "outcome", value, required: true }),
-      twoLines(words(value), OUTCOMES.get(value)),
-    ),
+/**
+ * None is chosen beforehand: the wrong one can cost a buyer a second charge.
+ *
+ * @param {string} outcome
+ * @param {string} [step]
+ */
+function choice(outcome, step) {
+  const value = step ? `${outcome} ${step}` : outcome;
+  return h(
+    "label",
+    { class: "choice" },
+    h("input", { type: "radio", name: "outcome", value, required: true }),
+    twoLines(step ? `${words(outcome)}: ${step}` : words(outcome), OUTCOMES.get(outcome)),
+  );
+}
+
+/**
+ * @param {Case} review
+ * @param {About} about
+ */
+function ask(review, about) {
+  const undos = review.stuck.filter((it) => it.kind === "undo");
+  const choices = review.outcomes.flatMap((outcome) =>
+    outcome === "undone" && undos.length
+      ? undos.map((it) => choice(outcome, it.step))
+      : [choice(outcome)],
   );
   const name = localStorage.getItem(OPERATOR) ?? "";
   const body = [
@@ -95,7 +146,7 @@ function ask(review) {
       ["Merchant", review.merchant],
       ["Payment", code(review.paymentId)],
       ["Refund", code(review.refundId)],
-      ["Last error", review.lastError],
+      ["What is stuck", trouble(review, about)],
     ]),
     h("fieldset", {}, h("legend", {}, "What did you find? payonce takes your word."), ...choices),
     h("label", {}, "Your name", h("input", { name: "operator", value: name, required: true })),
@@ -107,11 +158,13 @@ function ask(review) {
     ),
   ];
   confirmDialog(words(review.reason), body, "Resolve", async (fields) => {
-    const [outcome, operator, note] = ["outcome", "operator", "note"].map((field) =>
+    const [chosen = "", operator, note] = ["outcome", "operator", "note"].map((field) =>
       String(fields.get(field)).trim(),
     );
-    await send("POST", `reviews/${review.reviewId}/resolve`, { outcome, operator, note });
+    const [outcome, step] = chosen.split(" ");
+    const path = `reviews/${review.reviewId}/resolve`;
+    const { remaining } = await send("POST", path, { outcome, step, operator, note });
     localStorage.setItem(OPERATOR, operator ?? "");
-    return "The case is resolved";
+    return remaining ? "Recorded. The case stays until the rest is settled" : "The case is resolved";
   });
 }
