@@ -58,19 +58,25 @@ impl Stripe {
         })
     }
 
-    fn create(&self, call: &ProviderCall) -> Result<Request, Note> {
+    fn create<'a>(&'a self, call: &'a ProviderCall) -> Result<Exchange<'a>, Note> {
+        let request = self.create_request(call, idempotency_key(call))?;
+        // Creating moves no money, and only the intent that we record is ever confirmed.
+        Ok(send_or_else(call, request, || self.create_request(call, key_for_this_send(call))))
+    }
+
+    fn create_request(&self, call: &ProviderCall, key: String) -> Result<Request, Note> {
         let (attempt, terms, token) = (&call.attempt, &call.attempt.terms, token(call)?);
         let capture_method = if attempt.needs_a_hold() { "manual" } else { "automatic" };
         self.api.post_form(
             "/v1/payment_intents",
-            Some(idempotency_key(call)),
+            Some(key),
             &[
                 ("amount", Some(&on_the_wire(terms, terms.amount)?)),
                 ("currency", Some(&terms.currency.as_str().to_ascii_lowercase())),
                 ("capture_method", Some(capture_method)),
                 ("allowed_payment_method_types[0]", Some("card")),
                 ("payment_method", Some(token).filter(|it| !it.starts_with(CONFIRMATION_TOKEN))),
-                ("customer", terms.customer_id.as_deref()),
+                ("customer", stripe_customer(terms)),
                 ("description", terms.description.as_deref().filter(|it| !it.is_empty())),
                 ("metadata[payonce_payment_id]", Some(&attempt.id.to_string())),
                 ("metadata[order_id]", Some(attempt.order_id.as_str())),
@@ -78,20 +84,29 @@ impl Stripe {
         )
     }
 
-    fn confirm(&self, call: &ProviderCall, capture: bool) -> Result<Request, Note> {
-        let (attempt, token) = (&call.attempt, token(call)?);
-        self.api.post_form(
-            &intent_path(call, "/confirm")?,
-            Some(idempotency_key(call)),
-            &[
-                ("confirmation_token", Some(token).filter(|it| it.starts_with(CONFIRMATION_TOKEN))),
-                ("off_session", attempt.terms.off_session.then_some("true")),
-                ("return_url", attempt.return_url.as_deref()),
-                // With nowhere to return to, 3-D Secure would need the intent's client secret.
-                ("error_on_requires_action", attempt.return_url.is_none().then_some("true")),
-                (WITH_CHARGE.0, WITH_CHARGE.1.filter(|_| !capture)),
-            ],
-        )
+    fn confirm<'a>(&'a self, call: &'a ProviderCall, capture: bool) -> Result<Exchange<'a>, Note> {
+        let attempt = &call.attempt;
+        let confirmation_token = Some(token(call)?).filter(|it| it.starts_with(CONFIRMATION_TOKEN));
+        let request = move |use_stripe_sdk| {
+            self.api.post_form(
+                &intent_path(call, "/confirm")?,
+                Some(idempotency_key(call)),
+                &[
+                    ("confirmation_token", confirmation_token),
+                    ("use_stripe_sdk", use_stripe_sdk),
+                    ("off_session", attempt.terms.off_session.then_some("true")),
+                    ("return_url", attempt.return_url.as_deref()),
+                    // With nowhere to return to, 3-D Secure would need the intent's client secret.
+                    ("error_on_requires_action", attempt.return_url.is_none().then_some("true")),
+                    (WITH_CHARGE.0, WITH_CHARGE.1.filter(|_| !capture)),
+                ],
+            )
+        };
+        // A confirmation token turns this on, and Stripe then gives no page for 3-D Secure.
+        let use_stripe_sdk = confirmation_token.map(|_| "false");
+        // Version 0.1 did not send it. A new key could confirm twice, so the key stays, and that
+        // version's form gets the answer stored under it.
+        Ok(send_or_else(call, request(use_stripe_sdk)?, move || request(None)))
     }
 
     /// Stripe replays a stored error for a day. These two cannot run twice, so a new key is safe.
@@ -156,7 +171,7 @@ impl Connector for Stripe {
     }
 
     fn check(&self, terms: &Terms, _: &Token) -> Result<(), Rejection> {
-        if terms.off_session && terms.customer_id.is_none() {
+        if terms.off_session && stripe_customer(terms).is_none() {
             let why = "customerId is required with offSession: the cus_… that the card is saved to";
             return Err(Rejection::InvalidRequest(why.into()));
         }
@@ -174,8 +189,8 @@ impl Connector for Stripe {
 
     fn begin<'a>(&'a self, call: &'a ProviderCall) -> Result<Exchange<'a>, Note> {
         let request = match call.operation {
-            Operation::Prepare => self.create(call)?,
-            Operation::Authorize { capture } => self.confirm(call, capture)?,
+            Operation::Prepare => return self.create(call),
+            Operation::Authorize { capture } => return self.confirm(call, capture),
             // A captured intent never changes again.
             Operation::LookUp if !call.attempt.refunds.is_empty() => {
                 return self.list_refunds(call, None, Vec::new());
@@ -220,6 +235,26 @@ impl Connector for Stripe {
 /// A secret or restricted key that moves no real money.
 pub fn is_test_key(secret: &str) -> bool {
     secret.starts_with("sk_test_") || secret.starts_with("rk_test_")
+}
+
+/// Sends `fallback` if Stripe knows the request's idempotency key with other parameters, as it does
+/// when the first send came from before an upgrade.
+fn send_or_else<'a>(
+    call: &'a ProviderCall,
+    request: Request,
+    fallback: impl FnOnce() -> Result<Request, Note> + Send + 'a,
+) -> Exchange<'a> {
+    Exchange::send(request, move |response| {
+        if answers::is_key_mismatch(response) {
+            return Ok(Exchange::send(fallback()?, |response| answers::read(call, response)));
+        }
+        answers::read(call, response).map(Exchange::Done)
+    })
+}
+
+/// Any other `customerId` is the merchant's own name for the buyer, which Stripe would refuse.
+fn stripe_customer(terms: &Terms) -> Option<&str> {
+    terms.customer_id.as_deref().filter(|id| id.starts_with("cus_"))
 }
 
 fn intent_id(call: &ProviderCall) -> Result<&str, Note> {

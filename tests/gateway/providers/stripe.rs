@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::fakes::Fault::*;
 use super::fakes::ledger::Refund;
-use super::fakes::stripe::{CAPTURE_BEFORE, approve, decline};
+use super::fakes::stripe::{CAPTURE_BEFORE, CUSTOMER, SAVED_CARD, approve, decline};
 use super::rig::{Kind, Rig, SHORT_TIMEOUT, SHORT_WAIT, failure, path, refused_by_name};
-use crate::harness::{AMOUNT, Call};
+use crate::harness::{self, AMOUNT, Call, order_with};
 
 const RETURN_URL: &str = "https://shop.example/back?order=1&x=y";
 
@@ -59,6 +59,8 @@ async fn what_stripe_cannot_take_is_refused_by_name_and_never_rounded() {
         refused_by_name(answer, 422, field);
     }
     refused_by_name(rig.checkout("o", json!({"offSession": true})).await, 400, "customerId");
+    let not_stripes = json!({"offSession": true, "customerId": "kim"});
+    refused_by_name(rig.checkout("o", not_stripes).await, 400, "customerId");
     assert_eq!(rig.world.database.count("payment_attempts").await, 0);
 
     let dinars = json!({"currency": "KWD", "amount": 18_600, "capture": "manual"});
@@ -106,6 +108,76 @@ async fn saved_cards_and_confirmation_tokens_go_where_stripe_takes_them() {
     for order in ["a&b=c", "o"] {
         rig.assert_money(order, AMOUNT, 0).await;
     }
+}
+
+#[tokio::test]
+async fn only_a_customer_id_of_stripes_goes_to_stripe() {
+    let rig = Rig::start(Kind::Stripe).await;
+    for (customer, token, sent) in [
+        ("kim", "ctoken_1", None),
+        ("customer_7", "pm_card_visa", None),
+        (CUSTOMER, SAVED_CARD, Some(CUSTOMER)),
+    ] {
+        let fields = json!({"customerId": customer, "paymentMethodToken": token});
+        rig.checkout(customer, fields).settled().await.expect(200);
+        let create = rig.fake().requests("prepare").pop().unwrap().form();
+        assert_eq!(create.get("customer").map(String::as_str), sent);
+        rig.assert_money(customer, AMOUNT, 0).await;
+    }
+}
+
+#[tokio::test]
+async fn a_confirmation_token_that_needs_three_d_secure_gets_its_page_and_pays() {
+    let rig = Rig::start(Kind::Stripe).await;
+    rig.fail_once("authorize", Challenge).await;
+    let click =
+        rig.checkout("o", json!({"paymentMethodToken": "ctoken_1", "returnUrl": RETURN_URL}));
+    assert_eq!(click.clone().await.expect(202)["nextAction"]["url"], "https://3ds.example/pi_0");
+    approve(&mut rig.fake().state().ledger, 0);
+    click.settled().await.expect(200);
+    rig.assert_money("o", AMOUNT, 0).await;
+}
+
+/// Kills the gateway once Stripe has run `operation`, and has Stripe remember that request with
+/// `ours` replaced by `theirs`, as version 0.1 sent it. Returns the answer after a restart.
+async fn upgrade_during(
+    rig: &mut Rig,
+    operation: &'static str,
+    fields: Value,
+    [ours, theirs]: [&str; 2],
+) -> harness::Answer {
+    rig.fail_once(operation, ActThenHang).await;
+    let body = order_with("o", fields);
+    let _click = rig.gateway().checkout("k", body.clone()).spawn();
+    rig.holds_a_call().await;
+    rig.world.gateway.kill();
+    for (input, _) in rig.fake().state().keys.values_mut() {
+        *input = String::from_utf8_lossy(input).replace(ours, theirs).into();
+    }
+    rig.world.gateway.restart().await;
+    rig.gateway().checkout("k", body).settled().await
+}
+
+#[tokio::test]
+async fn a_create_in_flight_across_an_upgrade_is_paid_once() {
+    let mut rig = Rig::start(Kind::Stripe).await;
+    let fields = json!({"paymentMethodToken": "ctoken_1", "customerId": "kim"});
+    let with_customer = ["=card&", "=card&customer=kim&"];
+    upgrade_during(&mut rig, "prepare", fields, with_customer).await.expect(200);
+    assert_eq!(rig.first_payment().status, "requires_payment_method");
+    rig.assert_money("o", AMOUNT, 0).await;
+}
+
+#[tokio::test]
+async fn a_confirm_in_flight_across_an_upgrade_keeps_its_key_and_gets_its_stored_answer() {
+    let mut rig = Rig::start(Kind::Stripe).await;
+    let fields = json!({"paymentMethodToken": "ctoken_used"});
+    let answer = upgrade_during(&mut rig, "authorize", fields, ["&use_stripe_sdk=false", ""]).await;
+    assert_eq!(failure(answer, "provider", "declined")["providerCode"], "invalid_request_error");
+    let confirms = rig.fake().requests("authorize");
+    let keys: BTreeSet<_> = confirms.iter().map(|it| it.header("idempotency-key")).collect();
+    assert_eq!(keys.len(), 1);
+    rig.assert_money("o", 0, 0).await;
 }
 
 #[tokio::test]

@@ -29,6 +29,10 @@ pub struct Payment {
     pub at: Timestamp,
     pub error: Option<&'static str>,
     pub is_virtual_account: bool,
+    /// The confirmation token that it used up.
+    pub confirmation_token: Option<String>,
+    /// Without one, only Stripe.js can show its challenge.
+    pub has_challenge_page: bool,
     pub refunds: Vec<Refund>,
 }
 

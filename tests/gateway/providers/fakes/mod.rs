@@ -4,6 +4,7 @@
 pub mod ledger;
 pub mod server;
 pub mod stripe;
+mod stripe_parameters;
 pub mod toss;
 
 use std::sync::{Arc, Mutex, MutexGuard};

@@ -1,11 +1,10 @@
 //! Stripe's PaymentIntents, refunds and balance transactions.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
 use super::ledger::{Ledger, Payment, Refund};
 use super::server::{Reply, Request};
+use super::stripe_parameters::{Form, validate};
 use super::{Dialect, Fault};
 
 pub const KEY: &str = "sk_test_fake";
@@ -14,7 +13,9 @@ pub const DIALECT: Dialect =
 /// In Unix seconds.
 pub const CAPTURE_BEFORE: i64 = 4_000_000_000;
 
-type Form = BTreeMap<String, String>;
+/// The account's one customer, and the card that is saved to it.
+pub const CUSTOMER: &str = "cus_1";
+pub const SAVED_CARD: &str = "pm_1";
 
 fn operation(request: &Request) -> &'static str {
     match (request.is_post, &request.segments()[..]) {
@@ -63,6 +64,9 @@ fn failure(status: u16, code: &str, message: &str) -> Reply {
 
 fn run(ledger: &mut Ledger, request: &Request, fault: Option<Fault>) -> Reply {
     let (form, segments) = (request.form(), request.segments());
+    if let Err((code, name)) = validate(operation(request), &form) {
+        return failure(400, code, &format!("Invalid parameter: {name}"));
+    }
     let id = segments.get(1).copied().or(form.get("payment_intent").map(String::as_str));
     let result = match (operation(request), id.and_then(|id| ledger.find(id))) {
         ("prepare", _) => create(ledger, &form),
@@ -82,11 +86,13 @@ fn run(ledger: &mut Ledger, request: &Request, fault: Option<Fault>) -> Reply {
 
 fn create(ledger: &mut Ledger, form: &Form) -> Result<Value, Reply> {
     let text = |name| form.get(name).cloned().unwrap_or_default();
-    let only_on_confirm = ["return_url", "off_session", "error_on_requires_action"];
-    if only_on_confirm.iter().any(|name| form.contains_key(*name)) {
-        return Err(error(400, "parameter_unknown"));
+    let (customer, method) = (form.get("customer"), text("payment_method"));
+    if let Some(unknown) = customer.filter(|it| *it != CUSTOMER) {
+        return Err(failure(400, "resource_missing", &format!("No such customer: '{unknown}'")));
     }
-    let method = text("payment_method");
+    if method == SAVED_CARD && customer.is_none() {
+        return Err(failure(400, "parameter_missing", "This card belongs to a customer."));
+    }
     if method.starts_with("pm_missing") {
         return Err(failure(
             400,
@@ -114,21 +120,30 @@ fn change(
     form: &Form,
     fault: Option<Fault>,
 ) -> Result<(), Reply> {
+    let token = form.get("confirmation_token");
+    let is_used = |token: &&String| {
+        token.contains("used")
+            || ledger.payments.iter().any(|it| it.confirmation_token.as_ref() == Some(token))
+    };
+    let used_token = token.filter(is_used);
     let payment = &mut ledger.payments[place];
     match (operation, payment.status) {
         ("lookup", _) => {}
-        ("authorize", "requires_payment_method") if !form.contains_key("confirmation_token") => {
+        ("authorize", "requires_payment_method") if token.is_none() => {
             return Err(error(400, "payment_intent_unexpected_state"));
         }
-        ("authorize", _)
-            if let Some(used) = form.get("confirmation_token").filter(|it| it.contains("used")) =>
-        {
+        ("authorize", _) if let Some(used) = used_token => {
             let message = format!("{used} (pm_1) paid pi_9_secret_x, not pi_0, with key '{KEY}'.");
             return Err(failure(400, "", &message));
         }
         ("authorize", "requires_confirmation" | "requires_payment_method") => {
+            let flag = |name| form.get(name).map(|it: &String| it == "true");
             let cannot_act =
-                ["error_on_requires_action", "off_session"].map(|it| form.contains_key(it));
+                ["error_on_requires_action", "off_session"].map(|it| flag(it) == Some(true));
+            // A confirmation token has it on, and the request's own value takes precedence.
+            let uses_sdk = flag("use_stripe_sdk").unwrap_or(token.is_some());
+            payment.has_challenge_page = !uses_sdk && form.contains_key("return_url");
+            payment.confirmation_token = token.cloned();
             match fault {
                 Some(Fault::Refuse) => return Err(decline(payment, "insufficient_funds")),
                 Some(Fault::Challenge) if cannot_act.contains(&true) => {
@@ -145,6 +160,9 @@ fn change(
         ("capture", "requires_capture") => {
             let amount =
                 form.get("amount_to_capture").map_or(payment.held, |it| it.parse().unwrap());
+            if amount > payment.held {
+                return Err(error(400, "amount_too_large"));
+            }
             ledger.take(place, "succeeded", 0, amount);
         }
         ("void", status) if status.starts_with("requires_") => ledger.take(place, "canceled", 0, 0),
@@ -207,7 +225,10 @@ fn intent(payment: &Payment, form: &Form) -> Value {
     }
     if payment.status == "requires_action" {
         let page = json!({"url": format!("https://3ds.example/{}", payment.id)});
-        intent["next_action"] = json!({"type": "redirect_to_url", "redirect_to_url": page});
+        intent["next_action"] = match payment.has_challenge_page {
+            true => json!({"type": "redirect_to_url", "redirect_to_url": page}),
+            false => json!({"type": "use_stripe_sdk", "use_stripe_sdk": {}}),
+        };
     }
     intent
 }
