@@ -206,12 +206,14 @@ impl Connector for Toss {
         self.api.get("/v1/payments/payonce-probe", &[])
     }
 
-    /// Only stores with an API key get a security key. For the rest, the look-up is the check.
+    /// Toss may not sign every event, so one without a signature is taken: the look-up is the check.
     fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Rejection> {
-        if let Some(keys) = &self.security_keys {
-            let text = |name| header(headers, name).unwrap_or_default();
-            let sent_at = text("tosspayments-webhook-transmission-time");
-            let tags = text("tosspayments-webhook-signature").split(',');
+        let signature = header(headers, "tosspayments-webhook-signature");
+        let signature = signature.filter(|text| !text.is_empty());
+        if let (Some(keys), Some(signature)) = (&self.security_keys, signature) {
+            let sent_at =
+                header(headers, "tosspayments-webhook-transmission-time").unwrap_or_default();
+            let tags = signature.split(',');
             let tags = tags.filter_map(|tag| STANDARD.decode(tag.trim().strip_prefix("v1:")?).ok());
             if !is_signed(keys, &[body, b":", sent_at.as_bytes()], &tags.collect::<Vec<_>>()) {
                 return Err(WRONG_SIGNATURE);

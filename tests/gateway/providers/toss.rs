@@ -107,6 +107,20 @@ async fn a_payment_from_an_old_tab_is_rejected_and_is_no_set_up_fault() {
 async fn a_plain_refusal_of_a_billing_charge_frees_the_order() {
     let rig = Rig::start(Kind::Toss).await;
     for (code, source, expected) in [
+        ("INVALID_CARD", "provider", "declined"),
+        ("INVALID_CARD_COMPANY", "provider", "declined"),
+        ("EXCEED_UNKNOWN_CASE", "provider", "declined"),
+        ("EXCEEDS_TRANSFER_AMOUNT_MAXIMUM", "provider", "declined"),
+        ("USER_ACCOUNT_ON_HOLD", "provider", "declined"),
+        ("NOT_ALLOWED_INSTALLMENT_BELOW_AMOUNT", "provider", "declined"),
+        ("INVALID_CARD_INSTALLMENT_AMOUNT", "provider", "declined"),
+        ("ALREADY_CLOSE_ACCOUNT", "provider", "declined"),
+        ("MAINTAINED_METHOD", "provider", "rejected"),
+        ("NOT_SUPPORTED_PROCESS", "provider", "rejected"),
+        ("NOT_FOUND_METHOD", "provider", "rejected"),
+        ("NOT_REGISTERED_SUBMALL", "gateway", "provider_misconfigured"),
+        ("NOT_FOUND_MERCHANT_INTEGRATION", "gateway", "provider_misconfigured"),
+        ("API_VERSION_UPDATE_NEEDED", "gateway", "provider_misconfigured"),
         ("NOT_REGISTERED_CARD_COMPANY", "provider", "declined"),
         ("INVALID_CARD_PASSWORD", "provider", "declined"),
         ("INVALID_CARD_IDENTITY", "provider", "declined"),
@@ -128,6 +142,25 @@ async fn a_plain_refusal_of_a_billing_charge_frees_the_order() {
 }
 
 #[tokio::test]
+async fn maintenance_on_a_resend_says_nothing_of_the_first_charge() {
+    let rig = Rig::with(Kind::Toss, SHORT_WAIT).await;
+    rig.fail_once("authorize", Drop).await;
+    rig.fail_once("authorize", Answer(400, "MAINTAINED_METHOD")).await;
+    rig.checkout("o", billing()).await.expect(202);
+    rig.received("authorize", 3).await;
+    rig.checkout("o", billing()).await.expect_problem(409, "order_in_progress");
+}
+
+#[tokio::test]
+async fn a_refund_that_met_maintenance_is_sent_again_under_a_new_key() {
+    let rig = Rig::start(Kind::Toss).await;
+    let paid = rig.pay("o").await;
+    rig.fail_once("refund", Answer(400, "MAINTAINED_METHOD")).await;
+    rig.act(&paid, "refunds", json!({"amount": 1000})).settled().await.expect(200);
+    rig.assert_money("o", AMOUNT, 1000).await;
+}
+
+#[tokio::test]
 async fn a_code_that_proves_nothing_is_looked_up() {
     let rig = Rig::start(Kind::Toss).await;
     for code in ["CARD_PROCESSING_ERROR", "UNAPPROVED_ORDER_ID", "FDS_ERROR", "DUPLICATED_ORDER_ID"]
@@ -143,13 +176,15 @@ async fn a_refused_refund_fails_unless_toss_shows_it() {
     let rig = Rig::start(Kind::Toss).await;
     let paid = rig.pay("o").await;
     let refund = || rig.act(&paid, "refunds", json!({"amount": 1000})).settled();
-    for (status, code) in [(400, "INVALID_REQUEST"), (403, "EXCEED_CANCEL_LIMIT")] {
+    for (status, code) in
+        [(400, "INVALID_REQUEST"), (403, "EXCEED_CANCEL_LIMIT"), (400, "NOT_SUPPORTED_PROCESS")]
+    {
         rig.fail_once("refund", Answer(status, code)).await;
         refund().await.expect_problem(402, "refund_failed");
         rig.fail_once("refund", ActThenAnswer(status, code)).await;
         refund().await.expect(200);
     }
-    rig.assert_money("o", AMOUNT, 2000).await;
+    rig.assert_money("o", AMOUNT, 3000).await;
 }
 
 #[tokio::test]
@@ -359,6 +394,18 @@ async fn an_unsigned_webhook_only_prompts_a_look_up() {
     }
     rig.assert_money("declined", 0, 0).await;
     rig.assert_money("paid", AMOUNT, 0).await;
+}
+
+#[tokio::test]
+async fn an_unsigned_webhook_prompts_a_look_up_beside_a_webhook_secret() {
+    let rig = Rig::start(Kind::Toss).await;
+    rig.pay("o").await;
+    let before = rig.fake().requests("lookup").len();
+    let event = json!({"eventType": "PAYMENT_STATUS_CHANGED", "data": shown(&rig.first_payment())});
+    let post = rig.gateway().post("/providers/main/webhooks").without("authorization");
+    post.json(event).settled().await.expect(200);
+    rig.received("lookup", before + 1).await;
+    rig.assert_money("o", AMOUNT, 0).await;
 }
 
 #[tokio::test]
