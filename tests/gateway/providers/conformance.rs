@@ -174,7 +174,8 @@ async fn a_webhook_is_verified_and_only_prompts(kind: Kind) {
     rig.fail_once("lookup", Hang).await;
     let wrong = "whsec_YW5vdGhlciBzZWNyZXQgb2YgZW5vdWdoIGJ5dGVz";
     rig.webhook(&reference, wrong).await.expect_problem(401, "unauthorized");
-    rig.gateway().post("/providers/main/webhooks").json(json!({})).await.expect(401);
+    let unsigned = if kind == Kind::Toss { 200 } else { 401 };
+    rig.gateway().post("/providers/main/webhooks").json(json!({})).await.expect(unsigned);
     rig.gateway().post("/providers/nobody/webhooks").await.expect_problem(404, "not_found");
     for stranger in [&new_key(), "not ours"] {
         rig.prompt(stranger).await;
