@@ -155,7 +155,7 @@ async fn each_sslmode_checks_what_libpq_checks() {
         ("127.0.0.1", "sslmode=require", None, "true"),
         ("127.0.0.1", "sslmode=require", Some(&foreign), "UnknownIssuer"),
         ("127.0.0.1", "sslmode=verify-ca", Some(&ours), "true"),
-        ("127.0.0.1", "sslmode=verify-ca", None, "UnknownIssuer"),
+        ("localhost", "sslmode=verify-full", None, "UnknownIssuer"),
         ("127.0.0.1", "sslmode=verify-full", Some(&ours), "not valid for name"),
         ("127.0.0.1", "", Some(&ours), "not valid for name"),
         ("localhost", "sslmode=verify-full", Some(&ours), "true"),
