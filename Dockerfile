@@ -16,9 +16,11 @@ RUN apt-get update \
     && useradd --uid 10001 --no-create-home payonce
 COPY --from=build /out/bin/payonce /usr/local/bin/payonce
 USER 10001
-# Inside a container, loopback would be out of everyone's reach.
-ENV PAYONCE_SERVER__LISTEN=0.0.0.0:8080 PAYONCE_ADMIN__LISTEN=0.0.0.0:8081
+# Inside a container, loopback would be out of the buyers' reach. The admin listener stays where
+# the configuration file puts it.
+ENV PAYONCE_SERVER__LISTEN=0.0.0.0:8080
 EXPOSE 8080 8081
-HEALTHCHECK --interval=10s --timeout=3s CMD ["curl", "-fsS", "http://127.0.0.1:8081/healthz"]
+HEALTHCHECK --interval=10s --timeout=3s \
+    CMD curl -fsS --noproxy '*' "http://127.0.0.1:${PAYONCE_SERVER__LISTEN##*:}/healthz"
 ENTRYPOINT ["payonce"]
 CMD ["serve", "--config", "/etc/payonce/payonce.toml"]

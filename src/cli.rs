@@ -51,8 +51,9 @@ pub struct ConfigFile {
 }
 
 impl ConfigFile {
+    /// For a command that opens no listener.
     pub fn load(&self) -> anyhow::Result<Config> {
-        Config::load(&self.config)
+        Config::load_for_tool(&self.config)
     }
 }
 
@@ -75,8 +76,8 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Settle(args) => books::settle(args).await?,
         Command::Reconcile(args) => return books::reconcile(args).await,
         Command::Tune(args) => crate::tune::run(args).await?,
-        Command::Serve(file) => serve(file.load()?).await?,
-        Command::Check(file) => check(file.load()?).await?,
+        Command::Serve(file) => serve(Config::load(&file.config)?).await?,
+        Command::Check(file) => check(Config::load(&file.config)?).await?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,9 +1,13 @@
 //! The configuration, checked once as it is loaded. `docs/configuration.md` describes every key.
 
+mod credentials;
 mod merchant;
+mod placeholder;
+mod problems;
 mod provider;
 mod rules;
 mod secrets;
+mod shape;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -19,6 +23,7 @@ use serde::Deserialize;
 use url::Url;
 
 pub use merchant::{MerchantConfig, StepConfig, StepTarget, WebhookConfig};
+use problems::Problems;
 pub use provider::{ProviderConfig, ProviderKind};
 pub use secrets::Secrets;
 use values::seconds;
@@ -47,19 +52,37 @@ pub struct Config {
     pub telemetry: TelemetryConfig,
 }
 
+/// What a configuration is read for.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    /// A gateway that takes real payments, so it may not have the published keys of `payonce dev`.
+    Serve,
+    /// `payonce dev` itself, or a command that opens no listener.
+    Tool,
+}
+
 impl Config {
     /// Reads a file, with the environment's overrides. Paths in it are relative to its folder.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let text = std::fs::read_to_string(path)
-            .with_context(|| format!("cannot read the configuration {}", path.display()))?;
-        let folder = path.parent().unwrap_or(Path::new(""));
-        source::read(&text, folder, &source::environment())
-            .map_err(|problem| anyhow::anyhow!("{}: {problem}", path.display()))
+        Self::load_for(Purpose::Serve, path)
+    }
+
+    /// Like [`Self::load`], but also takes the file that `payonce dev` writes.
+    pub fn load_for_tool(path: &Path) -> anyhow::Result<Self> {
+        Self::load_for(Purpose::Tool, path)
     }
 
     /// Reads this text alone, with no overrides.
     pub fn from_toml(text: &str) -> anyhow::Result<Self> {
-        Ok(source::read(text, Path::new(""), &[])?)
+        Ok(source::read(text, Path::new(""), &[], Purpose::Serve)?)
+    }
+
+    fn load_for(purpose: Purpose, path: &Path) -> anyhow::Result<Self> {
+        let text = std::fs::read_to_string(path)
+            .with_context(|| format!("cannot read the configuration {}", path.display()))?;
+        let folder = path.parent().unwrap_or(Path::new(""));
+        source::read(&text, folder, &source::environment(), purpose)
+            .map_err(|problems| anyhow::anyhow!("{}: {problems}", path.display()))
     }
 }
 
@@ -221,18 +244,4 @@ impl Default for TelemetryConfig {
 pub enum LogFormat {
     Text,
     Json,
-}
-
-/// What is wrong, and where. Never holds a value that may be a secret.
-#[derive(Debug, thiserror::Error)]
-#[error("{key}: {cause}")]
-struct Problem {
-    key: String,
-    cause: String,
-}
-
-impl Problem {
-    fn new(key: impl Into<String>, cause: impl Into<String>) -> Self {
-        Self { key: key.into(), cause: cause.into() }
-    }
 }

@@ -1,176 +1,168 @@
 //! What the types alone do not rule out.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use tracing::level_filters::LevelFilter;
 
 use super::{
-    Config, KafkaConfig, MAX_SHARDS, MerchantConfig, Problem, ProviderConfig, ProviderKind,
-    Secrets, StepTarget,
+    Config, DatabaseConfig, KafkaConfig, MAX_SHARDS, MerchantConfig, Problems, ProviderConfig,
+    Purpose, StepTarget, credentials,
 };
-use crate::database::ConnectionString;
+use crate::database::{ConnectionString, read_roots};
 
-/// Too long to guess, even in hexadecimal.
-const MIN_KEY_LENGTH: usize = 24;
 const MAX_NAME_LENGTH: usize = 64;
 /// Kafka's own limit.
 const MAX_TOPIC_LENGTH: usize = 249;
 
-type Checked = Result<(), Problem>;
-
-pub fn check(config: &Config) -> Checked {
-    let Config { server, admin, database, actors, retry, telemetry, .. } = config;
-    let apart = server.listen != admin.listen || admin.listen.port() == 0;
-    require(apart, "admin.listen", "an address other than server.listen")?;
-    // actix-web panics past 512 workers.
-    count("server.workers", server.workers, 512)?;
-    count("server.max_active_orders", Some(server.max_active_orders), 10_000_000)?;
-    count("database.pool_size", Some(database.pool_size), 1000)?;
-    count("actors.shards", actors.shards, MAX_SHARDS)?;
-    require(retry.first_delay <= retry.max_delay, "retry.max_delay", "at least first_delay")?;
-    log_level(&telemetry.log_level)?;
-    for url in database.url.iter() {
-        ConnectionString::parse(url).map_err(|cause| Problem::new("database.url", cause))?;
+pub fn check(config: &Config, purpose: Purpose, problems: &mut Problems) {
+    let Config { server, admin, actors, retry, telemetry, .. } = config;
+    if problems.is_as_written("server.listen") {
+        let apart = server.listen != admin.listen || admin.listen.port() == 0;
+        problems.require(apart, "admin.listen", "an address other than server.listen");
     }
-    credentials(config)?;
+    // actix-web panics past 512 workers.
+    count("server.workers", server.workers, 512, problems);
+    count("server.max_active_orders", Some(server.max_active_orders), 10_000_000, problems);
+    count("actors.shards", actors.shards, MAX_SHARDS, problems);
+    if problems.is_as_written("retry.first_delay") {
+        let in_order = retry.first_delay <= retry.max_delay;
+        problems.require(in_order, "retry.max_delay", "at least first_delay");
+    }
+    log_level(&telemetry.log_level, problems);
+    database(&config.database, problems);
+    credentials::check(config, purpose, problems);
 
     for (id, settings) in &config.providers {
         let key = format!("providers.{id}");
-        name(&key, id)?;
-        provider(&key, settings)?;
+        name(&key, id, problems);
+        provider(&key, settings, problems);
     }
-    require(!config.merchants.is_empty(), "merchants", "at least one [merchants.NAME] table")?;
+    let has_merchants = !config.merchants.is_empty();
+    problems.require(has_merchants, "merchants", "at least one [merchants.NAME] table");
     for (id, settings) in &config.merchants {
         let key = format!("merchants.{id}");
-        name(&key, id)?;
-        merchant(&key, settings, config)?;
+        name(&key, id, problems);
+        merchant(&key, settings, config, problems);
     }
-    config.kafka.as_ref().map_or(Ok(()), kafka)
+    if let Some(settings) = &config.kafka {
+        kafka(settings, problems);
+    }
+    if purpose == Purpose::Serve {
+        authority_files(config, problems);
+    }
 }
 
-/// Each credential is hard to guess, and says who is calling.
-fn credentials(config: &Config) -> Checked {
-    let mut holders = vec![("admin.token".to_owned(), &config.admin.token)];
-    holders.extend(config.admin.metrics_token.iter().map(|t| ("admin.metrics_token".into(), t)));
-    for (id, merchant) in &config.merchants {
-        holders.push((format!("merchants.{id}.secret_keys"), &merchant.secret_keys));
-    }
-
-    let long_enough = format!("at least {MIN_KEY_LENGTH} characters, as from openssl rand -hex 24");
-    let mut owners = HashMap::new();
-    for (key, secrets) in &holders {
-        fits_a_header(key, secrets)?;
-        for secret in secrets.iter() {
-            require(secret.len() >= MIN_KEY_LENGTH, key, &long_enough)?;
-            let owner = *owners.entry(secret).or_insert(key);
-            require(owner == key, key, &format!("a secret of its own, but {owner} has the same"))?;
+fn database(database: &DatabaseConfig, problems: &mut Problems) {
+    count("database.pool_size", Some(database.pool_size), 1000, problems);
+    for url in database.url.iter() {
+        if let Err(cause) = ConnectionString::parse(url, database.ca_file.as_deref()) {
+            problems.add("database.url", cause);
         }
     }
-    Ok(())
 }
 
-fn provider(key: &str, provider: &ProviderConfig) -> Checked {
+/// Connecting would find these too, but only once every other mistake is mended.
+fn authority_files(config: &Config, problems: &mut Problems) {
+    let DatabaseConfig { url, ca_file, .. } = &config.database;
+    let key = if ca_file.is_some() { "database.ca_file" } else { "database.url" };
+    for url in url.iter().flat_map(|url| ConnectionString::parse(url, ca_file.as_deref())) {
+        if let Some(Err(error)) = url.verify.authority_file().map(read_roots) {
+            problems.add(key, format!("{error:#}"));
+        }
+    }
+    let kafka_file = config.kafka.as_ref().and_then(|kafka| kafka.ca_file.as_deref());
+    if let Some(Err(error)) = kafka_file.map(std::fs::read) {
+        problems.add("kafka.ca_file", format!("cannot be read: {error}"));
+    }
+}
+
+fn provider(key: &str, provider: &ProviderConfig, problems: &mut Problems) {
     let at = |field| format!("{key}.{field}");
-    require(provider.url.query().is_none(), &at("url"), "a URL without a query")?;
-    require(provider.account.as_deref() != Some(""), &at("account"), "a name that is not empty")?;
-    count(&at("max_in_flight"), Some(provider.max_in_flight), 1_000_000)?;
-
-    let speaks_our_protocol = provider.kind == ProviderKind::Http;
-    match &provider.secret {
-        Some(secret) => fits_a_header(&at("secret"), secret)?,
-        None => require(speaks_our_protocol, &at("secret"), "the provider's API key")?,
-    }
-    if let Some(secret) = provider.webhook_secret.as_ref().filter(|_| speaks_our_protocol) {
-        secret.signing_keys().map_err(|e| Problem::new(at("webhook_secret"), e.to_string()))?;
-    }
-    Ok(())
+    problems.require(provider.url.query().is_none(), &at("url"), "a URL without a query");
+    let is_named = provider.account.as_deref() != Some("");
+    problems.require(is_named, &at("account"), "a name that is not empty");
+    count(&at("max_in_flight"), Some(provider.max_in_flight), 1_000_000, problems);
 }
 
-fn merchant(key: &str, merchant: &MerchantConfig, config: &Config) -> Checked {
+fn merchant(key: &str, merchant: &MerchantConfig, config: &Config, problems: &mut Problems) {
     let providers = format!("{key}.providers");
-    require(!merchant.providers.is_empty(), &providers, "at least one provider's name")?;
+    problems.require(!merchant.providers.is_empty(), &providers, "at least one provider's name");
     let mut listed = HashSet::new();
     for id in &merchant.providers {
-        name(&providers, id)?;
-        require(
-            config.providers.contains_key(id),
-            &providers,
-            &format!("a [providers.{id}] table"),
-        )?;
-        require(listed.insert(id), &providers, &format!("{id} only once"))?;
+        if name(&providers, id, problems) && problems.is_as_written("providers") {
+            let is_defined = config.providers.contains_key(id);
+            problems.require(is_defined, &providers, &format!("a [providers.{id}] table"));
+            problems.require(listed.insert(id), &providers, &format!("{id} only once"));
+        }
     }
 
-    let kafka_topic = |key: String, name: &str| {
-        require(config.kafka.is_some(), &key, "a [kafka] table that names the brokers")?;
-        topic(&key, name)
+    let kafka_topic = |key: String, name: &str, problems: &mut Problems| {
+        problems.require(config.kafka.is_some(), &key, "a [kafka] table that names the brokers");
+        topic(&key, name, problems);
     };
     if let Some(name) = &merchant.events_topic {
-        kafka_topic(format!("{key}.events_topic"), name)?;
+        kafka_topic(format!("{key}.events_topic"), name, problems);
     }
 
     let mut names = HashSet::new();
     for (index, step) in merchant.steps.iter().enumerate() {
         let at = |field| format!("{key}.steps.{index}.{field}");
-        name(&at("name"), &step.name)?;
-        let unique = format!("a name of its own, but an earlier step is also {}", step.name);
-        require(names.insert(&step.name), &at("name"), &unique)?;
+        if name(&at("name"), &step.name, problems) {
+            let unique = format!("a name of its own, but an earlier step is also {}", step.name);
+            problems.require(names.insert(&step.name), &at("name"), &unique);
+        }
         if let StepTarget::Topic(name) = &step.target {
-            kafka_topic(at("topic"), name)?;
+            kafka_topic(at("topic"), name, problems);
         }
     }
 
     let mut urls = HashSet::new();
     for (index, webhook) in merchant.webhooks.iter().enumerate() {
         let key = format!("{key}.webhooks.{index}.url");
-        require(urls.insert(&webhook.url), &key, "a URL that no earlier webhook has")?;
+        problems.require(urls.insert(&webhook.url), &key, "a URL that no earlier webhook has");
     }
-    Ok(())
 }
 
-fn kafka(kafka: &KafkaConfig) -> Checked {
-    require(!kafka.brokers.is_empty(), "kafka.brokers", r#"a list such as ["kafka:9092"]"#)?;
-    require(kafka.tls || kafka.ca_file.is_none(), "kafka.tls", "true, since ca_file is set")?;
-    require(!kafka.group.is_empty(), "kafka.group", "a name that is not empty")?;
-    topic("kafka.reply_topic", &kafka.reply_topic)?;
-    topic("kafka.dead_letter_topic", &kafka.dead_letter_topic)?;
+fn kafka(kafka: &KafkaConfig, problems: &mut Problems) {
+    let has_brokers = !kafka.brokers.is_empty();
+    problems.require(has_brokers, "kafka.brokers", r#"a list such as ["kafka:9092"]"#);
+    let uses_its_file = kafka.tls || kafka.ca_file.is_none();
+    problems.require(uses_its_file, "kafka.tls", "true, since ca_file is set");
+    problems.require(!kafka.group.is_empty(), "kafka.group", "a name that is not empty");
+    topic("kafka.reply_topic", &kafka.reply_topic, problems);
+    topic("kafka.dead_letter_topic", &kafka.dead_letter_topic, problems);
     let apart = kafka.reply_topic != kafka.dead_letter_topic;
-    require(apart, "kafka.dead_letter_topic", "a topic other than reply_topic")
+    problems.require(apart, "kafka.dead_letter_topic", "a topic other than reply_topic");
 }
 
 /// `tracing` takes a misspelt level for a module's name, and would then log nothing.
-fn log_level(directives: &str) -> Checked {
+fn log_level(directives: &str, problems: &mut Problems) {
     let mut levels = directives.split(',').filter_map(|directive| directive.rsplit('=').next());
-    require(
+    problems.require(
         levels.all(|level| !level.is_empty() && level.parse::<LevelFilter>().is_ok()),
         "telemetry.log_level",
         r#"error, warn, info, debug or trace, or directives such as "info,payonce=debug""#,
-    )
+    );
 }
 
-fn fits_a_header(key: &str, secrets: &Secrets) -> Checked {
-    let fits = secrets.iter().flat_map(str::bytes).all(|byte| byte.is_ascii_graphic());
-    require(fits, key, "ASCII without spaces, since it is sent in a header")
+/// Returns whether it is valid, and so fit to be quoted.
+fn name(key: &str, name: &str, problems: &mut Problems) -> bool {
+    identifier(key, name, MAX_NAME_LENGTH, "_-", problems)
 }
 
-fn name(key: &str, name: &str) -> Checked {
-    identifier(key, name, MAX_NAME_LENGTH, "_-")
+fn topic(key: &str, name: &str, problems: &mut Problems) {
+    identifier(key, name, MAX_TOPIC_LENGTH, "._-", problems);
 }
 
-fn topic(key: &str, name: &str) -> Checked {
-    identifier(key, name, MAX_TOPIC_LENGTH, "._-")
-}
-
-fn identifier(key: &str, name: &str, longest: usize, signs: &str) -> Checked {
+fn identifier(key: &str, name: &str, longest: usize, signs: &str, problems: &mut Problems) -> bool {
     let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c));
+    let is_valid = plain && (1..=longest).contains(&name.len());
     let expected = format!("a name of 1 to {longest} characters from [A-Za-z0-9{signs}]");
-    require(plain && (1..=longest).contains(&name.len()), key, &expected)
+    problems.require(is_valid, key, &expected);
+    is_valid
 }
 
-fn count(key: &str, value: Option<usize>, most: usize) -> Checked {
+fn count(key: &str, value: Option<usize>, most: usize, problems: &mut Problems) {
     let in_range = value.is_none_or(|value| (1..=most).contains(&value));
-    require(in_range, key, &format!("a whole number from 1 to {most}"))
-}
-
-fn require(holds: bool, key: &str, expected: &str) -> Checked {
-    if holds { Ok(()) } else { Err(Problem::new(key, format!("expected {expected}"))) }
+    problems.require(in_range, key, &format!("a whole number from 1 to {most}"));
 }

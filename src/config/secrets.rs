@@ -5,6 +5,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use toml::Value;
 
+use super::placeholder::is_placeholder;
 use crate::signing::{InvalidKey, SigningKey};
 
 const EXPECTED: &str =
@@ -51,7 +52,15 @@ impl<'de> Deserialize<'de> for Secrets {
             Value::Array(several) => several,
             one => vec![one],
         };
-        sources.iter().map(fetch).collect::<Result<_, _>>().map(Self).map_err(Error::custom)
+        let (mut secrets, mut causes) = (Vec::new(), Vec::new());
+        for source in &sources {
+            match fetch(source) {
+                Ok(secret) => secrets.push(secret),
+                Err(cause) => causes.push(cause),
+            }
+        }
+        causes.dedup();
+        if causes.is_empty() { Ok(Self(secrets)) } else { Err(Error::custom(causes.join("; "))) }
     }
 }
 
@@ -68,10 +77,13 @@ fn fetch(source: &Value) -> Result<SecretString, String> {
     } else if let Some(name) = only("env") {
         // `VarError` would print a value that is not UTF-8.
         let text = std::env::var(name).map_err(|_| "is not set, or is not UTF-8".to_owned());
-        (format!("the environment variable {name}"), text)
+        (format!("the environment variable {}", unless_secret(name)), text)
     } else if let Some(path) = only("file") {
         let text = std::fs::read_to_string(path);
-        (format!("the file {path}"), text.map_err(|error| format!("cannot be read: {error}")))
+        (
+            format!("the file {}", unless_secret(path)),
+            text.map_err(|error| format!("cannot be read: {error}")),
+        )
     } else {
         return Err(EXPECTED.into());
     };
@@ -82,6 +94,18 @@ fn fetch(source: &Value) -> Result<SecretString, String> {
         secret if secret.contains(char::is_control) => {
             Err(format!("{place} has several lines or a control character; expected one line"))
         }
+        secret if is_placeholder(secret) => Err(format!(
+            "{place} holds a placeholder that nothing filled in; expected the secret itself. \
+             To read a variable, write {{ env = \"NAME\" }}"
+        )),
         secret => Ok(secret.into()),
     }
+}
+
+/// A template that fills in `{ env = "$TOKEN" }` leaves the secret where its name belongs.
+fn unless_secret(name: &str) -> &str {
+    let is_random = |run: &str| run.len() >= 16 && run.contains(|c: char| c.is_ascii_digit());
+    let looks_secret = name.contains(['=', '@'])
+        || name.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random);
+    if looks_secret { "(not shown, since its name looks like a secret)" } else { name }
 }

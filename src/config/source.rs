@@ -1,13 +1,14 @@
 //! From TOML text and environment variables to a checked [`Config`].
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use figment::Figment;
-use figment::error::Kind;
-use figment::providers::{Env, Serialized};
+use figment::providers::Env;
+use toml::de::DeTable;
 use toml::{Table, Value};
 
-use super::{Config, Problem, rules};
+use super::problems::is_within;
+use super::{Config, Problems, Purpose, rules, shape};
 
 const PREFIX: &str = "PAYONCE_";
 const SEPARATOR: &str = "__";
@@ -28,8 +29,13 @@ pub fn environment() -> Vec<Override> {
     overrides
 }
 
-pub fn read(text: &str, folder: &Path, overrides: &[Override]) -> Result<Config, Problem> {
-    let mut table: Table = text.parse().map_err(|error| syntax_problem(text, &error))?;
+pub fn read(
+    text: &str,
+    folder: &Path,
+    overrides: &[Override],
+    purpose: Purpose,
+) -> Result<Config, Problems> {
+    let mut table: Table = text.parse().map_err(|first| syntax_problems(text, first))?;
     // So that a missing table is reported as the key that it must hold.
     for required in ["admin", "database"] {
         table.entry(required).or_insert(Table::new().into());
@@ -37,22 +43,30 @@ pub fn read(text: &str, folder: &Path, overrides: &[Override]) -> Result<Config,
     let mut tree = Value::Table(table);
     anchor_paths(&mut tree, folder);
 
+    let mut problems = Problems::default();
     let mut overridden = Vec::new();
     for (name, value) in overrides {
         let variable = format!("{PREFIX}{name}");
-        let key = set(&mut tree, name, value).map_err(|cause| Problem::new(&variable, cause))?;
-        overridden.push((key, variable));
+        match set(&mut tree, name, value) {
+            Ok(key) => overridden.push((key, variable)),
+            Err(cause) => problems.add(&variable, cause),
+        }
     }
 
-    // Lossy: the environment's strings become numbers only where a number is expected.
-    let config = Figment::from(Serialized::defaults(tree)).extract_lossy().map_err(value_problem);
-    config.and_then(|config| rules::check(&config).map(|()| config)).map_err(|mut problem| {
-        let within = |key: &str| format!("{key}.").starts_with(&format!("{}.", problem.key));
-        if let Some((_, variable)) = overridden.iter().find(|(key, _)| within(key)) {
+    if let Some(config) = shape::extract(tree, &mut problems) {
+        rules::check(&config, purpose, &mut problems);
+        if problems.found.is_empty() {
+            return Ok(config);
+        }
+    }
+    problems.found.sort_by(|a, b| a.key.cmp(&b.key));
+    for problem in &mut problems.found {
+        if let Some((_, variable)) = overridden.iter().find(|(key, _)| is_within(key, &problem.key))
+        {
             problem.key = format!("{} (see {variable})", problem.key);
         }
-        problem
-    })
+    }
+    Err(problems)
 }
 
 /// Makes paths relative to the file that names them, wherever the process was started.
@@ -115,37 +129,24 @@ fn existing_key(table: &Table, name: &str) -> Result<Option<String>, String> {
     }
 }
 
-/// The parser's own report quotes the line, which may hold a secret.
-fn syntax_problem(text: &str, error: &toml::de::Error) -> Problem {
-    let offset = error.span().map_or(0, |span| span.start);
-    let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
-    Problem::new(format!("line {line}"), format!("not valid TOML: {}", error.message()))
-}
-
-/// Likewise leaves out the value that was found.
-fn value_problem(error: figment::Error) -> Problem {
-    let mut path = error.path;
-    let cause = match error.kind {
-        Kind::InvalidType(_, expected) | Kind::InvalidValue(_, expected) => {
-            format!("expected {}", plain_words(&expected))
-        }
-        Kind::UnknownVariant(_, known) => format!("expected one of {}", known.join(", ")),
-        Kind::UnknownField(_, known) => format!("unknown key; expected {}", known.join(", ")),
-        Kind::MissingField(key) => {
-            path.push(key.into_owned());
-            "missing, and it has no default".to_owned()
-        }
-        other => other.to_string(),
-    };
-    Problem::new(path.join("."), cause)
-}
-
-fn plain_words(rust_type: &str) -> &str {
-    match rust_type {
-        "usize" | "u32" => "a whole number that is not negative",
-        "a nonzero u32" => "a whole number from 1",
-        "a sequence" => "a list of tables, each under a [[double-bracketed]] heading",
-        "a map" => "a table",
-        other => other,
+/// One for each broken line. The parser's own report quotes the line, which may hold a secret.
+fn syntax_problems(text: &str, first: toml::de::Error) -> Problems {
+    let mut lines = BTreeMap::new();
+    for error in [first].into_iter().chain(DeTable::parse_recoverable(text).1) {
+        let offset = error.span().map_or(0, |span| span.start);
+        let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        lines.entry(line).or_insert(error);
     }
+    let mut problems = Problems::default();
+    for (line, error) in lines {
+        let mut cause = format!("not valid TOML: {}", error.message());
+        // These come with text pasted from a web page or a word processor, and are hard to see.
+        let is_lookalike = |c: &char| !c.is_ascii() && (c.is_whitespace() || "“”‘’".contains(*c));
+        if let Some(sign) = text.lines().nth(line - 1).and_then(|it| it.chars().find(is_lookalike))
+        {
+            cause += &format!("; write U+{:04X} as a plain space or quote", u32::from(sign));
+        }
+        problems.add(&format!("line {line}"), cause);
+    }
+    problems
 }

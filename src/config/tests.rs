@@ -12,9 +12,9 @@ secret_keys = ["hunter2-hunter2-hunter2-hunter2"]
 providers = ["main"]
 "#;
 
-fn read(text: &str, overrides: &[(&str, &str)]) -> Result<Config, Problem> {
+fn read(text: &str, overrides: &[(&str, &str)]) -> Result<Config, Problems> {
     let overrides: Vec<_> = overrides.iter().map(|&(k, v)| (k.into(), v.into())).collect();
-    source::read(text, Path::new(""), &overrides)
+    source::read(text, Path::new(""), &overrides, Purpose::Serve)
 }
 
 fn step(fields: &str) -> String {
@@ -22,7 +22,7 @@ fn step(fields: &str) -> String {
 }
 
 #[track_caller]
-fn assert_refused(result: Result<Config, Problem>, expected: &str) {
+fn assert_refused(result: Result<Config, Problems>, expected: &str) {
     let error = result.expect_err(expected).to_string();
     assert!(error.starts_with(expected), "wanted {expected:?}, got {error:?}");
     assert!(!error.contains("hunter2"), "a secret in {error:?}");
@@ -59,7 +59,7 @@ fn the_examples_optional_lines_load_too() {
         std::fs::write(folder.path().join(name), secret).unwrap();
     }
 
-    let config = source::read(&text, folder.path(), &[]).unwrap();
+    let config = source::read(&text, folder.path(), &[], Purpose::Tool).unwrap();
     let shop = &config.merchants["shop"];
     assert_eq!((shop.steps[0].phase, shop.webhooks.len()), (Phase::BeforeCapture, 1));
     assert_eq!(config.database.ca_file, Some(folder.path().join("database-ca.pem")));
@@ -80,6 +80,7 @@ fn files_saved_on_windows_are_read() {
 #[test]
 fn an_error_names_the_file() {
     let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, MINIMAL.replace("admin.token", "# admin.token")).unwrap();
     let error = Config::load(file.path()).unwrap_err().to_string();
     assert!(error.starts_with(&format!("{}: admin.token: missing", file.path().display())));
 }
@@ -118,6 +119,7 @@ fn a_bad_value_is_named_with_its_variable_and_never_quoted() {
         ("ADMIN__TOKEN", "[]", "admin.token", "expected at least one"),
         ("ADMIN__TOKEN", "{ env = 'UNSET_NAME' }", "admin.token", "the environment variable UNSET"),
         ("ADMIN__TOKEN", "{ file = '/no/such' }", "admin.token", "the file /no/such cannot"),
+        ("ADMIN__TOKEN", "${TOKEN}", "admin.token", "the secret holds a placeholder"),
         ("ADMIN__TOKN", KEY, "admin.tokn", "unknown key; expected listen, token"),
         ("ADMIN__LISTEN", "127.0.0.1:8080", "admin.listen", "expected an address other"),
         ("SERVER__WAIT", "0s", "server.wait", "expected a duration"),
@@ -157,7 +159,10 @@ fn a_file_that_contradicts_itself_is_refused() {
         (http_step + "attempts = 0", "merchants.My-Shop.steps.0.attempts: expected a whole"),
         (step(""), "merchants.My-Shop.steps.0: expected either a url or a topic"),
         (step("url = 'http://a/'"), "merchants.My-Shop.steps.0: expected a secret"),
-        (step("secret = 'hunter2'"), "merchants.My-Shop.steps.0.secret: expected \"whsec_\""),
+        (
+            step("url = 'http://a/'\nsecret = 'hunter2'"),
+            "merchants.My-Shop.steps.0.secret: expected \"whsec_\"",
+        ),
     ] {
         assert_refused(read(&format!("{MINIMAL}{addition}"), &[]), expected);
     }

@@ -1,11 +1,11 @@
 //! libpq's connection strings. The driver reads all but those in [`OURS`].
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, LoadBalanceHosts, SslMode, TargetSessionAttrs};
+use tokio_postgres::config::{Host, LoadBalanceHosts, SslMode, SslNegotiation, TargetSessionAttrs};
 
 const EXPECTED: &str = "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, with signs in the \
     password percent-encoded, or libpq's key=value pairs";
@@ -15,17 +15,25 @@ const OURS: [&str; 3] = ["sslmode", "sslrootcert", "keepalives_count"];
 
 pub struct ConnectionString {
     pub config: Config,
-    /// Absent when `sslmode` is.
-    pub verify: Option<Verify>,
-    pub root_file: Option<PathBuf>,
+    pub verify: Verify,
 }
 
-/// How much of the server's certificate is checked.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// How much of the server's certificate is checked, and against which file of authorities.
+#[derive(Clone, Debug, PartialEq)]
 pub enum Verify {
     Nothing,
-    Issuer,
-    IssuerAndName,
+    Issuer(PathBuf),
+    /// Without a file, against the system's authorities.
+    IssuerAndName(Option<PathBuf>),
+}
+
+impl Verify {
+    pub fn authority_file(&self) -> Option<&Path> {
+        match self {
+            Self::Issuer(file) | Self::IssuerAndName(Some(file)) => Some(file),
+            Self::Nothing | Self::IssuerAndName(None) => None,
+        }
+    }
 }
 
 /// One `key=value`, as written and as meant.
@@ -36,8 +44,8 @@ struct Parameter<'a> {
 }
 
 impl ConnectionString {
-    /// The error never quotes the string, which holds a password.
-    pub fn parse(text: &str) -> Result<Self, String> {
+    /// `ca_file` stands for `sslrootcert`. The error never quotes the string, which holds a password.
+    pub fn parse(text: &str, ca_file: Option<&Path>) -> Result<Self, String> {
         let is_url = text.starts_with("postgres://") || text.starts_with("postgresql://");
         let (base, parameters) = if is_url { split_url(text) } else { ("", split_pairs(text)) };
         let is_keyword = |key: &str| key.bytes().all(|b| b.is_ascii_lowercase() || b == b'_');
@@ -54,19 +62,17 @@ impl ConnectionString {
             return Err(format!("it names no host; {EXPECTED}"));
         }
 
-        let system_roots = given("sslrootcert") == Some("system");
-        let (mode, verify) = match given("sslmode").or(system_roots.then_some("verify-full")) {
-            None => (SslMode::Prefer, None),
-            Some("disable") => (SslMode::Disable, Some(Verify::Nothing)),
-            Some("allow" | "prefer") => (SslMode::Prefer, Some(Verify::Nothing)),
-            Some("require") => (SslMode::Require, Some(Verify::Nothing)),
-            Some("verify-ca") => (SslMode::Require, Some(Verify::Issuer)),
-            Some("verify-full") => (SslMode::Require, Some(Verify::IssuerAndName)),
-            Some(_) => {
-                let modes = "disable, allow, prefer, require, verify-ca or verify-full";
-                return Err(format!("expected sslmode to be {modes}"));
+        // The driver would refuse TLS for want of a name.
+        if config.get_hosts().is_empty() {
+            for address in config.get_hostaddrs().to_vec() {
+                config.host(address.to_string());
             }
-        };
+        }
+
+        let (mode, verify) = encryption(given("sslmode"), given("sslrootcert"), ca_file)?;
+        if mode == SslMode::Prefer && config.get_ssl_negotiation() == SslNegotiation::Direct {
+            return Err("expected sslmode=require or stronger with sslnegotiation=direct".into());
+        }
         config.ssl_mode(mode);
 
         if given("application_name").is_none() {
@@ -97,8 +103,35 @@ impl ConnectionString {
             );
         }
 
-        let root_file = given("sslrootcert").filter(|_| !system_roots).map(PathBuf::from);
-        Ok(Self { config, verify, root_file })
+        Ok(Self { config, verify })
+    }
+}
+
+/// Anyone can get a certificate from one of the system's authorities, so those prove nothing
+/// unless the host name is checked too. libpq refuses the same pairs.
+fn encryption(
+    sslmode: Option<&str>,
+    sslrootcert: Option<&str>,
+    ca_file: Option<&Path>,
+) -> Result<(SslMode, Verify), &'static str> {
+    let asks_for_system = sslrootcert == Some("system");
+    let root_file = sslrootcert.filter(|path| !asks_for_system && !path.is_empty());
+    let authority = ca_file.or(root_file.map(Path::new)).map(Path::to_owned);
+    // Whoever names an authority wants it checked, not a quiet fall back to plain text.
+    let default = if asks_for_system || authority.is_some() { "verify-full" } else { "prefer" };
+    let issuer_if_named = authority.clone().map_or(Verify::Nothing, Verify::Issuer);
+
+    match sslmode.unwrap_or(default) {
+        "verify-full" => Ok((SslMode::Require, Verify::IssuerAndName(authority))),
+        _ if asks_for_system => Err("expected sslmode=verify-full with sslrootcert=system"),
+        "verify-ca" if authority.is_none() => Err("expected database.ca_file or sslrootcert with \
+            sslmode=verify-ca, or else sslmode=verify-full, which can use the system's authorities"),
+        "verify-ca" | "require" => Ok((SslMode::Require, issuer_if_named)),
+        "allow" | "prefer" => Ok((SslMode::Prefer, issuer_if_named)),
+        "disable" => Ok((SslMode::Disable, Verify::Nothing)),
+        _ => {
+            Err("expected sslmode to be disable, allow, prefer, require, verify-ca or verify-full")
+        }
     }
 }
 
@@ -190,13 +223,14 @@ mod tests {
 
     #[test]
     fn every_sslmode_is_read_in_both_forms() {
+        let ca_file = || PathBuf::from("ca.pem");
         for (name, mode, verify) in [
             ("disable", SslMode::Disable, Verify::Nothing),
             ("allow", SslMode::Prefer, Verify::Nothing),
             ("prefer", SslMode::Prefer, Verify::Nothing),
             ("require", SslMode::Require, Verify::Nothing),
-            ("verify-ca", SslMode::Require, Verify::Issuer),
-            ("verify-full", SslMode::Require, Verify::IssuerAndName),
+            ("verify-ca", SslMode::Require, Verify::Issuer(ca_file())),
+            ("verify-full", SslMode::Require, Verify::IssuerAndName(None)),
         ] {
             for text in [
                 format!("postgres://u:a?sslmode=x%20'@db/pay?sslmode={name}&application_name=mine"),
@@ -204,8 +238,9 @@ mod tests {
                     r"host=db password='a?sslmode=x \'' sslmode = '{name}' application_name=mine"
                 ),
             ] {
-                let parsed = ConnectionString::parse(&text).unwrap();
-                assert_eq!((parsed.config.get_ssl_mode(), parsed.verify), (mode, Some(verify)));
+                let ca_file = (name == "verify-ca").then(ca_file);
+                let parsed = ConnectionString::parse(&text, ca_file.as_deref()).unwrap();
+                assert_eq!((parsed.config.get_ssl_mode(), &parsed.verify), (mode, &verify));
                 assert_eq!(parsed.config.get_password(), Some(&b"a?sslmode=x '"[..]));
                 assert_eq!(parsed.config.get_application_name(), Some("mine"));
                 assert_eq!(parsed.config.get_options(), None);
@@ -215,7 +250,8 @@ mod tests {
 
     #[test]
     fn of_several_hosts_the_writable_one_is_chosen() {
-        let wants = |text| ConnectionString::parse(text).unwrap().config.get_target_session_attrs();
+        let wants =
+            |text| ConnectionString::parse(text, None).unwrap().config.get_target_session_attrs();
         assert_eq!(wants("postgres://u@a,b/pay"), TargetSessionAttrs::ReadWrite);
         assert_eq!(wants("host=a,b target_session_attrs=any"), TargetSessionAttrs::Any);
         assert_eq!(wants("postgres://u@a/pay"), TargetSessionAttrs::Any);
@@ -227,7 +263,7 @@ mod tests {
             let settings = "user=u password=p dbname=d options=-cx=1 connect_timeout=9 keepalives=0
                 keepalives_count=4 tcp_user_timeout=2500 sslmode=require sslnegotiation=direct
                 channel_binding=require target_session_attrs=read-write";
-            ConnectionString::parse(&format!("{hosts} {settings}")).unwrap().config
+            ConnectionString::parse(&format!("{hosts} {settings}"), None).unwrap().config
         };
         let alone = [parse("host=a port=1"), parse("host=/run port=2")];
         assert_eq!(each_host(&parse("host=a,/run port=1,2")), alone);
@@ -246,8 +282,9 @@ mod tests {
             ("postgres://u:hunter2@db/pay?colour=red", "unknown option `colour`"),
             ("postgres://u:hunter2@db:port/pay", "`port`"),
             ("postgres://u:hunter2@/pay", "no host"),
+            ("postgres://u:hunter2@db/pay?sslnegotiation=direct", "sslmode=require"),
         ] {
-            let error = ConnectionString::parse(text).err().unwrap();
+            let error = ConnectionString::parse(text, None).err().unwrap();
             assert!(error.contains(cause) && !error.contains("hunter2"), "{text}: {error}");
         }
     }

@@ -4,7 +4,6 @@ mod connection_string;
 mod tls;
 
 use std::error::Error as _;
-use std::path::Path;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,12 +15,15 @@ use futures_util::stream::{FuturesUnordered, poll_fn};
 use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_postgres::config::SslMode;
-use tokio_postgres::{AsyncMessage, Client, Config, Error};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::tls::MakeTlsConnect;
+use tokio_postgres::{AsyncMessage, Client, Config, Connection, Error, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::config::DatabaseConfig;
 pub(crate) use connection_string::ConnectionString;
 use connection_string::Verify;
+pub(crate) use tls::read_roots;
 
 /// Short enough that a request without a database gets its 503 well within its wait.
 const POOL_TIMEOUT: Duration = Duration::from_secs(3);
@@ -38,8 +40,8 @@ pub fn pool(
     session_sql: &'static str,
 ) -> anyhow::Result<Pool> {
     let server = |url| {
-        let url = ConnectionString::parse(url).map_err(|cause| anyhow!("database.url: {cause}"))?;
-        Server::new(url, config.ca_file.as_deref())
+        let url = ConnectionString::parse(url, config.ca_file.as_deref());
+        Server::new(url.map_err(|cause| anyhow!("database.url: {cause}"))?)
     };
     let connector = Connector {
         servers: config.url.iter().map(server).collect::<Result<_, _>>()?,
@@ -75,6 +77,7 @@ pub fn describe_pool_error(error: &PoolError) -> String {
     }
 }
 
+type TlsStream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
 type Opened = Result<(Client, JoinHandle<()>), Error>;
 
 struct Connector {
@@ -116,25 +119,17 @@ struct Server {
     /// Never empty.
     hosts: Vec<Config>,
     tls: MakeRustlsConnect,
+    /// Not once an authority is named: a certificate that fails its check must stop the connection.
+    retries_in_plain_text: bool,
 }
 
 impl Server {
-    fn new(url: ConnectionString, ca_file: Option<&Path>) -> anyhow::Result<Self> {
-        let ConnectionString { mut config, verify, root_file } = url;
-        let ca_file = ca_file.or(root_file.as_deref());
-        let verify = match (verify, ca_file) {
-            // Whoever names an authority wants it checked, not a quiet fall back to plain text.
-            (None, Some(_)) => {
-                config.ssl_mode(SslMode::Require);
-                Verify::IssuerAndName
-            }
-            // As in libpq.
-            (Some(Verify::Nothing), Some(_)) => Verify::Issuer,
-            (verify, _) => verify.unwrap_or(Verify::Nothing),
-        };
+    fn new(ConnectionString { config, verify }: ConnectionString) -> anyhow::Result<Self> {
         Ok(Self {
             hosts: connection_string::each_host(&config),
-            tls: tls::connector(verify, ca_file)?,
+            tls: tls::connector(&verify).context("database.ca_file")?,
+            retries_in_plain_text: config.get_ssl_mode() == SslMode::Prefer
+                && verify == Verify::Nothing,
         })
     }
 
@@ -152,8 +147,40 @@ impl Server {
         }
     }
 
+    /// As libpq's `prefer` does, and the driver's does not, this tries again without TLS when the
+    /// handshake fails or `pg_hba.conf` turns the encrypted connection away.
+    async fn log_in(
+        &self,
+        host: &Config,
+    ) -> Result<(Client, Connection<Socket, TlsStream>), Error> {
+        let has_no_hba_entry =
+            |error: &Error| error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION);
+        // The driver tells an error's kind only in words.
+        let is_handshake = |error: &Error| error.to_string() == "error performing TLS handshake";
+
+        let with_tls = match host.connect(self.tls.clone()).await {
+            Err(error)
+                if self.retries_in_plain_text
+                    && (is_handshake(&error) || has_no_hba_entry(&error)) =>
+            {
+                error
+            }
+            outcome => return outcome,
+        };
+        match host.clone().ssl_mode(SslMode::Disable).connect(self.tls.clone()).await {
+            Ok(opened) => {
+                let cause = describe(&with_tls);
+                tracing::warn!(cause, "connected to the database without TLS, as prefer allows");
+                Ok(opened)
+            }
+            // The server insists on TLS, so the first failure is the one to mend.
+            Err(error) if has_no_hba_entry(&error) => Err(with_tls),
+            Err(error) => Err(error),
+        }
+    }
+
     async fn open_host(&self, host: &Config, session_sql: &str) -> Opened {
-        let (client, mut connection) = host.connect(self.tls.clone()).await?;
+        let (client, mut connection) = self.log_in(host).await?;
         let task = tokio::spawn(async move {
             let mut messages = poll_fn(|context| connection.poll_message(context));
             while let Some(message) = messages.next().await {

@@ -6,32 +6,29 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
+use webpki::RawPublicKeyEntity;
+use x509_cert::der::{Decode, Encode};
 
 use super::connection_string::Verify;
 use crate::outbound::{system_roots, tls_builder};
 
-pub fn connector(verify: Verify, ca_file: Option<&Path>) -> anyhow::Result<MakeRustlsConnect> {
-    let roots = || match ca_file {
-        Some(path) => read_roots(path).with_context(|| {
-            format!("database.ca_file: expected PEM certificates in {}", path.display())
-        }),
-        None => Ok(system_roots()),
-    };
+pub fn connector(verify: &Verify) -> anyhow::Result<MakeRustlsConnect> {
     let builder = tls_builder();
-    let builder = if verify == Verify::IssuerAndName {
-        builder.with_root_certificates(roots()?)
-    } else {
-        let verifier = AnyName {
-            issuers: (verify == Verify::Issuer).then(roots).transpose()?,
-            algorithms: builder.crypto_provider().signature_verification_algorithms,
-        };
-        builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
+    let algorithms = builder.crypto_provider().signature_verification_algorithms;
+    let any_name = |issuers| Arc::new(AnyName { issuers, algorithms });
+    let builder = match verify {
+        Verify::IssuerAndName(Some(file)) => builder.with_root_certificates(read_roots(file)?),
+        Verify::IssuerAndName(None) => builder.with_root_certificates(system_roots()),
+        Verify::Issuer(file) => {
+            builder.dangerous().with_custom_certificate_verifier(any_name(Some(read_roots(file)?)))
+        }
+        Verify::Nothing => builder.dangerous().with_custom_certificate_verifier(any_name(None)),
     };
     let mut config = builder.with_no_client_auth();
     // Required by `sslnegotiation=direct`, and ignored by servers that predate it.
@@ -39,16 +36,31 @@ pub fn connector(verify: Verify, ca_file: Option<&Path>) -> anyhow::Result<MakeR
     Ok(MakeRustlsConnect::new(config))
 }
 
-fn read_roots(path: &Path) -> anyhow::Result<RootCertStore> {
-    let text = std::fs::read_to_string(path)?;
-    let mut roots = RootCertStore::empty();
-    for certificate in
-        CertificateDer::pem_slice_iter(text.trim_start_matches('\u{feff}').as_bytes())
-    {
-        roots.add(certificate?)?;
-    }
-    ensure!(!roots.is_empty(), "found none");
-    Ok(roots)
+pub fn read_roots(path: &Path) -> anyhow::Result<RootCertStore> {
+    let read = || {
+        let text = std::fs::read_to_string(path)?;
+        let mut roots = RootCertStore::empty();
+        for certificate in
+            CertificateDer::pem_slice_iter(text.trim_start_matches('\u{feff}').as_bytes())
+        {
+            roots.add(certificate?)?;
+        }
+        ensure!(!roots.is_empty(), "found none");
+        Ok(roots)
+    };
+    read().with_context(|| format!("expected PEM certificates in {}", path.display()))
+}
+
+/// rustls parses only X.509 v3, and the recipe in PostgreSQL's manual makes v1.
+fn public_key(certificate: &CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDer<'static>, Error> {
+    ParsedCertificate::try_from(certificate).map(|v3| v3.subject_public_key_info()).or_else(
+        |error| {
+            let older = x509_cert::Certificate::from_der(certificate);
+            let key =
+                older.and_then(|older| older.tbs_certificate.subject_public_key_info.to_der());
+            key.map(Into::into).map_err(|_| error)
+        },
+    )
 }
 
 /// The modes below `verify-full`: any host name and, without `issuers`, any certificate.
@@ -81,7 +93,16 @@ impl ServerCertVerifier for AnyName {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        // rustls has no TLS 1.2 check for a bare key. There, one scheme can be several algorithms.
+        let key = public_key(certificate)?;
+        let key = RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
+        let schemes = self.algorithms.mapping.iter().filter(|(it, _)| *it == signature.scheme);
+        let mut algorithms = schemes.flat_map(|(_, algorithms)| *algorithms);
+        if algorithms.any(|it| key.verify_signature(*it, message, signature.signature()).is_ok()) {
+            Ok(HandshakeSignatureValid::assertion())
+        } else {
+            Err(CertificateError::BadSignature.into())
+        }
     }
 
     fn verify_tls13_signature(
@@ -90,7 +111,8 @@ impl ServerCertVerifier for AnyName {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        let key = public_key(certificate)?;
+        verify_tls13_signature_with_raw_key(message, &key, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

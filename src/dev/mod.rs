@@ -122,7 +122,7 @@ fn configure(args: &Args, database_url: &str, sandbox_url: &str) -> anyhow::Resu
         .replace("{shop_key}", DEV_SHOP_KEY);
     write_private(&file, &text)?;
 
-    let config = Config::load(&file)?;
+    let config = Config::load_for_tool(&file)?;
     // A shell that was set up for production must not put mock payments there.
     let private = config.database.url.current() == database_url;
     ensure!(private, "payonce dev uses its own database; unset PAYONCE_DATABASE__URL");

@@ -2,6 +2,7 @@ mod books;
 mod browser;
 mod chaos;
 mod checkout;
+mod configuration;
 mod console;
 mod dev;
 mod events;

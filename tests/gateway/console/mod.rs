@@ -1,10 +1,12 @@
 //! What an operator uses: the console, metrics, shards, and deploying without downtime.
 
 mod deploying;
+mod image;
 mod metrics;
 mod pages;
 mod parts;
 mod postgres;
+mod postgres_tls;
 mod search;
 mod shards;
 
