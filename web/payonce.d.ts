@@ -51,9 +51,7 @@ export type Payment = {
     failure: Failure | null;
     nextAction: NextAction | null;
     capture?: "manual" | "automatic" | undefined;
-    metadata?: Record<string, unknown> | undefined;
     description?: string | undefined;
-    customerId?: string | undefined;
     createdAt: string;
 };
 export type Failure = {

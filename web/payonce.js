@@ -15,9 +15,7 @@
  * @property {Failure | null} failure
  * @property {NextAction | null} nextAction
  * @property {"automatic" | "manual"} [capture]
- * @property {Record<string, unknown>} [metadata]
  * @property {string} [description]
- * @property {string} [customerId]
  * @property {string} createdAt
  */
 

@@ -251,7 +251,9 @@ impl Orders {
                 let actor = OrderActor::start_in_arbiter(&shard.arbiter, |_| actor);
                 let followers = matches!(*command.input, Input::Checkout(_)).then(Arc::default);
                 let slot = Slot { actor, shard, sent: 0, was_admitted, snapshot: None, followers };
-                self.counts(merchant, &slot).for_each(|count| drop(count.fetch_add(1, Relaxed)));
+                for count in self.counts(merchant, &slot) {
+                    count.fetch_add(1, Relaxed);
+                }
                 vacant.insert(slot)
             }
         };
@@ -317,7 +319,9 @@ impl Orders {
         let Some((_, slot)) = self.slots.remove_if(at, |_, slot| may_go(slot)) else {
             return false;
         };
-        self.counts(merchant, &slot).for_each(|count| drop(count.fetch_sub(1, Relaxed)));
+        for count in self.counts(merchant, &slot) {
+            count.fetch_sub(1, Relaxed);
+        }
         slot.shard.queued.fetch_sub((slot.sent - received) as usize, Relaxed);
         slot.tell_followers();
         true

@@ -125,13 +125,6 @@ pub fn read(call: &ProviderCall, response: &Response) -> Result<Outcome, Note> {
     }
 }
 
-/// The idempotency key was first used with other parameters. A 409 says only that it is in use.
-pub fn is_key_mismatch(response: &Response) -> bool {
-    matches!(response.status().as_u16(), 400 | 404)
-        && parse::<ErrorBody>(response, "an error")
-            .is_ok_and(|body| body.error.kind.as_deref() == Some("idempotency_error"))
-}
-
 /// Adds our refunds on this page to `seen`. Returns where the next page starts, if there is one.
 pub fn read_refunds(
     call: &ProviderCall,

@@ -59,18 +59,12 @@ impl Stripe {
         })
     }
 
-    fn create<'a>(&'a self, call: &'a ProviderCall) -> Result<Exchange<'a>, Note> {
-        let request = self.create_request(call, idempotency_key(call))?;
-        // Creating moves no money, and only the intent that we record is ever confirmed.
-        Ok(send_or_else(call, request, || self.create_request(call, key_for_this_send(call))))
-    }
-
-    fn create_request(&self, call: &ProviderCall, key: String) -> Result<Request, Note> {
+    fn create(&self, call: &ProviderCall) -> Result<Request, Note> {
         let (attempt, terms, token) = (&call.attempt, &call.attempt.terms, token(call)?);
         let capture_method = if attempt.needs_a_hold() { "manual" } else { "automatic" };
         self.api.post_form(
             "/v1/payment_intents",
-            Some(key),
+            Some(idempotency_key(call)),
             &[
                 ("amount", Some(&on_the_wire(terms, terms.amount)?)),
                 ("currency", Some(&terms.currency.as_str().to_ascii_lowercase())),
@@ -85,29 +79,23 @@ impl Stripe {
         )
     }
 
-    fn confirm<'a>(&'a self, call: &'a ProviderCall, capture: bool) -> Result<Exchange<'a>, Note> {
+    fn confirm(&self, call: &ProviderCall, capture: bool) -> Result<Request, Note> {
         let attempt = &call.attempt;
         let confirmation_token = Some(token(call)?).filter(|it| it.starts_with(CONFIRMATION_TOKEN));
-        let request = move |use_stripe_sdk| {
-            self.api.post_form(
-                &intent_path(call, "/confirm")?,
-                Some(idempotency_key(call)),
-                &[
-                    ("confirmation_token", confirmation_token),
-                    ("use_stripe_sdk", use_stripe_sdk),
-                    ("off_session", attempt.terms.off_session.then_some("true")),
-                    ("return_url", attempt.return_url.as_deref()),
-                    // With nowhere to return to, 3-D Secure would need the intent's client secret.
-                    ("error_on_requires_action", attempt.return_url.is_none().then_some("true")),
-                    (WITH_CHARGE.0, WITH_CHARGE.1.filter(|_| !capture)),
-                ],
-            )
-        };
-        // A confirmation token turns this on, and Stripe then gives no page for 3-D Secure.
-        let use_stripe_sdk = confirmation_token.map(|_| "false");
-        // Version 0.1 did not send it. A new key could confirm twice, so the key stays, and that
-        // version's form gets the answer stored under it.
-        Ok(send_or_else(call, request(use_stripe_sdk)?, move || request(None)))
+        self.api.post_form(
+            &intent_path(call, "/confirm")?,
+            Some(idempotency_key(call)),
+            &[
+                ("confirmation_token", confirmation_token),
+                // A confirmation token turns this on, and Stripe then gives no page for 3-D Secure.
+                ("use_stripe_sdk", confirmation_token.map(|_| "false")),
+                ("off_session", attempt.terms.off_session.then_some("true")),
+                ("return_url", attempt.return_url.as_deref()),
+                // With nowhere to return to, 3-D Secure would need the intent's client secret.
+                ("error_on_requires_action", attempt.return_url.is_none().then_some("true")),
+                (WITH_CHARGE.0, WITH_CHARGE.1.filter(|_| !capture)),
+            ],
+        )
     }
 
     /// Stripe replays a stored error for a day. These two cannot run twice, so a new key is safe.
@@ -195,8 +183,8 @@ impl Connector for Stripe {
 
     fn begin<'a>(&'a self, call: &'a ProviderCall) -> Result<Exchange<'a>, Note> {
         let request = match call.operation {
-            Operation::Prepare => return self.create(call),
-            Operation::Authorize { capture } => return self.confirm(call, capture),
+            Operation::Prepare => self.create(call)?,
+            Operation::Authorize { capture } => self.confirm(call, capture)?,
             // A captured intent never changes again.
             Operation::LookUp if !call.attempt.refunds.is_empty() => {
                 return self.list_refunds(call, None, Vec::new());
@@ -241,21 +229,6 @@ impl Connector for Stripe {
 /// A secret or restricted key that moves no real money.
 pub fn is_test_key(secret: &str) -> bool {
     secret.starts_with("sk_test_") || secret.starts_with("rk_test_")
-}
-
-/// Sends `fallback` if Stripe knows the request's idempotency key with other parameters, as it does
-/// when the first send came from before an upgrade.
-fn send_or_else<'a>(
-    call: &'a ProviderCall,
-    request: Request,
-    fallback: impl FnOnce() -> Result<Request, Note> + Send + 'a,
-) -> Exchange<'a> {
-    Exchange::send(request, move |response| {
-        if answers::is_key_mismatch(response) {
-            return Ok(Exchange::send(fallback()?, |response| answers::read(call, response)));
-        }
-        answers::read(call, response).map(Exchange::Done)
-    })
 }
 
 /// Any other `customerId` is the merchant's own name for the buyer, which Stripe would refuse.

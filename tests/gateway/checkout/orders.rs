@@ -91,7 +91,7 @@ async fn terms_that_were_put_are_inherited_enforced_and_fixed_once_paid() {
     let paid = first.checkout("k", bare).await.expect(200);
     assert_has(&paid.json, json!({"amount": AMOUNT, "description": "tea"}));
 
-    put(second, 1).await.expect_problem(409, "order_already_paid");
+    put(second, 1).await.expect_problem(422, "order_mismatch");
     assert_eq!(put(second, AMOUNT).await.expect(200)["status"], "PAID");
     world.sandbox.assert_charged_once("o").await;
 }

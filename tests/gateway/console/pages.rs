@@ -138,7 +138,7 @@ async fn an_operator_sees_all_that_is_stuck_and_names_the_step_that_was_undone()
     cancel(&world.gateway, "o").spawn();
     let browser = sign_in(&world).await;
     visit(&browser, "reviews").await;
-    browser.shows("main td", "step points: HTTP 500").await;
+    browser.shows("main", "step points: HTTP 500").await;
 
     browser.click("main td button.primary").await;
     browser.shows("dialog", "Refund of 19,900 KRW").await;

@@ -106,6 +106,9 @@ async fn a_rolling_restart_delivers_to_the_corrected_url_while_old_processes_com
     let mut world = start(&wrong.config()).await;
     pay_and_refund_twice(&world.gateway, "before").await;
     parked(&world.gateway, 1).await;
+    // A place is saved a moment after its events are parked, and until then they may repeat.
+    let is_saved = async || world.database.count("event_endpoints where sequence = 3").await == 1;
+    until("the place is saved", is_saved).await;
 
     world.reconfigure(&right.config());
     let new = world.another_gateway().await;

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::fakes::Fault::*;
 use super::fakes::ledger::Refund;
 use super::fakes::stripe::{CAPTURE_BEFORE, CUSTOMER, SAVED_CARD, approve, decline};
 use super::rig::{Kind, Rig, SHORT_TIMEOUT, SHORT_WAIT, failure, path, refused_by_name};
-use crate::harness::{self, AMOUNT, Call, order_with};
+use crate::harness::{AMOUNT, Call};
 
 const RETURN_URL: &str = "https://shop.example/back?order=1&x=y";
 
@@ -136,48 +136,6 @@ async fn a_confirmation_token_that_needs_three_d_secure_gets_its_page_and_pays()
     approve(&mut rig.fake().state().ledger, 0);
     click.settled().await.expect(200);
     rig.assert_money("o", AMOUNT, 0).await;
-}
-
-/// Kills the gateway once Stripe has run `operation`, and has Stripe remember that request with
-/// `ours` replaced by `theirs`, as version 0.1 sent it. Returns the answer after a restart.
-async fn upgrade_during(
-    rig: &mut Rig,
-    operation: &'static str,
-    fields: Value,
-    [ours, theirs]: [&str; 2],
-) -> harness::Answer {
-    rig.fail_once(operation, ActThenHang).await;
-    let body = order_with("o", fields);
-    let _click = rig.gateway().checkout("k", body.clone()).spawn();
-    rig.holds_a_call().await;
-    rig.world.gateway.kill();
-    for (input, _) in rig.fake().state().keys.values_mut() {
-        *input = String::from_utf8_lossy(input).replace(ours, theirs).into();
-    }
-    rig.world.gateway.restart().await;
-    rig.gateway().checkout("k", body).settled().await
-}
-
-#[tokio::test]
-async fn a_create_in_flight_across_an_upgrade_is_paid_once() {
-    let mut rig = Rig::start(Kind::Stripe).await;
-    let fields = json!({"paymentMethodToken": "ctoken_1", "customerId": "kim"});
-    let with_customer = ["=card&", "=card&customer=kim&"];
-    upgrade_during(&mut rig, "prepare", fields, with_customer).await.expect(200);
-    assert_eq!(rig.first_payment().status, "requires_payment_method");
-    rig.assert_money("o", AMOUNT, 0).await;
-}
-
-#[tokio::test]
-async fn a_confirm_in_flight_across_an_upgrade_keeps_its_key_and_gets_its_stored_answer() {
-    let mut rig = Rig::start(Kind::Stripe).await;
-    let fields = json!({"paymentMethodToken": "ctoken_used"});
-    let answer = upgrade_during(&mut rig, "authorize", fields, ["&use_stripe_sdk=false", ""]).await;
-    assert_eq!(failure(answer, "provider", "declined")["providerCode"], "invalid_request_error");
-    let confirms = rig.fake().requests("authorize");
-    let keys: BTreeSet<_> = confirms.iter().map(|it| it.header("idempotency-key")).collect();
-    assert_eq!(keys.len(), 1);
-    rig.assert_money("o", 0, 0).await;
 }
 
 #[tokio::test]

@@ -19,14 +19,14 @@ async fn refuse_slowly(world: &World, front: &Front, request: Call, code: &'stat
     let path = if code == "not_refundable" { "/refunds" } else { "/capture" };
     front.state().refusal = Some((path, 409, code));
     front.state().is_slow = true;
-    let answer = tokio::spawn(request.settled());
+    request.clone().spawn();
     let has_looked = async || world.sandbox.ledger("o").await.calls.lookup > 2;
     until("the other process has looked or resent", async || {
         has_looked().await || front.state().refused > 1
     })
     .await;
     front.state().is_slow = false;
-    let answer = answer.await.unwrap();
+    let answer = request.settled().await;
     assert_eq!(front.state().refused, 1, "it was resent");
     answer
 }
@@ -75,11 +75,11 @@ async fn our_own_bad_credentials_fail_neither_a_capture_nor_a_refund() {
     ] {
         front.state().refusal = Some((path, 403, "key_lacks_permission"));
         front.state().refused = 0;
-        let answer = tokio::spawn(request.settled());
+        let answer = request.clone().spawn();
         until("it is tried again", async || front.state().refused > 1 || answer.is_finished())
             .await;
         front.state().refusal = None;
-        answer.await.unwrap().expect(200);
+        request.settled().await.expect(200);
     }
     sandbox.assert_money("o", AMOUNT, AMOUNT).await;
 }

@@ -205,7 +205,7 @@ async fn a_payment_whose_configuration_is_gone_waits_untouched_for_its_return() 
         (&*provider_url, &*format!("url = \"{}\"", stranger.url()), "not the account"),
         ("main", "renamed", "provider main"),
         ("name = \"coupon\"", "name = \"voucher\"", "step coupon"),
-        ("merchants.shop", "merchants.renamed", "step order"),
+        ("merchants.shop", "merchants.renamed", "step inventory"),
     ] {
         std::fs::write(&world.gateway.config_file, original.replace(from, to)).unwrap();
         world.gateway.restart().await;

@@ -87,7 +87,11 @@ async fn due_at(store: &Store, merchant: &str, id: &OrderId) -> Option<Time> {
     let (from, to) = ((Timestamp::UNIX_EPOCH, Uuid::nil()), Time(4_000_000_000_000).into());
     let mut due = Vec::new();
     for duty in [Duty::Polling, Duty::Compensation] {
-        due.extend(store.due_orders(duty, merchant, from, to, 1000).await.unwrap());
+        for (lane, _) in store.due_lanes(duty, from.0, to).await.unwrap() {
+            if *lane.merchant == *merchant {
+                due.extend(store.due_orders(&lane, from, to, 1000).await.unwrap());
+            }
+        }
     }
     due.iter().filter(|due| due.id.key() == id.key()).map(|due| due.place.0.into()).min()
 }
