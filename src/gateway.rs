@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
+use payonce_platform::config::Config;
+use payonce_platform::kafka::Broker;
 use tokio_util::sync::CancellationToken;
 
 use crate::actors::Orders;
-use crate::config::Config;
-use crate::events::kafka::Broker;
 use crate::merchants::Merchants;
 use crate::providers::{self, Providers};
 use crate::store::Store;

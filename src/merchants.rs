@@ -4,25 +4,26 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-use crate::config::{Config, MerchantConfig, StepConfig};
-use crate::domain::{
-    Amount, Attempt, KeyDigest, Name, Note, Plan, Rejection, Route, Rules, Setup, StepPlan, Terms,
-    Token,
+use payonce_core::{
+    Amount, Attempt, KeyDigest, MerchantName, Note, Plan, Rejection, Route, Rules, Setup, StepPlan,
+    Terms, Token,
 };
+use payonce_platform::config::{Config, MerchantConfig, StepConfig};
+use payonce_platform::kafka::Broker;
+
 use crate::events::ReplyTokens;
-use crate::events::kafka::Broker;
 use crate::providers::{Provider, Providers};
 use crate::steps::{StepService, Topics};
 
 pub struct Merchants {
-    by_name: BTreeMap<Name, Arc<Merchant>>,
+    by_name: BTreeMap<MerchantName, Arc<Merchant>>,
     /// By digest, so that the time a look-up takes says nothing about a key.
     by_key: foldhash::HashMap<blake3::Hash, Arc<Merchant>>,
 }
 
 #[derive(Default)]
 pub struct Merchant {
-    pub name: Name,
+    pub name: MerchantName,
     /// Its secret keys' digests, current first, which also sign its client secrets.
     pub key_digests: Vec<blake3::Hash>,
     pub reply_tokens: ReplyTokens,

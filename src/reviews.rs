@@ -1,10 +1,13 @@
 //! The review queue: everything that needs a person, from each part that can get stuck.
 
 use jiff::Timestamp;
+use payonce_core::{
+    Attempt, Currency, Input, MerchantName, Rejection, Resolution, ReviewOutcome, Stuck,
+};
 use serde::Serialize;
 use uuid::Uuid;
 
-use crate::domain::{Attempt, Currency, Input, Name, Rejection, Resolution, ReviewOutcome, Stuck};
+use crate::error::Error;
 use crate::gateway::Gateway;
 
 /// For each source, so that a flood of one kind hides no other.
@@ -36,7 +39,7 @@ pub enum Action {
 }
 
 /// Oldest first.
-pub async fn list(gateway: &Gateway) -> Result<Vec<Case>, Rejection> {
+pub async fn list(gateway: &Gateway) -> Result<Vec<Case>, Error> {
     let payments = gateway.store.payments_in_review(None, LISTED).await?;
     let cases = payments.iter().filter_map(|(merchant, it)| payment_case(gateway, merchant, it));
     let mut cases: Vec<Case> = cases.collect();
@@ -47,7 +50,7 @@ pub async fn list(gateway: &Gateway) -> Result<Vec<Case>, Rejection> {
 }
 
 /// Returns the case as it then stands, if it is a payment's and is still in the queue.
-pub async fn act(gateway: &Gateway, id: Uuid, action: &Action) -> Result<Option<Case>, Rejection> {
+pub async fn act(gateway: &Gateway, id: Uuid, action: &Action) -> Result<Option<Case>, Error> {
     if let Some((merchant, attempt)) = gateway.store.payments_in_review(Some(id), 1).await?.pop() {
         let input = match action {
             Action::Retry => Input::Retry { review: id },
@@ -64,17 +67,17 @@ pub async fn act(gateway: &Gateway, id: Uuid, action: &Action) -> Result<Option<
     {
         return Ok(None);
     }
-    Err(Rejection::InvalidState("this case has moved on, or never was in the queue"))
+    Err(Rejection::InvalidState("this case has moved on, or never was in the queue").into())
 }
 
-fn payment_case(gateway: &Gateway, merchant: &Name, attempt: &Attempt) -> Option<Case> {
+fn payment_case(gateway: &Gateway, merchant: &MerchantName, attempt: &Attempt) -> Option<Case> {
     let review = attempt.review.as_ref()?;
     Some(Case {
         review_id: review.id,
         merchant: Some(merchant.to_string()),
         order_id: Some(attempt.order_id.to_string()),
-        payment_id: Some(attempt.id),
-        refund_id: attempt.refund_in_review().map(|refund| refund.id),
+        payment_id: Some(attempt.id.0),
+        refund_id: attempt.refund_in_review().map(|refund| refund.id.0),
         reason: <&str>::from(review.reason).into(),
         since: review.since.into(),
         last_error: attempt.trouble().map(|error| error.to_string()),

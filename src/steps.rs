@@ -3,17 +3,19 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use payonce_core::{
+    Decline, Json, MerchantName, Metadata, Note, StepAction, StepCall, StepOutcome,
+};
+use payonce_platform::clock;
+use payonce_platform::config::StepTarget;
+use payonce_platform::kafka::{self, Broker};
+use payonce_platform::outbound::{self, Response, SendError};
+use payonce_platform::signing::{SigningKey, signed_post};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
-use crate::clock;
-use crate::config::StepTarget;
-use crate::domain::{Decline, Json, Metadata, Name, Note, StepAction, StepCall, StepOutcome};
 use crate::events::ReplyTokens;
-use crate::events::kafka::{self, Broker};
-use crate::outbound::{self, Response, SendError};
-use crate::signing::{SigningKey, signed_post};
 
 /// A service that hangs can hold this many connections, and no more.
 const CALLS_AT_ONCE: usize = 1024;
@@ -29,7 +31,7 @@ pub struct StepService {
 #[derive(Clone)]
 pub struct Topics {
     pub broker: Broker,
-    pub merchant: Name,
+    pub merchant: MerchantName,
     pub reply_tokens: ReplyTokens,
 }
 
@@ -127,7 +129,7 @@ fn message(call: &StepCall, reply: Option<ReplyAddress>) -> Bytes {
         action: call.action,
         step: &call.plan().name,
         step_id: call.id().to_string(),
-        payment_id: attempt.id,
+        payment_id: attempt.id.0,
         order_id: attempt.order_id.as_str(),
         amount: call.amount().get(),
         currency: attempt.terms.currency.as_str(),

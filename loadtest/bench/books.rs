@@ -9,7 +9,6 @@ use actix_web::web::{self, Json, Query};
 use actix_web::{App, HttpServer};
 use anyhow::ensure;
 use jiff::{SignedDuration, Timestamp};
-
 use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;

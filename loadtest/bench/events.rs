@@ -9,7 +9,6 @@ use actix_web::{App, HttpResponse, HttpServer};
 use anyhow::{Context, ensure};
 use hdrhistogram::Histogram;
 use jiff::Timestamp;
-
 use serde::Deserialize;
 
 use crate::servers::Server;

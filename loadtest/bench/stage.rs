@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use bytes::Bytes;
 use payonce::local_postgres::{LocalPostgres, random_secret};
-use payonce::outbound;
 use payonce::sandbox::statement::Summary;
+use payonce_platform::outbound;
 use tokio_postgres::{Client, NoTls};
 
 use crate::Options;

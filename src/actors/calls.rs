@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use opentelemetry::trace::SpanKind;
+use payonce_core::{Effect, Input, Note, Outcome, ProviderCall, StepCall, StepOutcome};
+use payonce_platform::traces::Trace;
 
-use crate::domain::{Effect, Input, Note, Outcome, ProviderCall, StepCall, StepOutcome};
 use crate::merchants::Merchant;
 use crate::providers::Admission;
-use crate::traces::Trace;
 
 pub async fn make(
     merchant: Arc<Merchant>,

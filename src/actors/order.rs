@@ -9,21 +9,21 @@ use std::time::{Duration, Instant};
 
 use actix::prelude::*;
 use opentelemetry::trace::SpanKind;
+use payonce_core::{
+    Awaited, Change, Decision, Effect, Env, Input, Known, Order, PaymentId, Process, Rejection,
+};
+use payonce_platform::clock;
+use payonce_platform::traces::Trace;
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::registry::{Answered, DATABASE_GRACE, Orders, TRUST};
 use super::shards::Shard;
 use super::{calls, report};
-use crate::clock;
-use crate::domain::{
-    Awaited, Change, Decision, Effect, Env, Input, Known, Order, PaymentId, Process, Rejection,
-};
+use crate::error::Error;
 use crate::merchants::Merchant;
 use crate::providers::Admission;
 use crate::store::{Commit, OrderRef, Store, Write};
-
-use crate::traces::Trace;
 
 const REQUESTS_PER_ORDER: usize = 1024;
 /// How often requests that wait on another process's work read the order again.
@@ -36,7 +36,7 @@ const RESULT_LIFETIME: Duration = Duration::from_secs(60);
 /// How long a supervisor's turn lasts if the calls that it set off take longer.
 const TURN: Duration = Duration::from_secs(1);
 
-type ReplyTo = oneshot::Sender<Result<Answered, Rejection>>;
+type ReplyTo = oneshot::Sender<Result<Answered, Error>>;
 
 #[derive(Message)]
 #[rtype("()")]
@@ -92,7 +92,7 @@ impl Handler<Command> for OrderActor {
             actor.shard.queued.fetch_sub(1, Relaxed);
             if actor.queue.len() + actor.waiters.len() >= REQUESTS_PER_ORDER {
                 return command
-                    .refuse(Rejection::Overloaded("too many requests are waiting for this order"));
+                    .refuse(Error::Overloaded("too many requests are waiting for this order"));
             }
             actor.queue.push_back(command);
         });
@@ -159,7 +159,7 @@ impl OrderActor {
 
     fn run(&mut self, command: Command, ctx: &mut Context<Self>) {
         if command.reply.is_some() && command.arrived.elapsed() >= DATABASE_GRACE {
-            return command.refuse(Rejection::DatabaseUnavailable);
+            return command.refuse(Error::DatabaseUnavailable);
         }
         fail::fail_point!("order_actor_decides");
         if let Input::Checkout(checkout) = &*command.input {
@@ -172,7 +172,7 @@ impl OrderActor {
                 {
                     return self.add_waiter(command, Awaited::Checkout(attempt.id), true);
                 }
-                Known::Rejected(rejection) => return command.refuse(rejection),
+                Known::Rejected(rejection) => return command.refuse(rejection.into()),
                 Known::Repeat(_) | Known::Nothing => {}
             }
         }
@@ -194,7 +194,7 @@ impl OrderActor {
                 },
                 None => Ok(decision),
             },
-            Err(rejection) => Err(rejection),
+            Err(rejection) => Err(rejection.into()),
         };
         // No commit will check this verdict, so it must not rest on what another process has changed.
         if !self.is_fresh_enough_for(&command) {
@@ -211,10 +211,10 @@ impl OrderActor {
         command: &Command,
         decision: &Decision,
         change: &Change,
-    ) -> Result<Option<Admission>, Rejection> {
+    ) -> Result<Option<Admission>, Error> {
         // It lost although the order has not moved, so another order's request has its key.
         if command.lost_on == Some(self.order.version) && change.key.is_some() {
-            return Err(Rejection::KeyReused);
+            return Err(Rejection::KeyReused.into());
         }
         let new_attempt = decision.order.attempts.get(self.order.attempts.len());
         let provider = new_attempt.and_then(|attempt| self.merchant.provider(&attempt.route).ok());
@@ -353,7 +353,7 @@ impl OrderActor {
         }
     }
 
-    fn give_up_on(&mut self, mut command: Command, rejection: Rejection, ctx: &mut Context<Self>) {
+    fn give_up_on(&mut self, mut command: Command, rejection: Error, ctx: &mut Context<Self>) {
         if command.reply.is_some() || command.arrived.elapsed() >= RESULT_LIFETIME {
             return command.refuse(rejection);
         }
@@ -462,7 +462,7 @@ impl Command {
         Self { input, reply, arrived: Instant::now(), lost_on: None, trace }
     }
 
-    fn refuse(self, rejection: Rejection) {
+    fn refuse(self, rejection: Error) {
         if let Some(reply) = self.reply {
             // The client may have gone.
             let _ = reply.send(Err(rejection));

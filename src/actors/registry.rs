@@ -9,6 +9,9 @@ use std::time::{Duration, Instant};
 use actix::{Actor, Addr};
 use dashmap::{DashMap, Entry};
 use foldhash::fast::RandomState;
+use payonce_core::{Checkout, Input, Known, Order, OrderId, OrderStatus, Policy, Rejection, Reply};
+use payonce_platform::config::Config;
+use payonce_platform::traces::Trace;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{timeout, timeout_at};
@@ -16,13 +19,9 @@ use tokio::time::{timeout, timeout_at};
 use super::first_clicks::FirstClicks;
 use super::order::{Command, OrderActor};
 use super::shards::{Shard, Shards};
-use crate::config::Config;
-use crate::domain::{
-    Checkout, Input, Known, Order, OrderId, OrderStatus, Policy, Rejection, Reply,
-};
+use crate::error::Error;
 use crate::merchants::Merchant;
 use crate::store::{OrderRef, Store};
-use crate::traces::Trace;
 
 /// Another process may have moved an order on, so "in progress" and "paid" are believed this long.
 pub(super) const TRUST: Duration = Duration::from_secs(1);
@@ -67,10 +66,10 @@ type Snapshot = (Arc<Order>, Instant);
 
 /// What memory alone says about a click.
 enum Recalled {
-    Answer(Result<Answered, Rejection>),
+    Answer(Result<Answered, Error>),
     /// It loses for good, but another process may since have cancelled the order, which is the
     /// better thing to tell it if the database will say so promptly.
-    Paid(Rejection),
+    Paid(Error),
     Nothing,
 }
 
@@ -81,7 +80,7 @@ pub struct Answered {
 }
 
 impl Orders {
-    pub fn new(config: &Config, store: Arc<Store>) -> Result<Self, Rejection> {
+    pub fn new(config: &Config, store: Arc<Store>) -> Result<Self, Error> {
         let retry = &config.retry;
         let expected_orders = (CACHE_BYTES / 1500) as usize;
         Ok(Self {
@@ -116,7 +115,7 @@ impl Orders {
         merchant: &Arc<Merchant>,
         id: &OrderId,
         input: Input,
-    ) -> Result<Answered, Rejection> {
+    ) -> Result<Answered, Error> {
         let at = OrderRef { merchant: merchant.name.clone(), key: id.key() };
         let recalled = match &input {
             Input::Checkout(checkout) => {
@@ -148,7 +147,7 @@ impl Orders {
         !self.cache.contains_key(at) && !self.slots.contains_key(at)
     }
 
-    async fn read_ahead(&self, at: &OrderRef, id: &OrderId) -> Result<(), Rejection> {
+    async fn read_ahead(&self, at: &OrderRef, id: &OrderId) -> Result<(), Error> {
         let asked = Instant::now();
         let order = self.store.order(&at.merchant, id).await?;
         self.first_clicks.note(order.exists());
@@ -195,8 +194,8 @@ impl Orders {
             }
             Known::Rejected(
                 paid @ (Rejection::OrderAlreadyPaid(_) | Rejection::OrderMismatch(_)),
-            ) if !is_recent => Recalled::Paid(paid),
-            Known::Rejected(rejection) => Recalled::Answer(Err(rejection)),
+            ) if !is_recent => Recalled::Paid(paid.into()),
+            Known::Rejected(rejection) => Recalled::Answer(Err(rejection.into())),
             Known::Nothing => Recalled::Nothing,
         }
     }
@@ -207,7 +206,7 @@ impl Orders {
         at: &OrderRef,
         id: &OrderId,
         input: Input,
-    ) -> Result<Answered, Rejection> {
+    ) -> Result<Answered, Error> {
         let input = Arc::new(input);
         // Every input is safe to repeat, so one that an actor dropped as it panicked is sent again.
         for _ in 0..DELIVERIES {
@@ -217,10 +216,10 @@ impl Orders {
             match timeout(self.wait + DATABASE_GRACE, answer).await {
                 Ok(Ok(answer)) => return answer,
                 Ok(Err(_)) => {}
-                Err(_) => return Err(Rejection::DatabaseUnavailable),
+                Err(_) => return Err(Error::DatabaseUnavailable),
             }
         }
-        Err(Rejection::Internal)
+        Err(Error::Internal)
     }
 
     fn deliver(
@@ -229,12 +228,12 @@ impl Orders {
         at: &OrderRef,
         id: &OrderId,
         command: Command,
-    ) -> Result<(), Rejection> {
+    ) -> Result<(), Error> {
         let was_admitted = !matches!(*command.input, Input::Due);
         let mut slot = match self.slots.entry(at.clone()) {
             Entry::Occupied(slot) => slot.into_ref(),
             Entry::Vacant(_) if was_admitted && !self.has_room_for(merchant) => {
-                return Err(Rejection::Overloaded("too many orders are in progress"));
+                return Err(Error::Overloaded("too many orders are in progress"));
             }
             Entry::Vacant(vacant) => {
                 // A guess is enough to start from: the version guard catches a wrong one.

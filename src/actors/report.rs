@@ -1,6 +1,6 @@
 //! Logs what a commit did: a line for each outcome, and none for a duplicate or a quiet retry.
 
-use crate::domain::{Attempt, Change, Order, PaymentStatus, RefundStatus, SagaState};
+use payonce_core::{Attempt, Change, Order, PaymentStatus, RefundStatus, SagaState};
 
 macro_rules! about {
     ($level:ident, $merchant:expr, $attempt:expr, $($rest:tt)+) => {

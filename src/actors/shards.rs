@@ -4,11 +4,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use actix::{Arbiter, ArbiterHandle};
+use payonce_core::Rejection;
+use payonce_platform::config::MAX_SHARDS;
 use serde::Serialize;
 use tokio::runtime::Handle;
 
-use crate::config::MAX_SHARDS;
-use crate::domain::Rejection;
+use crate::error::Error;
 
 /// The count only decides where new actors start, so it can change under load with no hand-over.
 pub struct Shards {
@@ -45,15 +46,17 @@ pub struct ShardLoad {
 
 impl Shards {
     /// Without a `count`, half the cores: HTTP workers and the store need the rest.
-    pub fn start(count: Option<usize>) -> Result<Self, Rejection> {
+    pub fn start(count: Option<usize>) -> Result<Self, Error> {
         let shards = Self { state: RwLock::default(), turn: AtomicUsize::new(0) };
         shards.resize(count.unwrap_or_else(|| crate::server::half_the_cores().min(MAX_SHARDS)))?;
         Ok(shards)
     }
 
-    pub fn resize(&self, count: usize) -> Result<(), Rejection> {
+    pub fn resize(&self, count: usize) -> Result<(), Error> {
         if !(1..=MAX_SHARDS).contains(&count) {
-            return Err(Rejection::InvalidRequest(format!("count must be from 1 to {MAX_SHARDS}")));
+            return Err(
+                Rejection::InvalidRequest(format!("count must be from 1 to {MAX_SHARDS}")).into()
+            );
         }
         let mut state = self.state.write().unwrap_or_else(PoisonError::into_inner);
         while state.started.len() < count {

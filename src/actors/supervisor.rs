@@ -8,10 +8,9 @@ use std::time::Duration;
 use actix::prelude::*;
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
-use uuid::Uuid;
+use payonce_core::{Input, PaymentId, Time};
+use payonce_platform::clock;
 
-use crate::clock;
-use crate::domain::{Input, Time};
 use crate::gateway::Gateway;
 use crate::store::{Duty, Lane};
 
@@ -104,7 +103,7 @@ impl Actor for Supervisor {
 
 async fn wake_due_orders(gateway: Arc<Gateway>, duty: Duty, lane: Lane, since: Timestamp) {
     let (owner, until) = (gateway.merchants.owner(&lane.merchant), clock::timestamp());
-    let mut after = (since, Uuid::nil());
+    let mut after = (since, PaymentId::default());
     while let Ok(page) = gateway.store.due_orders(&lane, after, until, PAGE).await {
         let began = tokio::time::Instant::now();
         let wake = async |(due, place): (&crate::store::DueOrder, u32)| {

@@ -2,17 +2,17 @@ use std::future::{Ready, ready};
 
 use actix_web::dev::Payload;
 use actix_web::{FromRequest, HttpRequest};
+use payonce_platform::config::Secrets;
 
 use crate::api::auth::{bearer, gateway};
-use crate::config::Secrets;
-use crate::domain::Rejection;
+use crate::error::Error;
 
 /// Someone with the admin token.
 pub struct Operator;
 
 impl FromRequest for Operator {
-    type Error = Rejection;
-    type Future = Ready<Result<Self, Rejection>>;
+    type Error = Error;
+    type Future = Ready<Result<Self, Error>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
         ready(
@@ -27,8 +27,8 @@ impl FromRequest for Operator {
 pub struct Scraper;
 
 impl FromRequest for Scraper {
-    type Error = Rejection;
-    type Future = Ready<Result<Self, Rejection>>;
+    type Error = Error;
+    type Future = Ready<Result<Self, Error>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
         ready(gateway(request).and_then(|gateway| match &gateway.config.admin.metrics_token {
@@ -38,12 +38,12 @@ impl FromRequest for Scraper {
     }
 }
 
-fn require(request: &HttpRequest, tokens: &Secrets) -> Result<(), Rejection> {
+fn require(request: &HttpRequest, tokens: &Secrets) -> Result<(), Error> {
     // Hashes compare in constant time.
     let sent = blake3::hash(bearer(request)?.as_bytes());
     if tokens.iter().any(|token| blake3::hash(token.as_bytes()) == sent) {
         Ok(())
     } else {
-        Err(Rejection::Unauthorized("the admin token is wrong"))
+        Err(Error::Unauthorized("the admin token is wrong"))
     }
 }

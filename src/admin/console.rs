@@ -10,12 +10,12 @@ use actix_web::http::header;
 use actix_web::middleware::DefaultHeaders;
 use actix_web::web::{Data, Path};
 use iso_currency::Currency;
+use payonce_core::Rejection;
+use payonce_platform::config::MAX_SHARDS;
 use serde_json::json;
 
 use super::auth::Operator;
 use crate::api::respond::{self, Response};
-use crate::config::MAX_SHARDS;
-use crate::domain::Rejection;
 use crate::gateway::Gateway;
 
 /// With trusted types and no policy, the browser itself refuses to turn text into markup.

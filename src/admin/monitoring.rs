@@ -7,14 +7,14 @@ use serde_json::json;
 
 use super::auth::{Operator, Scraper};
 use crate::api::respond::{self, Response};
-use crate::domain::Rejection;
+use crate::error::Error;
 use crate::gateway::Gateway;
 use crate::metrics::{self, Backlog, activity};
 
 pub async fn metrics(gateway: Data<Gateway>, _: Scraper) -> Response {
     let text = metrics::exposition(&gateway).await.map_err(|error| {
         tracing::error!(%error, "cannot write the metrics");
-        Rejection::Internal
+        Error::Internal
     })?;
     Ok(HttpResponse::Ok()
         .content_type(prometheus::TEXT_FORMAT)

@@ -3,6 +3,7 @@
 use actix_web::HttpRequest;
 use actix_web::web::Data;
 use jiff::Timestamp;
+use payonce_core::{IdempotencyKey, OrderId};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio_postgres::Row;
@@ -11,7 +12,6 @@ use uuid::Uuid;
 use super::auth::Operator;
 use crate::api::body;
 use crate::api::respond::{self, Response};
-use crate::domain::{IdempotencyKey, OrderId};
 use crate::gateway::Gateway;
 
 const PAGE: i64 = 50;

@@ -1,12 +1,12 @@
 use actix_web::HttpRequest;
 use actix_web::web::{Data, Payload};
+use payonce_core::{Resolution, ReviewOutcome};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::auth::Operator;
 use crate::api::body::{self, Field, Label, Text};
 use crate::api::respond::{self, Response};
-use crate::domain::{Resolution, ReviewOutcome};
 use crate::gateway::Gateway;
 use crate::reviews::{self, Action};
 
@@ -39,7 +39,7 @@ pub async fn resolve(
     if note.trim().is_empty() {
         return Err(body::invalid("note must say why"));
     }
-    let step = body::optional(step).map(|Label(name)| name);
+    let step = body::optional(step).map(|Label(name)| (*name).into());
     if step.is_some() && outcome != ReviewOutcome::Undone {
         return Err(body::invalid("step goes only with the outcome undone"));
     }

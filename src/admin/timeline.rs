@@ -1,6 +1,7 @@
 use actix_web::HttpRequest;
 use actix_web::web::Data;
 use jiff::Timestamp;
+use payonce_core::{OrderId, OrderView, RefundView, Rejection};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio_postgres::Row;
@@ -9,7 +10,6 @@ use uuid::Uuid;
 use super::auth::Operator;
 use crate::api::body;
 use crate::api::respond::{self, Response};
-use crate::domain::{OrderId, OrderView, RefundView, Rejection};
 use crate::gateway::Gateway;
 
 const PAGE: i64 = 1000;
@@ -62,7 +62,7 @@ pub async fn get(gateway: Data<Gateway>, _: Operator, request: HttpRequest) -> R
 
     let order = gateway.store.order(&merchant.into(), &id).await?;
     if !order.exists() {
-        return Err(Rejection::NotFound("order"));
+        return Err(Rejection::NotFound("order").into());
     }
     let (key, before) = (id.key(), before.unwrap_or(order.version + 1));
     let rows = gateway

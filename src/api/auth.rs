@@ -7,9 +7,10 @@ use actix_web::dev::Payload;
 use actix_web::http::header::{AUTHORIZATION, HeaderMap};
 use actix_web::web::Data;
 use actix_web::{FromRequest, HttpRequest};
+use payonce_core::{Caller, OrderId, Rejection};
 
 use super::client_secret::{self, Grant};
-use crate::domain::{Caller, OrderId, Rejection};
+use crate::error::Error;
 use crate::gateway::Gateway;
 use crate::merchants::{Merchant, Merchants};
 
@@ -24,21 +25,21 @@ pub struct Principal {
 
 impl Principal {
     /// Who this is to the order, if it may touch it at all.
-    pub fn caller(&self, order: &OrderId) -> Result<Caller, Rejection> {
+    pub fn caller(&self, order: &OrderId) -> Result<Caller, Error> {
         self.grant.as_ref().map_or(Ok(Caller::Merchant), |grant| grant.caller(order))
     }
 
-    fn behind(request: &HttpRequest) -> Result<Self, Rejection> {
+    fn behind(request: &HttpRequest) -> Result<Self, Error> {
         Self::of(request.headers(), &gateway(request)?.merchants)
     }
 
-    pub(super) fn of(headers: &HeaderMap, merchants: &Merchants) -> Result<Self, Rejection> {
+    pub(super) fn of(headers: &HeaderMap, merchants: &Merchants) -> Result<Self, Error> {
         let credential = bearer_in(headers)?;
         if let Some(merchant) = merchants.with_key(credential) {
             return Ok(Self { merchant: merchant.clone(), grant: None });
         }
         if !credential.starts_with(client_secret::PREFIX) {
-            return Err(Rejection::Unauthorized("the secret key is not known"));
+            return Err(Error::Unauthorized("the secret key is not known"));
         }
         let (merchant, grant) = client_secret::verify(credential, merchants)?;
         Ok(Self { merchant, grant: Some(grant) })
@@ -46,8 +47,8 @@ impl Principal {
 }
 
 impl FromRequest for Principal {
-    type Error = Rejection;
-    type Future = Ready<Result<Self, Rejection>>;
+    type Error = Error;
+    type Future = Ready<Result<Self, Error>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
         ready(Self::behind(request))
@@ -55,33 +56,36 @@ impl FromRequest for Principal {
 }
 
 impl FromRequest for SecretKey {
-    type Error = Rejection;
-    type Future = Ready<Result<Self, Rejection>>;
+    type Error = Error;
+    type Future = Ready<Result<Self, Error>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        ready(Principal::behind(request).and_then(|principal| match principal.grant {
-            None => Ok(Self(principal.merchant)),
-            Some(_) => Err(Rejection::Forbidden(
-                "this request needs the merchant's secret key, not a client secret",
-            )),
+        ready(Principal::behind(request).and_then(|principal| {
+            match principal.grant {
+                None => Ok(Self(principal.merchant)),
+                Some(_) => Err(Rejection::Forbidden(
+                    "this request needs the merchant's secret key, not a client secret",
+                )
+                .into()),
+            }
         }))
     }
 }
 
-pub fn bearer(request: &HttpRequest) -> Result<&str, Rejection> {
+pub fn bearer(request: &HttpRequest) -> Result<&str, Error> {
     bearer_in(request.headers())
 }
 
-fn bearer_in(headers: &HeaderMap) -> Result<&str, Rejection> {
+fn bearer_in(headers: &HeaderMap) -> Result<&str, Error> {
     let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     let credential = header
         .and_then(|value| value.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     credential
         .map(|(_, credential)| credential.trim())
-        .ok_or(Rejection::Unauthorized("send the key as Authorization: Bearer <key>"))
+        .ok_or(Error::Unauthorized("send the key as Authorization: Bearer <key>"))
 }
 
-pub fn gateway(request: &HttpRequest) -> Result<&Gateway, Rejection> {
-    request.app_data::<Data<Gateway>>().map(Data::get_ref).ok_or(Rejection::Internal)
+pub fn gateway(request: &HttpRequest) -> Result<&Gateway, Error> {
+    request.app_data::<Data<Gateway>>().map(Data::get_ref).ok_or(Error::Internal)
 }

@@ -1,39 +1,40 @@
 //! Reads a request's parts, with errors that name the field and never quote its value.
 
 use std::borrow::Cow;
+use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::HttpRequest;
 use actix_web::web::{Bytes, Payload};
-use serde::de::{DeserializeOwned, Error as _, IntoDeserializer};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
-use uuid::Uuid;
-
-use crate::domain::{
+use payonce_core::{
     Amount, CaptureMode, Currency, IdempotencyKey, Invalid, Metadata, Note, OrderId, Rejection,
     Token,
 };
+use serde::de::{DeserializeOwned, Error as _, IntoDeserializer};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use crate::error::Error;
 
 const MAX_BYTES: usize = 64 << 10;
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub async fn bytes(payload: Payload) -> Result<Bytes, Rejection> {
+pub async fn bytes(payload: Payload) -> Result<Bytes, Error> {
     match tokio::time::timeout(READ_TIMEOUT, payload.to_bytes_limited(MAX_BYTES)).await {
         Ok(Ok(Ok(body))) => Ok(body),
         Ok(Ok(Err(_))) => Err(invalid("the body was cut off")),
-        Ok(Err(_)) => Err(Rejection::TooLarge),
+        Ok(Err(_)) => Err(Error::TooLarge),
         Err(_) => Err(invalid(format!("the body did not arrive within {READ_TIMEOUT:?}"))),
     }
 }
 
-pub async fn json<T: DeserializeOwned>(payload: Payload) -> Result<T, Rejection> {
+pub async fn json<T: DeserializeOwned>(payload: Payload) -> Result<T, Error> {
     parse(&bytes(payload).await?)
 }
 
 /// An empty or `null` body counts as an empty object.
-pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Rejection> {
+pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
     let text = str::from_utf8(body).map_err(|_| invalid("the body must be UTF-8"))?;
     let text = match text.trim_start_matches('\u{feff}').trim_ascii() {
         "" | "null" => "{}",
@@ -53,13 +54,13 @@ pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Rejection> {
     })
 }
 
-pub fn query<T: DeserializeOwned>(request: &HttpRequest) -> Result<T, Rejection> {
+pub fn query<T: DeserializeOwned>(request: &HttpRequest) -> Result<T, Error> {
     let pairs = url::form_urlencoded::parse(request.query_string().as_bytes());
     serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs))
         .map_err(|error| explain(&error.path().to_string(), &error.inner().to_string()))
 }
 
-fn explain(field: &str, cause: &str) -> Rejection {
+fn explain(field: &str, cause: &str) -> Error {
     match cause.strip_prefix("missing field ") {
         Some(missing) => invalid(format!("{} is required", missing.trim_matches('`'))),
         None if cause.starts_with("must ") => invalid(format!("{field} {cause}")),
@@ -68,17 +69,17 @@ fn explain(field: &str, cause: &str) -> Rejection {
     }
 }
 
-pub fn invalid(detail: impl Into<String>) -> Rejection {
-    Rejection::InvalidRequest(detail.into())
+pub fn invalid(detail: impl Into<String>) -> Error {
+    Rejection::InvalidRequest(detail.into()).into()
 }
 
-pub fn named<T>(field: &str, value: Result<T, Invalid>) -> Result<T, Rejection> {
+pub fn named<T>(field: &str, value: Result<T, Invalid>) -> Result<T, Error> {
     value.map_err(|cause| invalid(format!("{field} {cause}")))
 }
 
-pub fn idempotency_key(request: &HttpRequest) -> Result<IdempotencyKey, Rejection> {
+pub fn idempotency_key(request: &HttpRequest) -> Result<IdempotencyKey, Error> {
     let mut headers = request.headers().get_all("idempotency-key");
-    let header = headers.next().filter(|value| !value.is_empty()).ok_or(Rejection::KeyMissing)?;
+    let header = headers.next().filter(|value| !value.is_empty()).ok_or(Error::KeyMissing)?;
     if headers.any(|other| other != header) {
         return Err(invalid("Idempotency-Key must be sent once"));
     }
@@ -90,7 +91,7 @@ pub fn idempotency_key(request: &HttpRequest) -> Result<IdempotencyKey, Rejectio
 
 /// The order id in the path's `place`th segment. The router's own decoding would turn bytes that
 /// are not UTF-8 into another order's id.
-pub fn order_id(request: &HttpRequest, place: usize) -> Result<OrderId, Rejection> {
+pub fn order_id(request: &HttpRequest, place: usize) -> Result<OrderId, Error> {
     let segment = request.uri().path().split('/').nth(place).unwrap_or_default();
     let id = percent_encoding::percent_decode_str(segment)
         .decode_utf8()
@@ -99,9 +100,9 @@ pub fn order_id(request: &HttpRequest, place: usize) -> Result<OrderId, Rejectio
 }
 
 /// The path's last parameter. What is not an id names no `thing`.
-pub fn id(request: &HttpRequest, thing: &'static str) -> Result<Uuid, Rejection> {
+pub fn id<T: FromStr>(request: &HttpRequest, thing: &'static str) -> Result<T, Error> {
     let id = request.match_info().iter().last().and_then(|(_, id)| id.parse().ok());
-    id.ok_or(Rejection::NotFound(thing))
+    id.ok_or(Rejection::NotFound(thing).into())
 }
 
 /// A JSON field that is checked as it is read.

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use payonce_core::{Caller, Json, MerchantName, Order, OrderId, OrderKey, Rejection, Time};
+use payonce_platform::clock;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::clock;
-use crate::domain::{Caller, Json, Name, Order, OrderId, OrderKey, Rejection, Time};
+use crate::error::Error;
 use crate::merchants::{Merchant, Merchants};
 
 pub const PREFIX: &str = "cs_";
@@ -18,7 +19,7 @@ const LIFETIME: Duration = Duration::from_hours(1);
 
 #[derive(Serialize, Deserialize)]
 pub struct Grant {
-    merchant: Name,
+    merchant: MerchantName,
     order: OrderKey,
     revision: Uuid,
     id: Uuid,
@@ -26,9 +27,9 @@ pub struct Grant {
 }
 
 impl Grant {
-    pub fn caller(&self, order: &OrderId) -> Result<Caller, Rejection> {
+    pub fn caller(&self, order: &OrderId) -> Result<Caller, Error> {
         if order.key() != self.order {
-            return Err(Rejection::Forbidden("this client secret belongs to another order"));
+            return Err(Rejection::Forbidden("this client secret belongs to another order").into());
         }
         Ok(Caller::Browser { secret: self.id, revision: self.revision })
     }
@@ -54,7 +55,7 @@ fn sign(merchant: &Merchant, order: &Order, expires: Time) -> Option<(String, Ti
     Some((format!("{PREFIX}{grant}.{tag}"), expires))
 }
 
-pub fn verify(secret: &str, merchants: &Merchants) -> Result<(Arc<Merchant>, Grant), Rejection> {
+pub fn verify(secret: &str, merchants: &Merchants) -> Result<(Arc<Merchant>, Grant), Error> {
     let genuine = || {
         let (encoded, claimed) = secret.strip_prefix(PREFIX)?.split_once('.')?;
         let claimed = blake3::Hash::from_slice(&URL_SAFE_NO_PAD.decode(claimed).ok()?).ok()?;
@@ -67,11 +68,11 @@ pub fn verify(secret: &str, merchants: &Merchants) -> Result<(Arc<Merchant>, Gra
             .any(|key| tag(key, encoded) == claimed)
             .then(|| (merchant.clone(), grant))
     };
-    let (merchant, grant) = genuine().ok_or(Rejection::Unauthorized(
+    let (merchant, grant) = genuine().ok_or(Error::Unauthorized(
         "the client secret was altered, or its merchant key was withdrawn",
     ))?;
     if clock::now() >= grant.expires {
-        return Err(Rejection::Unauthorized("the client secret has expired"));
+        return Err(Error::Unauthorized("the client secret has expired"));
     }
     Ok((merchant, grant))
 }

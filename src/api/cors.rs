@@ -11,11 +11,11 @@ use actix_web::http::Method;
 use actix_web::http::header::{LOCATION, ORIGIN, RETRY_AFTER};
 use actix_web::middleware::{Next, from_fn};
 use actix_web::web::{self, ServiceConfig};
+use payonce_core::Rejection;
+use payonce_platform::config::MerchantConfig;
 
 use super::auth::{Principal, gateway};
 use super::respond::REPLAYED;
-use crate::config::MerchantConfig;
-use crate::domain::Rejection;
 use crate::gateway::Gateway;
 
 /// The longest that Chromium remembers a preflight.
@@ -60,7 +60,7 @@ async fn refuse_another_merchants_page(
 ) -> actix_web::Result<ServiceResponse> {
     if Origin::of(request.head(), gateway(request.request())?) == Origin::AnotherMerchants {
         let cause = "the page's origin is not in this merchant's allowed_origins";
-        return Ok(request.error_response(Rejection::Forbidden(cause)));
+        return Ok(request.error_response(crate::error::Error::from(Rejection::Forbidden(cause))));
     }
     next.call(request).await
 }

@@ -1,8 +1,9 @@
 use actix_web::HttpResponse;
 use actix_web::web::{Data, ServiceConfig};
+use payonce_core::Problem;
 
 use super::respond::{self, resource};
-use crate::domain::{Problem, Rejection};
+use crate::error::Error;
 use crate::gateway::Gateway;
 
 pub fn routes(app: &mut ServiceConfig) {
@@ -35,6 +36,6 @@ pub async fn ready(gateway: Data<Gateway>) -> HttpResponse {
     } else if gateway.store.is_writable().await {
         alive().await
     } else {
-        respond::problem(&Rejection::DatabaseUnavailable.problem())
+        respond::problem(&Error::DatabaseUnavailable.problem())
     }
 }

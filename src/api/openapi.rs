@@ -1,5 +1,6 @@
 //! The OpenAPI document. Each handler describes its own answers, and what all share is added here.
 
+use payonce_core::Problem;
 use utoipa::openapi::path::Operation;
 use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityScheme};
 use utoipa::openapi::{self, Content, Header, Object, Ref, RefOr, Response, Type};
@@ -7,7 +8,6 @@ use utoipa::{IntoParams, OpenApi};
 use uuid::Uuid;
 
 use super::{health, orders, payments};
-use crate::domain::Problem;
 
 pub fn document() -> openapi::OpenApi {
     let mut document = Api::openapi();

@@ -1,5 +1,6 @@
 use actix_web::HttpRequest;
 use actix_web::web::{Data, Payload};
+use payonce_core::{Input, OrderView, Rejection};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -9,7 +10,7 @@ use super::client_secret;
 use super::openapi::OrderPath;
 use super::requests::{CancelBody, OrderBody};
 use super::respond::{self, Response};
-use crate::domain::{Input, OrderView, Rejection};
+use crate::error::Error;
 use crate::gateway::Gateway;
 
 /// Where the order's id stands in `/orders/{orderId}`.
@@ -41,7 +42,7 @@ pub async fn get(gateway: Data<Gateway>, who: Principal, request: HttpRequest) -
     let audience = who.caller(&id)?.audience();
     let order = gateway.store.order(&who.merchant.name, &id).await?;
     if !order.exists() {
-        return Err(Rejection::NotFound("order"));
+        return Err(Rejection::NotFound("order").into());
     }
     Ok(respond::json(&order.view_for(audience)))
 }
@@ -72,7 +73,7 @@ pub async fn put(
     let id = body::order_id(&request, ID_SEGMENT)?;
     let order = gateway.orders.submit(&merchant, &id, Input::SetTerms(terms)).await?.order;
     let (client_secret, expires) =
-        client_secret::issue(&merchant, &order).ok_or(Rejection::Internal)?;
+        client_secret::issue(&merchant, &order).ok_or(Error::Internal)?;
     Ok(respond::json(&OrderWithSecret {
         order: order.view(),
         client_secret,

@@ -2,6 +2,9 @@ use std::time::Instant;
 
 use actix_web::HttpRequest;
 use actix_web::web::{Data, Payload};
+use payonce_core::{
+    Attempt, Checkout, Input, OrderId, PaymentId, PaymentView, RefundRequest, RefundView, Rejection,
+};
 use serde::Serialize;
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -12,9 +15,7 @@ use super::openapi::{KeyHeader, PaymentPath};
 use super::requests::{CaptureBody, CheckoutBody, EmptyBody, PaymentQuery, RefundBody};
 use super::respond::{self, Response};
 use crate::actors::Answered;
-use crate::domain::{
-    Attempt, Checkout, Input, OrderId, PaymentId, PaymentView, RefundRequest, RefundView, Rejection,
-};
+use crate::error::Error;
 use crate::gateway::Gateway;
 use crate::merchants::Merchant;
 use crate::metrics::CHECKOUTS;
@@ -63,7 +64,7 @@ async fn click(
     who: &Principal,
     request: &HttpRequest,
     payload: Payload,
-) -> Result<Answered, Rejection> {
+) -> Result<Answered, Error> {
     let body = body::bytes(payload).await?;
     let key = body::idempotency_key(request)?;
     let mut body: CheckoutBody = body::parse(&body)?;
@@ -72,7 +73,7 @@ async fn click(
         key,
         terms: body.take_terms(),
         token: body.payment_method_token.0,
-        provider: optional(body.provider).map(|label| label.0),
+        provider: optional(body.provider).map(|label| (*label.0).into()),
         return_url: optional(body.return_url).map(|url| url.0),
     };
     gateway.orders.submit(&who.merchant, &body.order_id.0, Input::Checkout(checkout)).await
@@ -111,7 +112,7 @@ pub async fn list(
     let page = gateway.store.list_payments(&merchant.name, &filter, limit).await?;
     Ok(respond::json(&PaymentPage {
         items: page.payments.iter().map(Attempt::view).collect(),
-        next_cursor: page.next,
+        next_cursor: page.next.map(|id| id.0),
     }))
 }
 
@@ -236,7 +237,7 @@ async fn in_path(
     gateway: &Gateway,
     merchant: &Merchant,
     request: &HttpRequest,
-) -> Result<(PaymentId, OrderId), Rejection> {
+) -> Result<(PaymentId, OrderId), Error> {
     let payment = body::id(request, "payment")?;
     Ok((payment, gateway.store.order_of_payment(&merchant.name, payment).await?))
 }

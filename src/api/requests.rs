@@ -1,15 +1,16 @@
 //! The shapes of request bodies and queries.
 
 use jiff::Timestamp;
+use payonce_core::{
+    Amount, CaptureMode, Currency, Metadata, OrderId, PaymentId, PaymentStatus, SagaState,
+    StatedTerms, Token,
+};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use super::body::{Field, Label, ReturnUrl, Text, invalid, named, optional};
-use crate::domain::{
-    Amount, CaptureMode, Currency, Metadata, OrderId, PaymentStatus, Rejection, SagaState,
-    StatedTerms, Token,
-};
+use crate::error::Error;
 use crate::store::PaymentFilter;
 
 const DEFAULT_PAGE: u16 = 50;
@@ -134,7 +135,7 @@ pub struct PaymentQuery {
 }
 
 impl PaymentQuery {
-    pub fn into_filter_and_limit(self) -> Result<(PaymentFilter, u16), Rejection> {
+    pub fn into_filter_and_limit(self) -> Result<(PaymentFilter, u16), Error> {
         let limit = self.limit.unwrap_or(DEFAULT_PAGE);
         if !(1..=MAX_PAGE).contains(&limit) {
             return Err(invalid(format!("limit must be from 1 to {MAX_PAGE}")));
@@ -152,7 +153,7 @@ impl PaymentQuery {
                 .transpose()?,
             created_from: self.from,
             created_to: self.to,
-            before: self.cursor,
+            before: self.cursor.map(PaymentId),
         };
         Ok((filter, limit))
     }

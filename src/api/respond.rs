@@ -4,14 +4,15 @@ use actix_web::dev::{Service, ServiceFactory, ServiceRequest, ServiceResponse};
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderName, HeaderValue};
 use actix_web::web::{self, Bytes};
-use actix_web::{Error, HttpResponse, Resource, ResponseError};
+use actix_web::{HttpResponse, Resource, ResponseError};
 use futures_util::TryFutureExt;
+use payonce_core::{Json, Problem, Rejection};
 use serde::Serialize;
 
 use crate::actors::Answered;
-use crate::domain::{Json, Problem, Rejection};
+use crate::error::Error;
 
-pub type Response = Result<HttpResponse, Rejection>;
+pub type Response = Result<HttpResponse, Error>;
 
 pub(super) const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 
@@ -52,7 +53,44 @@ fn document(status: u16, body: Json) -> HttpResponse {
     response
 }
 
-impl ResponseError for Rejection {
+impl Error {
+    pub fn problem(&self) -> Problem {
+        let (status, code) = match self {
+            Self::Rejected(rejection) => (status_of(rejection), rejection.code()),
+            Self::KeyMissing => (400, "idempotency_key_missing"),
+            Self::Unauthorized(_) => (401, "unauthorized"),
+            Self::TooLarge => (413, "too_large"),
+            Self::Overloaded(_) => (429, "overloaded"),
+            Self::Internal => (500, "internal_error"),
+            Self::ProviderUnavailable(_) => (503, "provider_unavailable"),
+            Self::DatabaseUnavailable => (503, "database_unavailable"),
+        };
+        let mut problem = Problem::new(status, code, self.to_string());
+        if let Self::Rejected(rejection) = self {
+            problem.payment_id = rejection.winner();
+        }
+        problem
+    }
+}
+
+fn status_of(rejection: &Rejection) -> u16 {
+    match rejection {
+        Rejection::InvalidRequest(_) => 400,
+        Rejection::Forbidden(_) => 403,
+        Rejection::NotFound(_) => 404,
+        Rejection::OrderInProgress(_)
+        | Rejection::OrderAlreadyPaid(_)
+        | Rejection::OrderCancelled
+        | Rejection::InvalidState(_) => 409,
+        Rejection::KeyReused
+        | Rejection::OrderMismatch(_)
+        | Rejection::RefundExceedsBalance(_)
+        | Rejection::CaptureExceedsAuthorization(_)
+        | Rejection::NotSupported(_) => 422,
+    }
+}
+
+impl ResponseError for Error {
     fn error_response(&self) -> HttpResponse {
         problem(&self.problem())
     }
@@ -66,7 +104,7 @@ pub fn resource(
         ServiceRequest,
         Config = (),
         Response = ServiceResponse,
-        Error = Error,
+        Error = actix_web::Error,
         InitError = (),
     > + use<>,
 > {
@@ -87,5 +125,28 @@ fn explain_405(response: ServiceResponse) -> ServiceResponse {
 }
 
 pub async fn no_such_path() -> Response {
-    Err(Rejection::NotFound("path"))
+    Err(Rejection::NotFound("path").into())
+}
+
+#[cfg(test)]
+mod tests {
+    use payonce_core::PaymentId;
+
+    use super::*;
+
+    #[test]
+    fn a_problem_names_the_winner_and_only_429_and_503_invite_a_resend() {
+        let winner = PaymentId(uuid::Uuid::max());
+        for (error, status, payment, is_temporary) in [
+            (Rejection::OrderInProgress(winner).into(), 409, Some(winner), false),
+            (Rejection::OrderAlreadyPaid(winner).into(), 409, Some(winner), false),
+            (Rejection::KeyReused.into(), 422, None, false),
+            (Error::Overloaded("busy"), 429, None, true),
+            (Error::Internal, 500, None, false),
+            (Error::DatabaseUnavailable, 503, None, true),
+        ] {
+            assert_eq!((error.problem().status, error.problem().payment_id), (status, payment));
+            assert_eq!(error.is_temporary(), is_temporary, "{error}");
+        }
+    }
 }

@@ -8,7 +8,7 @@ use super::totals::Settlement;
 use crate::admin::auth::Operator;
 use crate::api::body;
 use crate::api::respond::{self, Response, resource};
-use crate::domain::Rejection;
+use crate::error::Error;
 use crate::gateway::Gateway;
 
 pub fn admin_routes(app: &mut ServiceConfig) {
@@ -50,8 +50,8 @@ async fn list(gateway: Data<Gateway>, _: Operator, request: HttpRequest) -> Resp
     let rows =
         gateway.store.query(sql!("settlements"), &[&merchant, &any_day, &any_day, &limit]).await?;
     let items = rows.iter().map(|row| {
-        let it = Settlement::from_row(row).map_err(|_| Rejection::Internal)?;
+        let it = Settlement::from_row(row).map_err(|_| Error::Internal)?;
         Ok(Item { gross: it.gross(), fee: it.fee(), net: it.net(), settlement: it })
     });
-    Ok(respond::json(&Page { items: items.collect::<Result<_, Rejection>>()? }))
+    Ok(respond::json(&Page { items: items.collect::<Result<_, Error>>()? }))
 }

@@ -9,6 +9,8 @@ use anyhow::{bail, ensure};
 use clap::Args;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use payonce_platform::config::Config;
+use payonce_platform::logging;
 
 use super::calendar::{Period, day_of};
 use super::differences::Difference;
@@ -19,9 +21,7 @@ use super::settlement::Settler;
 use super::sheet::Sheet;
 use super::totals::Line;
 use crate::cli::ConfigFile;
-use crate::config::Config;
 use crate::gateway::Gateway;
-use crate::logging;
 
 /// Each day is at least one request to the provider, so a mistyped year must not start a run.
 const MOST_DAYS_TO_RECONCILE: i32 = 366;
@@ -187,7 +187,7 @@ impl Scope {
         }
         let mut jobs = Vec::new();
         for (merchant, config) in &config.merchants {
-            let (zone, now) = (config.timezone.clone(), crate::clock::timestamp());
+            let (zone, now) = (config.timezone.clone(), payonce_platform::clock::timestamp());
             let today = day_of(now, &zone);
             let from = self.from.or(self.to).unwrap_or(today.yesterday()?);
             if from <= today && self.merchant.as_ref().is_none_or(|wanted| wanted == merchant) {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use payonce_core::{Input, OrderId, PaymentId};
 use uuid::Uuid;
 
 use super::listing::{Days, Freshness};
@@ -9,7 +10,6 @@ use super::matching::{Kind, Mismatch, Ours, Theirs, compare};
 use super::session::Session;
 use super::sheet::major_units;
 use super::{column, digest, sql};
-use crate::domain::{Input, OrderId};
 use crate::providers::Provider;
 
 pub struct Difference {
@@ -221,7 +221,8 @@ impl Examiner<'_> {
                 && acknowledged.is_none()
             {
                 let merchant = gateway.merchants.owner(self.merchant);
-                let (order, prompt) = (OrderId::from_stored(order_id), Input::Prompt { payment });
+                let (order, prompt) =
+                    (OrderId::from_stored(order_id), Input::Prompt { payment: PaymentId(payment) });
                 if let Err(error) = gateway.orders.submit(&merchant, &order, prompt).await {
                     tracing::warn!(%payment, %error, "a look-up is left to the next run");
                 }

@@ -7,13 +7,13 @@ use futures_util::future::try_join;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, ToSpan};
+use payonce_core::Note;
 use uuid::Uuid;
 
 use super::calendar::{Period, day_of};
 use super::matching::{Kind, Theirs};
 use super::session::Session;
 use super::{column, digest, sql};
-use crate::domain::Note;
 use crate::providers::{Provider, Transaction, TransactionKind, TransactionPage, TransactionQuery};
 
 /// For a provider's list to catch up, and for its clock to differ from ours.

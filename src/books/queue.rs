@@ -1,5 +1,6 @@
 //! Differences as cases in the review queue.
 
+use payonce_core::{Rejection, Resolution, ReviewOutcome};
 use tokio_postgres::Row;
 use uuid::Uuid;
 
@@ -8,12 +9,12 @@ use super::listing::{Days, Freshness};
 use super::progress::Progress;
 use super::session::Session;
 use super::sql;
-use crate::domain::{Rejection, Resolution, ReviewOutcome};
+use crate::error::Error;
 use crate::gateway::Gateway;
 use crate::reviews::{Action, Case, LISTED};
 
 /// Oldest first.
-pub async fn cases(gateway: &Gateway) -> Result<Vec<Case>, Rejection> {
+pub async fn cases(gateway: &Gateway) -> Result<Vec<Case>, Error> {
     let case = |row: &Row| Case {
         review_id: row.get("id"),
         merchant: row.get("merchant"),
@@ -30,13 +31,13 @@ pub async fn cases(gateway: &Gateway) -> Result<Vec<Case>, Rejection> {
     Ok(open(gateway, None).await?.iter().map(case).collect())
 }
 
-pub async fn open_reviews(gateway: &Gateway) -> Result<i64, Rejection> {
+pub async fn open_reviews(gateway: &Gateway) -> Result<i64, Error> {
     let rows = gateway.store.query(sql!("count_differences"), &[]).await?;
     Ok(rows.first().map_or(0, |row| row.get(0)))
 }
 
 /// Returns whether the case is an open difference.
-pub async fn act(gateway: &Gateway, id: Uuid, action: &Action) -> Result<bool, Rejection> {
+pub async fn act(gateway: &Gateway, id: Uuid, action: &Action) -> Result<bool, Error> {
     let Some(difference) = open(gateway, Some(id)).await?.pop() else { return Ok(false) };
     match action {
         Action::Retry => examine_again(gateway, &difference).await.map(|()| true),
@@ -51,24 +52,26 @@ pub async fn act(gateway: &Gateway, id: Uuid, action: &Action) -> Result<bool, R
             Ok(!rows.is_empty())
         }
         Action::Resolve(_) => {
-            Err(Rejection::InvalidState("a difference can only be resolved as acknowledged"))
+            Err(Rejection::InvalidState("a difference can only be resolved as acknowledged").into())
         }
     }
 }
 
-async fn open(gateway: &Gateway, id: Option<Uuid>) -> Result<Vec<Row>, Rejection> {
+async fn open(gateway: &Gateway, id: Option<Uuid>) -> Result<Vec<Row>, Error> {
     gateway.store.query(sql!("open_differences"), &[&id, &i64::from(LISTED)]).await
 }
 
-async fn examine_again(gateway: &Gateway, difference: &Row) -> Result<(), Rejection> {
+async fn examine_again(gateway: &Gateway, difference: &Row) -> Result<(), Error> {
     let Some(provider) = gateway.providers.get(difference.get::<_, &str>("provider")) else {
-        return Err(Rejection::InvalidState("this difference's provider is no longer configured"));
+        return Err(
+            Rejection::InvalidState("this difference's provider is no longer configured").into()
+        );
     };
     let progress = Progress::in_log();
     let session = Session::try_begin(gateway, &progress)
         .await
-        .map_err(|_| Rejection::DatabaseUnavailable)?
-        .ok_or(Rejection::Overloaded("a settlement or reconciliation is running"))?;
+        .map_err(|_| Error::DatabaseUnavailable)?
+        .ok_or(Error::Overloaded("a settlement or reconciliation is running"))?;
     let merchant = difference.get::<_, Option<&str>>("merchant").unwrap_or_default();
 
     let examined = async {
@@ -81,6 +84,6 @@ async fn examine_again(gateway: &Gateway, difference: &Row) -> Result<(), Reject
     };
     examined.await.map(drop).map_err(|error| {
         tracing::warn!("a difference could not be examined again: {error:#}");
-        Rejection::ProviderUnavailable("the provider's list could not be compared; see the log")
+        Error::ProviderUnavailable("the provider's list could not be compared; see the log")
     })
 }

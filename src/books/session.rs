@@ -7,12 +7,12 @@ use deadpool_postgres::{ClientWrapper, Object};
 use futures_util::{Stream, TryStreamExt};
 use jiff::Timestamp;
 use jiff::civil::Date;
+use payonce_platform::database::{describe, describe_pool_error};
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
 use super::progress::Progress;
 use super::sql;
-use crate::database::{describe, describe_pool_error};
 use crate::gateway::Gateway;
 
 pub const POLL: Duration = Duration::from_millis(200);
@@ -48,7 +48,8 @@ impl<'a> Session<'a> {
         let unreachable =
             |error| anyhow!("cannot reach the database: {}", describe_pool_error(&error));
         let client = Object::take(gateway.store.pool().get().await.map_err(unreachable)?);
-        let session = Self { gateway, progress, started: crate::clock::timestamp(), client };
+        let session =
+            Self { gateway, progress, started: payonce_platform::clock::timestamp(), client };
         if !session.query_one(sql!("lock"), &[]).await?.get::<_, bool>(0) {
             return Ok(None);
         }

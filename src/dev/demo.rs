@@ -9,17 +9,17 @@ use actix_web::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY};
 use actix_web::web::{Bytes, Data, Path, Payload, ServiceConfig};
 use futures_util::{StreamExt, stream};
 use http::Method;
+use payonce_platform::config::DEV_SHOP_KEY;
+use payonce_platform::outbound;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::api::body;
 use crate::api::respond::{self, Response, resource};
-use crate::domain::Rejection;
+use crate::error::Error;
 use crate::frontend::JAVASCRIPT;
 use crate::gateway::Gateway;
-use crate::outbound;
-use crate::storm::DEV_SHOP_KEY;
 
 const PRICE: u64 = 19_900;
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -99,7 +99,7 @@ async fn watch(demo: Demo, gateway: Data<Gateway>, id: Path<Uuid>) -> HttpRespon
         .streaming(events.take_until(stopping))
 }
 
-async fn snapshot(demo: &Demo, gateway: &Gateway, id: Uuid) -> Result<Value, Rejection> {
+async fn snapshot(demo: &Demo, gateway: &Gateway, id: Uuid) -> Result<Value, Error> {
     let Urls { admin, sandbox, .. } = urls(demo)?;
     let get = |url, credential| call(Method::GET, url, credential, String::new());
     let token = gateway.config.admin.token.current();
@@ -108,11 +108,11 @@ async fn snapshot(demo: &Demo, gateway: &Gateway, id: Uuid) -> Result<Value, Rej
     Ok(json!({"order": order, "ledger": ledger["orders"][0]}))
 }
 
-fn urls(demo: &Demo) -> Result<&Urls, Rejection> {
-    demo.get_ref().get().ok_or(Rejection::Overloaded("payonce dev is still starting"))
+fn urls(demo: &Demo) -> Result<&Urls, Error> {
+    demo.get_ref().get().ok_or(Error::Overloaded("payonce dev is still starting"))
 }
 
-async fn call(method: Method, url: String, key: &str, body: String) -> Result<Value, Rejection> {
+async fn call(method: Method, url: String, key: &str, body: String) -> Result<Value, Error> {
     let exchange = async {
         let request = http::Request::builder().method(method).uri(&url);
         let request = request.header("authorization", format!("Bearer {key}")).body(body.into())?;
@@ -122,6 +122,6 @@ async fn call(method: Method, url: String, key: &str, body: String) -> Result<Va
     };
     exchange.await.map_err(|error: anyhow::Error| {
         tracing::warn!("the demo's call to {url} failed: {error}");
-        Rejection::Internal
+        Error::Internal
     })
 }

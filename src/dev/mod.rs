@@ -9,13 +9,13 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use payonce_platform::config::Config;
+use payonce_platform::config::{DEV_KEY, DEV_SHOP_KEY};
+use payonce_platform::{logging, outbound};
 
-use crate::config::Config;
 use crate::local_postgres::{LocalPostgres, random_secret, write_private};
 use crate::sandbox::{self, ShopOptions, WebhookOptions};
 use crate::server::{self, Server};
-use crate::storm::{DEV_KEY, DEV_SHOP_KEY};
-use crate::{logging, outbound};
 
 const TEMPLATE: &str = include_str!("payonce.toml");
 const TEMPLATE_START: &str = "# Written by payonce dev";

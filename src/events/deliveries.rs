@@ -7,7 +7,7 @@ use serde_json::json;
 use super::endpoint::{Endpoint, Kind};
 use crate::admin::auth::Operator;
 use crate::api::respond::{self, Response};
-use crate::domain::Rejection;
+use crate::error::Error;
 use crate::gateway::Gateway;
 
 #[derive(Serialize)]
@@ -30,11 +30,11 @@ pub async fn get(gateway: Data<Gateway>, _: Operator) -> Response {
 }
 
 /// The age of the oldest event that some endpoint has yet to take; zero if there is none.
-pub async fn oldest_pending_seconds(gateway: &Gateway) -> Result<f64, Rejection> {
+pub async fn oldest_pending_seconds(gateway: &Gateway) -> Result<f64, Error> {
     Ok(list(gateway).await?.iter().map(|it| it.oldest_pending_seconds).fold(0.0, f64::max))
 }
 
-async fn list(gateway: &Gateway) -> Result<Vec<Delivery>, Rejection> {
+async fn list(gateway: &Gateway) -> Result<Vec<Delivery>, Error> {
     let endpoints = Endpoint::all(gateway);
     let sql = include_str!("../../sql/events/deliveries.sql");
     let rows = gateway.store.query(sql, &[&Endpoint::ids(&endpoints)]).await?;

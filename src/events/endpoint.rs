@@ -3,17 +3,17 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use payonce_core::Note;
+use payonce_platform::config::WebhookConfig;
+use payonce_platform::kafka::{self, Broker};
+use payonce_platform::outbound;
+use payonce_platform::signing::signed_post;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::kafka::{self, Broker};
 use super::outbox::Heading;
 use super::retry_after::requested_wait;
-use crate::config::WebhookConfig;
-use crate::domain::Note;
 use crate::gateway::Gateway;
-use crate::outbound;
-use crate::signing::signed_post;
 
 /// The low end of what Standard Webhooks recommends.
 const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(15);
@@ -105,7 +105,10 @@ impl Endpoint {
                     200..300 => Ok(()),
                     status => Err(Undelivered {
                         error: Note::new(format!("HTTP {status}")),
-                        retry_after: requested_wait(answer.headers(), crate::clock::timestamp()),
+                        retry_after: requested_wait(
+                            answer.headers(),
+                            payonce_platform::clock::timestamp(),
+                        ),
                     }),
                 }
             }

@@ -4,6 +4,7 @@ use actix_web::HttpRequest;
 use actix_web::web::Data;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use payonce_core::{Event, Json, Problem};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -11,7 +12,7 @@ use super::outbox::{self, Entries, Page, Place};
 use crate::api::auth::SecretKey;
 use crate::api::body;
 use crate::api::respond::{self, Response};
-use crate::domain::{Event, Json, Problem, Rejection};
+use crate::error::Error;
 use crate::gateway::Gateway;
 
 const DEFAULT_LIMIT: u16 = 100;
@@ -73,7 +74,7 @@ pub async fn get(
 
     let items = entries.iter().map(|entry| serde_json::from_slice(&entry.json));
     Ok(respond::json(&EventPage {
-        items: items.collect::<Result<_, _>>().map_err(|_| Rejection::Internal)?,
+        items: items.collect::<Result<_, _>>().map_err(|_| Error::Internal)?,
         next_cursor: encode(&merchant.name, entries.last().map_or(&after, |last| &last.place)),
     }))
 }

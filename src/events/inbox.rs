@@ -3,19 +3,20 @@
 use std::sync::Arc;
 
 use actix_web::web::{Data, Payload};
+use payonce_core::{
+    Decline, IdempotencyKey, Input, Invalid, Problem, Rejection, StepAction, StepId, StepOutcome,
+};
+use payonce_platform::config::StepTarget;
+use payonce_platform::kafka::Unhandled;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
-use super::kafka::Unhandled;
 use super::{Ended, ReplyTokens};
 use crate::api::auth::SecretKey;
 use crate::api::body::{self, Field, FromJson, Text, optional};
 use crate::api::respond::{self, Response};
-use crate::config::StepTarget;
-use crate::domain::{
-    Decline, IdempotencyKey, Input, Invalid, Problem, Rejection, StepAction, StepId, StepOutcome,
-};
+use crate::error::Error;
 use crate::gateway::Gateway;
 use crate::merchants::Merchant;
 
@@ -99,14 +100,14 @@ pub fn consume_replies(
     broker.consume(broker.reply_topic(), stop.clone(), handle).map(Some)
 }
 
-async fn store_reply(gateway: &Gateway, record: &[u8]) -> Result<(), Rejection> {
+async fn store_reply(gateway: &Gateway, record: &[u8]) -> Result<(), Error> {
     let mut result: StepResult = body::parse(record)?;
     let Text(token) = optional(result.reply_token.take())
         .ok_or_else(|| body::invalid("replyToken is required"))?;
     let merchant = ReplyTokens::merchant_of(&token)
         .and_then(|name| gateway.merchants.get(name))
         .filter(|merchant| merchant.reply_tokens.accepts(&token, result.step_id.0))
-        .ok_or(Rejection::Unauthorized("replyToken is not the one in this step's call"))?;
+        .ok_or(Error::Unauthorized("replyToken is not the one in this step's call"))?;
     store(gateway, merchant, result).await
 }
 
@@ -114,7 +115,7 @@ async fn store(
     gateway: &Gateway,
     merchant: &Arc<Merchant>,
     result: StepResult,
-) -> Result<(), Rejection> {
+) -> Result<(), Error> {
     let StepResult { event_id: Field(event_id), step_id: Field(step), action, .. } = result;
     let [code, message] = [result.code, result.message].map(|it| optional(it).map(|text| text.0));
     let outcome = match result.result {
@@ -130,8 +131,8 @@ async fn store(
         gateway.orders.submit(merchant, &attempt.order_id, input).await
     };
     match stored.await {
-        Ok(_) | Err(Rejection::KeyReused) => Ok(()),
-        Err(Rejection::NotFound(_)) => Err(Rejection::NotFound("step")),
+        Ok(_) | Err(Error::Rejected(Rejection::KeyReused)) => Ok(()),
+        Err(Error::Rejected(Rejection::NotFound(_))) => Err(Rejection::NotFound("step").into()),
         Err(rejection) => Err(rejection),
     }
 }

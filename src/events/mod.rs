@@ -4,7 +4,6 @@ mod deliveries;
 mod endpoint;
 mod feed;
 mod inbox;
-pub mod kafka;
 mod outbox;
 mod relay;
 mod reply_token;
@@ -29,7 +28,7 @@ use crate::gateway::Gateway;
 const STOP_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(utoipa::OpenApi)]
-#[openapi(paths(feed::get, inbox::post), components(schemas(crate::domain::Event)))]
+#[openapi(paths(feed::get, inbox::post), components(schemas(payonce_core::Event)))]
 pub struct Api;
 
 pub fn routes(app: &mut ServiceConfig) {

@@ -10,7 +10,7 @@ use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 use uuid::Uuid;
 
-use crate::domain::Rejection;
+use crate::error::Error;
 
 /// A read that begins after this has answered, and stays below it, skips nothing.
 pub const HORIZON: &str = include_str!("../../sql/events/horizon.sql");
@@ -74,8 +74,8 @@ impl Place {
 impl Page<'_> {
     pub async fn read(
         &self,
-        query: impl AsyncFnOnce(&str, &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>, Rejection>,
-    ) -> Result<Entries, Rejection> {
+        query: impl AsyncFnOnce(&str, &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>, Error>,
+    ) -> Result<Entries, Error> {
         let Self { merchant, after, horizon, size, endpoint } = self;
         let Place { position, order_key, sequence } = after;
         let sql = include_str!("../../sql/events/page.sql");
@@ -104,6 +104,6 @@ impl Page<'_> {
 }
 
 /// The answer to [`HORIZON`].
-pub fn horizon(rows: &[Row]) -> Result<i64, Rejection> {
-    rows.first().map(|row| row.get(0)).ok_or(Rejection::Internal)
+pub fn horizon(rows: &[Row]) -> Result<i64, Error> {
+    rows.first().map(|row| row.get(0)).ok_or(Error::Internal)
 }

@@ -1,17 +1,17 @@
 //! All merchants' steps answer on one topic, so each call carries a token that its result must
 //! repeat. It names the merchant, and is good for that step alone.
 
-use crate::domain::{Name, StepId};
+use payonce_core::{MerchantName, StepId};
 
 #[derive(Clone, Default)]
 pub struct ReplyTokens {
-    merchant: Name,
+    merchant: MerchantName,
     /// One for each of the merchant's secret keys, current first.
     keys: Vec<[u8; 32]>,
 }
 
 impl ReplyTokens {
-    pub fn new(merchant: Name, key_digests: &[blake3::Hash]) -> Self {
+    pub fn new(merchant: MerchantName, key_digests: &[blake3::Hash]) -> Self {
         let derive = |key: &blake3::Hash| blake3::derive_key("payonce reply token", key.as_bytes());
         Self { merchant, keys: key_digests.iter().map(derive).collect() }
     }

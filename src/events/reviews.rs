@@ -1,5 +1,6 @@
 //! Deliveries in the review queue: one case for each order and endpoint.
 
+use payonce_core::{Note, Rejection, ReviewOutcome};
 use serde::Deserialize;
 use tokio_postgres::Row;
 use uuid::Uuid;
@@ -7,25 +8,25 @@ use uuid::Uuid;
 use super::endpoint::Endpoint;
 use super::outbox::Heading;
 use super::stranded;
-use crate::domain::{Note, Rejection, ReviewOutcome};
+use crate::error::Error;
 use crate::gateway::Gateway;
 use crate::reviews::{Action, Case, LISTED};
 
-pub async fn cases(gateway: &Gateway) -> Result<Vec<Case>, Rejection> {
+pub async fn cases(gateway: &Gateway) -> Result<Vec<Case>, Error> {
     let (endpoints, age) = scope(gateway);
     let sql = include_str!("../../sql/events/cases.sql");
     let rows = gateway.store.query(sql, &[&endpoints, &age, &i64::from(LISTED)]).await?;
     Ok(rows.iter().map(case).chain(stranded::cases(&gateway.store, &endpoints).await?).collect())
 }
 
-pub async fn open_reviews(gateway: &Gateway) -> Result<i64, Rejection> {
+pub async fn open_reviews(gateway: &Gateway) -> Result<i64, Error> {
     let (endpoints, age) = scope(gateway);
     let sql = include_str!("../../sql/events/count_cases.sql");
     Ok(gateway.store.query(sql, &[&endpoints, &age]).await?.first().map_or(0, |row| row.get(0)))
 }
 
 /// Returns whether the case is a delivery's.
-pub async fn act(gateway: &Gateway, id: Uuid, action: &Action) -> Result<bool, Rejection> {
+pub async fn act(gateway: &Gateway, id: Uuid, action: &Action) -> Result<bool, Error> {
     let store = &gateway.store;
     let found = match action {
         Action::Retry => store.query(include_str!("../../sql/events/hurry.sql"), &[&id]).await?,
@@ -37,7 +38,9 @@ pub async fn act(gateway: &Gateway, id: Uuid, action: &Action) -> Result<bool, R
         Action::Resolve(_) => {
             let found = store.query(include_str!("../../sql/events/find_case.sql"), &[&id]).await?;
             if !found.is_empty() {
-                return Err(Rejection::InvalidState("a delivery's only outcome is skip_delivery"));
+                return Err(
+                    Rejection::InvalidState("a delivery's only outcome is skip_delivery").into()
+                );
             }
             found
         }

@@ -1,16 +1,17 @@
 //! Backlogs whose endpoint has left the configuration without a successor: one case each.
 
+use payonce_core::{Note, Rejection, ReviewOutcome};
 use tokio_postgres::Row;
 use uuid::Uuid;
 
-use crate::domain::{Note, Rejection, ReviewOutcome};
+use crate::error::Error;
 use crate::reviews::{Action, Case, LISTED};
 use crate::store::Store;
 
 /// Keeps each statement far within its time limit, however long the backlog is.
 const SKIPPED_AT_ONCE: i64 = 2000;
 
-pub async fn cases(store: &Store, configured: &[Uuid]) -> Result<Vec<Case>, Rejection> {
+pub async fn cases(store: &Store, configured: &[Uuid]) -> Result<Vec<Case>, Error> {
     Ok(find(store, configured, None).await?.iter().map(case).collect())
 }
 
@@ -20,7 +21,7 @@ pub async fn act(
     configured: &[Uuid],
     review: Uuid,
     action: &Action,
-) -> Result<bool, Rejection> {
+) -> Result<bool, Error> {
     let Some(backlog) = find(store, configured, Some(review)).await?.pop() else {
         return Ok(false);
     };
@@ -29,7 +30,8 @@ pub async fn act(
         _ => {
             return Err(Rejection::InvalidState(
                 "this endpoint is no longer configured: put it back, or resolve with skip_delivery",
-            ));
+            )
+            .into());
         }
     };
     let endpoint: Uuid = backlog.get("id");
@@ -40,11 +42,7 @@ pub async fn act(
     Ok(true)
 }
 
-async fn find(
-    store: &Store,
-    configured: &[Uuid],
-    review: Option<Uuid>,
-) -> Result<Vec<Row>, Rejection> {
+async fn find(store: &Store, configured: &[Uuid], review: Option<Uuid>) -> Result<Vec<Row>, Error> {
     let sql = include_str!("../../sql/events/stranded.sql");
     store.query(sql, &[&configured, &review, &i64::from(LISTED)]).await
 }

@@ -5,11 +5,11 @@ use std::sync::LazyLock;
 use actix_web::HttpResponse;
 use actix_web::http::header;
 use actix_web::web::{self, ServiceConfig};
+use payonce_core::Json;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use crate::api::openapi;
 use crate::api::respond::resource;
-use crate::domain::Json;
 
 pub const JAVASCRIPT: &str = "text/javascript; charset=utf-8";
 const TYPESCRIPT: &str = "application/typescript; charset=utf-8";

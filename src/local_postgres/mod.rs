@@ -12,9 +12,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
+use payonce_platform::database::describe;
 use tokio_postgres::NoTls;
 
-use crate::database::describe;
 use folder::Folder;
 pub use folder::{random_secret, write_private};
 use programs::{Programs, Sources};

@@ -57,7 +57,7 @@ pub async fn keep_sampling() {
         let recent = buckets.iter().zip(&buckets_then).map(|(new, old)| (new.0, new.1 - old.1));
         let recent: Vec<Bucket> = recent.collect();
         let sample = Sample {
-            at: crate::clock::timestamp(),
+            at: payonce_platform::clock::timestamp(),
             rates: counts.rates_since(counts_then, now - then),
             p50_seconds: quantile(&recent, 0.5),
             p99_seconds: quantile(&recent, 0.99),

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use payonce_core::ReviewReason;
 use serde::Serialize;
 
-use crate::domain::{Rejection, ReviewReason};
+use crate::error::Error;
 use crate::gateway::Gateway;
 use crate::{books, events};
 
@@ -37,11 +38,11 @@ pub struct Backlog {
 }
 
 impl Backlog {
-    pub async fn read(gateway: &Gateway) -> Result<Self, Rejection> {
+    pub async fn read(gateway: &Gateway) -> Result<Self, Error> {
         // One after another, so that watching never takes more than one of the pool's connections.
         let (store, open) = (&gateway.store, include_str!("../../sql/admin/open_counts.sql"));
         let open = store.query(open, &[&OPEN_PAYMENTS_COUNTED]).await?;
-        let open = open.first().ok_or(Rejection::Internal)?;
+        let open = open.first().ok_or(Error::Internal)?;
         let cases = store.query(include_str!("../../sql/admin/review_counts.sql"), &[]).await?;
 
         let none = REASONS.map(|reason| (<&str>::from(reason).to_owned(), 0));

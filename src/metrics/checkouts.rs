@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use prometheus::{Histogram, IntCounter, register_histogram, register_int_counter_vec};
 
 use crate::actors::Answered;
-use crate::domain::Rejection;
+use crate::error::Error;
 
 const DUPLICATE_LOG_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -53,7 +53,7 @@ impl Checkouts {
         })
     }
 
-    pub fn record(&self, result: &Result<Answered, Rejection>, began: Instant) {
+    pub fn record(&self, result: &Result<Answered, Error>, began: Instant) {
         let counter = match result {
             Ok(answered) if answered.replayed => &self.replayed,
             Ok(answered) => {
@@ -64,9 +64,7 @@ impl Checkouts {
                     _ => &self.failed,
                 }
             }
-            Err(Rejection::OrderInProgress(_) | Rejection::OrderAlreadyPaid(_)) => {
-                &self.turned_away
-            }
+            Err(Error::Rejected(rejection)) if rejection.winner().is_some() => &self.turned_away,
             Err(rejection) if rejection.is_temporary() => &self.shed,
             Err(_) => &self.refused,
         };

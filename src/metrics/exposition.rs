@@ -19,7 +19,7 @@ pub async fn exposition(gateway: &Gateway) -> Result<String> {
     let is_up = f64::from(backlog.is_some());
     scrape.gauge("payonce_database_up", "Whether this scrape could read the database.", is_up)?;
     let dropped = Counter::new("payonce_log_lines_dropped_total", "Lines that found no room.")?;
-    dropped.inc_by(crate::logging::dropped_lines() as f64);
+    dropped.inc_by(payonce_platform::logging::dropped_lines() as f64);
     scrape.0.extend(dropped.collect());
     scrape.actors(gateway)?;
     if let Some(backlog) = &backlog {

@@ -3,9 +3,8 @@
 use std::sync::LazyLock;
 use std::time::Instant;
 
+use payonce_core::{StepCall, StepOutcome};
 use prometheus::{HistogramVec, register_histogram_vec};
-
-use crate::domain::{StepCall, StepOutcome};
 
 static SECONDS: LazyLock<HistogramVec> = LazyLock::new(|| {
     let labels = ["step", "action", "outcome"];

@@ -3,11 +3,10 @@
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use payonce_core::Note;
+use payonce_platform::outbound::Request;
 use serde::Serialize;
 use url::Url;
-
-use crate::domain::Note;
-use crate::outbound::Request;
 
 /// Names and values for a query or a form. Those without a value are left out.
 pub type Pairs<'a> = [(&'a str, Option<&'a str>)];

@@ -1,13 +1,14 @@
 use actix_web::http::header::HeaderMap;
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
-use uuid::Uuid;
-
-use crate::domain::{
+use payonce_core::{
     Amount, Attempt, Decline, KeyDigest, Note, Outcome, ProviderCall, Rejection, Rules, Terms,
     Token,
 };
-use crate::outbound::{Request, Response};
+use payonce_platform::outbound::{Request, Response};
+use serde::de::DeserializeOwned;
+use uuid::Uuid;
+
+use crate::error::Error;
 
 /// Builds one provider's requests and sorts its answers. It does no I/O.
 pub trait Connector: Send + Sync {
@@ -35,7 +36,7 @@ pub trait Connector: Send + Sync {
     fn probe(&self) -> Result<Request, Note>;
 
     /// Verifies a webhook. Returns the payment id or `providerOrderId` that it names, if any.
-    fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Rejection>;
+    fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Error>;
 
     /// Whether its list shows a payment that was withdrawn unpaid as a refund.
     fn lists_voids_as_refunds(&self) -> bool {

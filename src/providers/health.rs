@@ -7,8 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
+use payonce_platform::outbound::{Response, SendError};
+
 use super::Provider;
-use crate::outbound::{Response, SendError};
 
 const TICK: Duration = Duration::from_millis(100);
 /// Fewer calls than this without an answer are bad luck.

@@ -3,6 +3,7 @@
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
+use payonce_core::{Outcome, ProviderName, Standing};
 use prometheus::{
     Histogram, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, register_histogram_vec,
     register_int_counter_vec, register_int_gauge_vec,
@@ -11,7 +12,6 @@ use strum::EnumCount;
 
 use super::ProviderStatus;
 use super::pace::Endpoint;
-use crate::domain::{Name, Outcome, Standing};
 
 const OUTCOMES: [&str; 7] =
     ["ok", "declined", "not_found", "refused", "misconfigured", "not_sent", "unknown"];
@@ -51,13 +51,13 @@ impl Families {
 
 /// One provider's series. Each is looked up once, since that hashes its labels under a lock.
 pub struct Metrics {
-    provider: Name,
+    provider: ProviderName,
     calls: [[OnceLock<IntCounter>; OUTCOMES.len()]; Endpoint::COUNT],
     seconds: [OnceLock<Histogram>; Endpoint::COUNT],
 }
 
 impl Metrics {
-    pub fn new(provider: Name) -> Self {
+    pub fn new(provider: ProviderName) -> Self {
         Self { provider, calls: Default::default(), seconds: Default::default() }
     }
 

@@ -8,25 +8,23 @@ mod metrics;
 mod pace;
 mod pause;
 mod provider;
-mod stripe;
-mod toss;
-pub mod trial;
+pub(crate) mod stripe;
+pub(crate) mod toss;
 pub(crate) mod webhooks;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use actix_web::web::ServiceConfig;
+use payonce_platform::config::{ProviderConfig, ProviderKind, Secrets};
 
+use crate::api::respond::resource;
+use crate::gateway::Gateway;
 pub use connector::{
     Connector, Exchange, RateLimits, Transaction, TransactionKind, TransactionPage,
     TransactionQuery,
 };
 pub use provider::{Admission, Provider, ProviderStatus};
-
-use crate::api::respond::resource;
-use crate::config::{ProviderConfig, ProviderKind, Secrets};
-use crate::gateway::Gateway;
 
 pub type Providers = BTreeMap<String, Arc<Provider>>;
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use payonce_core::Operation;
 use strum::EnumCount;
 use tokio::sync::Mutex;
 
 use super::RateLimits;
-use crate::domain::Operation;
 
 /// Reads get one in this many of the account's requests, however many are waiting.
 const READ_SHARE: u32 = 4;

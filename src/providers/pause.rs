@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix_web::web::{Data, Path, Payload};
+use payonce_core::Rejection;
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::admin::auth::Operator;
 use crate::api::body;
 use crate::api::respond::{self, Response};
-use crate::domain::Rejection;
+use crate::error::Error;
 use crate::gateway::Gateway;
 
 const REFRESH_EVERY: Duration = Duration::from_millis(250);
@@ -51,7 +52,7 @@ pub async fn follow(gateway: Arc<Gateway>) {
     }
 }
 
-pub async fn refresh(gateway: &Gateway) -> Result<(), Rejection> {
+pub async fn refresh(gateway: &Gateway) -> Result<(), Error> {
     let asked_at = Instant::now();
     let rows = gateway.store.query(include_str!("../../sql/providers/paused.sql"), &[]).await?;
     for (name, provider) in gateway.providers.iter() {

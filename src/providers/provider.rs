@@ -3,6 +3,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use payonce_core::{Decline, KeyDigest, Note, Outcome, ProviderCall, ProviderName, Route};
+use payonce_platform::clock;
+use payonce_platform::config::{ProviderConfig, ProviderKind};
+use payonce_platform::outbound::{self, Limits, Request, Response, SendError, SocketWaiters};
 use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -10,16 +14,13 @@ use super::health::Health;
 use super::metrics::Metrics;
 use super::pace::{Endpoint, Pace};
 use super::{Connector, Exchange, RateLimits, TransactionPage, TransactionQuery};
-use crate::clock;
-use crate::config::{ProviderConfig, ProviderKind};
-use crate::domain::{Decline, KeyDigest, Name, Note, Outcome, ProviderCall, Rejection, Route};
-use crate::outbound::{self, Limits, Request, Response, SendError, SocketWaiters};
+use crate::error::Error;
 
 const TRANSACTION_PAGE_LIMIT: usize = 16 << 20;
 
 /// One account at one provider.
 pub struct Provider {
-    pub name: Name,
+    pub name: ProviderName,
     /// What attempts are pinned to.
     pub route: Route,
     /// With the newest API key.
@@ -48,7 +49,7 @@ pub struct Admission(#[expect(dead_code, reason = "held for its drop")] OwnedSem
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ProviderStatus {
-    pub name: Name,
+    pub name: ProviderName,
     pub kind: ProviderKind,
     /// By an operator, for all processes.
     pub paused: bool,
@@ -100,21 +101,21 @@ impl Provider {
     }
 
     /// Asked before a new attempt claims its order.
-    pub fn admit(&self) -> Result<Admission, Rejection> {
+    pub fn admit(&self) -> Result<Admission, Error> {
         if self.paused.load(Relaxed) {
-            return Err(Rejection::ProviderUnavailable("an operator has paused this provider"));
+            return Err(Error::ProviderUnavailable("an operator has paused this provider"));
         }
         if self.health.is_down() {
-            return Err(Rejection::ProviderUnavailable("this provider is not answering"));
+            return Err(Error::ProviderUnavailable("this provider is not answering"));
         }
         if self.socket_waiters.any() {
-            return Err(Rejection::Overloaded("this process has no socket to spare"));
+            return Err(Error::Overloaded("this process has no socket to spare"));
         }
         let Ok(room) = self.in_flight.clone().try_acquire_owned() else {
-            return Err(Rejection::Overloaded("too many calls to this provider are in flight"));
+            return Err(Error::Overloaded("too many calls to this provider are in flight"));
         };
         if !self.pace.has_room_for_a_checkout() {
-            return Err(Rejection::Overloaded("this provider's rate limit is used up"));
+            return Err(Error::Overloaded("this provider's rate limit is used up"));
         }
         Ok(Admission(room))
     }

@@ -4,19 +4,20 @@ use actix_web::HttpRequest;
 use actix_web::http::header::HeaderMap;
 use actix_web::web::{Data, Path, Payload};
 use hmac::{Hmac, KeyInit, Mac};
+use payonce_core::{Input, Rejection};
+use payonce_platform::config::Secrets;
 use serde_json::json;
 use sha2::Sha256;
 
 use crate::api::body;
 use crate::api::respond::{self, Response};
-use crate::config::Secrets;
-use crate::domain::{Input, Rejection};
+use crate::error::Error;
 use crate::gateway::Gateway;
 
-pub const NO_SECRET: Rejection =
-    Rejection::Unauthorized("this provider has no webhook_secret to verify webhooks with");
-pub const WRONG_SIGNATURE: Rejection =
-    Rejection::Unauthorized("the webhook's signature is missing, wrong or too old");
+pub const NO_SECRET: Error =
+    Error::Unauthorized("this provider has no webhook_secret to verify webhooks with");
+pub const WRONG_SIGNATURE: Error =
+    Error::Unauthorized("the webhook's signature is missing, wrong or too old");
 
 /// Take a provider's webhook
 ///
@@ -32,7 +33,7 @@ pub const WRONG_SIGNATURE: Rejection =
         (status = 401, description = "`unauthorized`: the signature cannot be verified."),
         (status = 404, description = "`not_found`: no provider has this name."),
         (status = "default", description = "Not stored; after a 429 or 503, send it again.",
-            body = crate::domain::Problem, content_type = "application/problem+json"),
+            body = payonce_core::Problem, content_type = "application/problem+json"),
     ),
 )]
 pub async fn receive(

@@ -5,6 +5,8 @@ use std::time::Duration;
 use actix_web::web::{self, Bytes, Data, Path, Query};
 use actix_web::{HttpResponse, rt};
 use anyhow::Context;
+use payonce_platform::outbound;
+use payonce_platform::signing::{SigningKey, signed_post};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -13,8 +15,6 @@ use super::ledger::{Change, Text};
 use super::reply::{Problem, Reply, parse};
 use super::statement::Filter;
 use super::{Sandbox, WebhookOptions};
-use crate::outbound;
-use crate::signing::{SigningKey, signed_post};
 
 const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(5);
 const WEBHOOK_PAUSES: [Duration; 3] =

@@ -1,10 +1,10 @@
 //! Divides the limit on open files, so that no use of them can starve another.
 
 use anyhow::{Context, ensure};
+use payonce_platform::config::Config;
 use rlimit::Resource;
 
 use super::half_the_cores;
-use crate::config::Config;
 
 /// For the database connections beyond `pool_size`, Kafka, traces, the listeners and files.
 const FOR_THE_REST: usize = 64;

@@ -12,12 +12,13 @@ use actix_web::App;
 use actix_web::dev::ServerHandle;
 use actix_web::web::{Data, ServiceConfig};
 use anyhow::Context;
+use payonce_platform::config::Config;
+use payonce_platform::{outbound, traces};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::actors::Supervisor;
-use crate::config::Config;
 use crate::gateway::Gateway;
-use crate::{admin, api, events, frontend, metrics, outbound, traces};
+use crate::{admin, api, events, frontend, metrics};
 pub use descriptors::Budget;
 use listener::{Capacity, Listener};
 

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::BATCHES_AT_ONCE;
 use super::connections::TIMEOUT;
-use crate::domain::Rejection;
+use crate::error::Error;
 
 /// Larger ones save little, and leave the gateway idle while the database works through them.
 const FULL_BATCH: usize = 96;
@@ -26,7 +26,7 @@ pub struct Batcher<Q, A>(mpsc::UnboundedSender<Job<Q, A>>);
 pub struct Job<Q, A> {
     pub request: Q,
     submitted: Instant,
-    reply: oneshot::Sender<Result<A, Rejection>>,
+    reply: oneshot::Sender<Result<A, Error>>,
 }
 
 impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
@@ -63,15 +63,15 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
         Self(sender)
     }
 
-    pub fn submit(&self, request: Q) -> impl Future<Output = Result<A, Rejection>> + use<Q, A> {
+    pub fn submit(&self, request: Q) -> impl Future<Output = Result<A, Error>> + use<Q, A> {
         let (reply, answer) = oneshot::channel();
         let _ = self.0.send(Job { request, submitted: Instant::now(), reply });
-        async { answer.await.unwrap_or(Err(Rejection::DatabaseUnavailable)) }
+        async { answer.await.unwrap_or(Err(Error::DatabaseUnavailable)) }
     }
 }
 
 impl<Q, A> Job<Q, A> {
-    pub fn finish(self, result: Result<A, Rejection>) {
+    pub fn finish(self, result: Result<A, Error>) {
         // The caller may have gone.
         let _ = self.reply.send(result);
     }

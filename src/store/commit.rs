@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use payonce_core::{Change, Order};
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 use uuid::Uuid;
@@ -14,7 +15,6 @@ use super::batch::{self, drop_overdue};
 use super::connections::{Connections, Failure, FailureKind};
 use super::room::Room;
 use super::rows::Rows;
-use crate::domain::{Change, Order};
 
 const PAUSE_WHILE_IN_DOUBT: Duration = Duration::from_millis(200);
 
@@ -109,7 +109,7 @@ async fn try_batch(writer: Arc<Writer>, mut jobs: Vec<Job>, in_doubt: bool) {
             retry(writer, jobs, true, PAUSE_WHILE_IN_DOUBT)
         }
         _ => {
-            let rejection = crate::domain::Rejection::from(failure);
+            let rejection = crate::error::Error::from(failure);
             jobs.into_iter().for_each(|job| job.finish(Err(rejection.clone())));
         }
     }

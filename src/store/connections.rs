@@ -5,14 +5,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use deadpool_postgres::{Object, Pool};
+use payonce_platform::config::DatabaseConfig;
+use payonce_platform::database;
 use tokio::time::timeout;
 use tokio_postgres::Row;
 use tokio_postgres::error::{Severity, SqlState};
 use tokio_postgres::types::ToSql;
 
-use crate::config::DatabaseConfig;
-use crate::database;
-use crate::domain::Rejection;
+use crate::error::Error;
 
 /// Just above the server's `statement_timeout`, whose refusal is the more certain answer.
 pub const TIMEOUT: Duration = Duration::from_secs(6);
@@ -183,7 +183,7 @@ impl Drop for Lease {
     }
 }
 
-impl From<Failure> for Rejection {
+impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         if failure.kind == FailureKind::Refused {
             tracing::error!(cause = failure.cause, "the database refused a value");

@@ -1,10 +1,11 @@
 //! Work that commits have left open, found by when they said it is due.
 
 use jiff::Timestamp;
+use payonce_core::{MerchantName, OrderId, PaymentId};
 use tokio_postgres::Row;
 
 use super::Store;
-use crate::domain::{Name, OrderId, PaymentId, Rejection};
+use crate::error::Error;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Duty {
@@ -16,7 +17,7 @@ pub enum Duty {
 /// Sagas that wait for the same party, and so are slow together. No lane waits for another.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Lane {
-    pub merchant: Name,
+    pub merchant: MerchantName,
     provider: String,
     saga_state: String,
 }
@@ -34,7 +35,7 @@ impl Store {
         duty: Duty,
         from: Timestamp,
         to: Timestamp,
-    ) -> Result<Vec<(Lane, Timestamp)>, Rejection> {
+    ) -> Result<Vec<(Lane, Timestamp)>, Error> {
         let sql = include_str!("../../sql/store/due_lanes.sql");
         let rows = self.general.query(sql, &[&from, &to, &(duty == Duty::Compensation)]).await?;
         let lane = |row: &Row| Lane {
@@ -51,18 +52,18 @@ impl Store {
         after: (Timestamp, PaymentId),
         to: Timestamp,
         limit: u16,
-    ) -> Result<Vec<DueOrder>, Rejection> {
+    ) -> Result<Vec<DueOrder>, Error> {
         let sql = include_str!("../../sql/store/due_orders.sql");
         let (merchant, limit) = (&*lane.merchant, i64::from(limit));
         let rows = self
             .query(
                 sql,
-                &[&merchant, &lane.provider, &lane.saga_state, &after.0, &after.1, &to, &limit],
+                &[&merchant, &lane.provider, &lane.saga_state, &after.0, &after.1.0, &to, &limit],
             )
             .await?;
         let due = |row: &Row| DueOrder {
             id: OrderId::from_stored(row.get("order_key")),
-            place: (row.get("due_at"), row.get("payment_id")),
+            place: (row.get("due_at"), PaymentId(row.get("payment_id"))),
         };
         Ok(rows.iter().map(due).collect())
     }

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use payonce_core::{Attempt, Header, MerchantName, Order, OrderId, PaymentId, Refund};
 use serde::de::DeserializeOwned;
 use tokio_postgres::Row;
 use uuid::Uuid;
@@ -10,7 +11,7 @@ use uuid::Uuid;
 use super::OrderRef;
 use super::batch::Job;
 use super::connections::Connections;
-use crate::domain::{Attempt, Header, Name, Order, OrderId, PaymentId, Refund, Rejection};
+use crate::error::Error;
 
 type Read<Q> = Job<Q, Option<Row>>;
 
@@ -23,17 +24,21 @@ pub async fn orders(connections: Arc<Connections>, jobs: Vec<Read<OrderRef>>) {
     }
 }
 
-pub async fn payments(connections: Arc<Connections>, jobs: Vec<Read<(Name, PaymentId)>>) {
+pub async fn payments(connections: Arc<Connections>, jobs: Vec<Read<(MerchantName, PaymentId)>>) {
     by_payment(&connections, include_str!("../../sql/store/payments.sql"), jobs).await;
 }
 
-pub async fn owners(connections: Arc<Connections>, jobs: Vec<Read<(Name, PaymentId)>>) {
+pub async fn owners(connections: Arc<Connections>, jobs: Vec<Read<(MerchantName, PaymentId)>>) {
     by_payment(&connections, include_str!("../../sql/store/owners.sql"), jobs).await;
 }
 
-async fn by_payment(connections: &Connections, sql: &str, jobs: Vec<Read<(Name, PaymentId)>>) {
+async fn by_payment(
+    connections: &Connections,
+    sql: &str,
+    jobs: Vec<Read<(MerchantName, PaymentId)>>,
+) {
     let (merchants, ids): (Vec<&str>, Vec<Uuid>) =
-        jobs.iter().map(|job| (&*job.request.0, job.request.1)).unzip();
+        jobs.iter().map(|job| (&*job.request.0, job.request.1.0)).unzip();
     if let Ok(rows) = connections.query(sql, &[&merchants, &ids]).await {
         hand_out(rows, jobs);
     }
@@ -48,7 +53,7 @@ fn hand_out<Q>(rows: Vec<Row>, jobs: Vec<Read<Q>>) {
     }
 }
 
-pub fn order(asked_as: OrderId, row: &Row) -> Result<Order, Rejection> {
+pub fn order(asked_as: OrderId, row: &Row) -> Result<Order, Error> {
     let header: Option<Arc<Header>> =
         row.get::<_, Option<&str>>("header").map(state).transpose()?;
     let mut attempts: Vec<Arc<Attempt>> = states(row, "attempts")?;
@@ -59,7 +64,8 @@ pub fn order(asked_as: OrderId, row: &Row) -> Result<Order, Rejection> {
     let mut refunds: Vec<_> = payments.into_iter().zip(refunds).collect();
     refunds.sort_unstable_by_key(|(_, refund)| refund.number);
     for (payment, refund) in refunds {
-        if let Some(attempt) = attempts.iter_mut().find(|attempt| attempt.id == payment) {
+        if let Some(attempt) = attempts.iter_mut().find(|attempt| attempt.id == PaymentId(payment))
+        {
             Arc::make_mut(attempt).refunds.push(refund);
         }
     }
@@ -75,18 +81,18 @@ pub fn order(asked_as: OrderId, row: &Row) -> Result<Order, Rejection> {
 }
 
 /// From a row with an attempt's `state` and its `refunds`.
-pub fn payment(row: &Row) -> Result<Attempt, Rejection> {
+pub fn payment(row: &Row) -> Result<Attempt, Error> {
     let mut attempt: Attempt = state(row.get("state"))?;
     attempt.refunds = states(row, "refunds")?;
     attempt.refunds.sort_unstable_by_key(|refund| refund.number);
     Ok(attempt)
 }
 
-fn states<T: DeserializeOwned>(row: &Row, column: &str) -> Result<Vec<T>, Rejection> {
+fn states<T: DeserializeOwned>(row: &Row, column: &str) -> Result<Vec<T>, Error> {
     row.get::<_, Vec<&str>>(column).into_iter().map(state).collect()
 }
 
-fn state<T: DeserializeOwned>(json: &str) -> Result<T, Rejection> {
+fn state<T: DeserializeOwned>(json: &str) -> Result<T, Error> {
     serde_json::from_str(json).map_err(|error| {
         // The error's own text could quote a token.
         tracing::error!(
@@ -94,6 +100,6 @@ fn state<T: DeserializeOwned>(json: &str) -> Result<T, Rejection> {
             column = error.column(),
             "stored state is unreadable"
         );
-        Rejection::Internal
+        Error::Internal
     })
 }

@@ -1,8 +1,8 @@
 use anyhow::{Context, anyhow, ensure};
 use deadpool_postgres::Object;
+use payonce_platform::database::{describe, describe_pool_error};
 
 use super::Store;
-use crate::database::{describe, describe_pool_error};
 
 refinery::embed_migrations!("sql/migrations");
 

@@ -15,11 +15,12 @@ mod search;
 use std::sync::Arc;
 
 use deadpool_postgres::Pool;
+use payonce_core::{Attempt, MerchantName, Order, OrderId, OrderKey, PaymentId, Rejection};
+use payonce_platform::config::DatabaseConfig;
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
-use crate::config::DatabaseConfig;
-use crate::domain::{Attempt, Name, Order, OrderId, OrderKey, PaymentId, Rejection};
+use crate::error::Error;
 use batch::Batcher;
 pub use commit::{Commit, Write};
 pub use connections::Connections;
@@ -41,7 +42,7 @@ const BATCH_CONNECTIONS: usize = 3 * BATCHES_AT_ONCE;
 /// One order of one merchant.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct OrderRef {
-    pub merchant: Name,
+    pub merchant: MerchantName,
     pub key: OrderKey,
 }
 
@@ -50,8 +51,8 @@ pub struct Store {
     room: Arc<Room>,
     writes: Batcher<Write, Commit>,
     orders: Batcher<OrderRef, Option<Row>>,
-    payments: Batcher<(Name, PaymentId), Option<Row>>,
-    owners: Batcher<(Name, PaymentId), Option<Row>>,
+    payments: Batcher<(MerchantName, PaymentId), Option<Row>>,
+    owners: Batcher<(MerchantName, PaymentId), Option<Row>>,
     roll: roll_call::Roll,
 }
 
@@ -73,16 +74,16 @@ impl Store {
     }
 
     /// Resolves only once the outcome is certain: after an error, nothing was written.
-    pub fn commit(&self, write: Write) -> impl Future<Output = Result<Commit, Rejection>> + use<> {
+    pub fn commit(&self, write: Write) -> impl Future<Output = Result<Commit, Error>> + use<> {
         self.writes.submit(write)
     }
 
     /// The order as committed; at version zero if nothing has happened to it.
     pub fn order(
         &self,
-        merchant: &Name,
+        merchant: &MerchantName,
         id: &OrderId,
-    ) -> impl Future<Output = Result<Order, Rejection>> + use<> {
+    ) -> impl Future<Output = Result<Order, Error>> + use<> {
         let row = self.orders.submit(OrderRef { merchant: merchant.clone(), key: id.key() });
         let id = id.clone();
         async {
@@ -93,16 +94,16 @@ impl Store {
         }
     }
 
-    pub async fn payment(&self, merchant: &Name, id: PaymentId) -> Result<Attempt, Rejection> {
+    pub async fn payment(&self, merchant: &MerchantName, id: PaymentId) -> Result<Attempt, Error> {
         let row = self.payments.submit((merchant.clone(), id)).await?;
         load::payment(&row.ok_or(Rejection::NotFound("payment"))?)
     }
 
     pub async fn order_of_payment(
         &self,
-        merchant: &Name,
+        merchant: &MerchantName,
         id: PaymentId,
-    ) -> Result<OrderId, Rejection> {
+    ) -> Result<OrderId, Error> {
         let row = self.owners.submit((merchant.clone(), id)).await?;
         Ok(OrderId::from_stored(row.ok_or(Rejection::NotFound("payment"))?.get("order_key")))
     }
@@ -112,7 +113,7 @@ impl Store {
         &self,
         sql: &str,
         parameters: &[&(dyn ToSql + Sync)],
-    ) -> Result<Vec<Row>, Rejection> {
+    ) -> Result<Vec<Row>, Error> {
         Ok(self.general.query(sql, parameters).await?)
     }
 

@@ -5,9 +5,8 @@ use std::collections::HashSet;
 
 use anyhow::{anyhow, ensure};
 use deadpool_postgres::{Object, Pool};
+use payonce_platform::database::{describe, describe_pool_error};
 use tokio_postgres::SimpleQueryMessage;
-
-use crate::database::{describe, describe_pool_error};
 
 /// Two connections take turns, twice each. A pooler that hands out its latest session gives both
 /// the same one, and one that goes round gives either of them two.

@@ -3,9 +3,11 @@
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
+use payonce_core::ProcessId;
+use payonce_platform::clock;
+
 use super::Store;
-use crate::clock;
-use crate::domain::{ProcessId, Rejection};
+use crate::error::Error;
 
 /// Well within the three seconds after which a process takes over another's call.
 const CALL_EVERY: Duration = Duration::from_millis(500);
@@ -33,7 +35,7 @@ impl Store {
 
     /// Sets the clock, and keeps it and the peers up to date from then on. Await this before
     /// deciding anything.
-    pub async fn join(self: &Arc<Self>) -> Result<(), Rejection> {
+    pub async fn join(self: &Arc<Self>) -> Result<(), Error> {
         // The first call also opens a connection, so it is too slow to set the clock exactly.
         self.call_roll().await?;
         self.call_roll().await?;
@@ -48,7 +50,7 @@ impl Store {
         Ok(())
     }
 
-    async fn call_roll(&self) -> Result<(), Rejection> {
+    async fn call_roll(&self) -> Result<(), Error> {
         let (us, asked) = (self.roll.us, Instant::now());
         let sql = include_str!("../../sql/store/roll_call.sql");
         for row in self.query(sql, &[&us.cast_signed()]).await? {

@@ -1,12 +1,14 @@
 //! Finding payments by anything but their id.
 
 use jiff::Timestamp;
+use payonce_core::{
+    Attempt, Currency, MerchantName, OrderId, PaymentId, PaymentStatus, RefundId, Rejection,
+    SagaState,
+};
 use uuid::Uuid;
 
 use super::{Store, load};
-use crate::domain::{
-    Attempt, Currency, Name, OrderId, PaymentId, PaymentStatus, RefundId, Rejection, SagaState,
-};
+use crate::error::Error;
 
 /// Keeps a page quick when its filters match little and no index serves them.
 const EXAMINED_PER_PAGE: i64 = 100_000;
@@ -40,13 +42,13 @@ impl Store {
         merchant: &str,
         filter: &PaymentFilter,
         limit: u16,
-    ) -> Result<FoundPayments, Rejection> {
+    ) -> Result<FoundPayments, Error> {
         let from = filter.created_from.map_or(Uuid::nil(), first_id_at);
         let to = filter
             .created_to
             .map(first_id_at)
             .into_iter()
-            .chain(filter.before)
+            .chain(filter.before.map(|id| id.0))
             .min()
             .unwrap_or(Uuid::max());
         let order = filter.order.as_ref().map(OrderId::key);
@@ -69,19 +71,20 @@ impl Store {
         let matches = rows.iter().filter(|row| row.get("is_match"));
         Ok(FoundPayments {
             payments: matches.map(load::payment).collect::<Result<_, _>>()?,
-            next: last.map(|last| last.get("payment_id")),
+            next: last.map(|last| PaymentId(last.get("payment_id"))),
         })
     }
 
     pub async fn payment_of_refund(
         &self,
-        merchant: &Name,
+        merchant: &MerchantName,
         refund: RefundId,
-    ) -> Result<Attempt, Rejection> {
+    ) -> Result<Attempt, Error> {
         let rows = self
-            .query(include_str!("../../sql/store/refund_payment.sql"), &[&&**merchant, &refund])
+            .query(include_str!("../../sql/store/refund_payment.sql"), &[&&**merchant, &refund.0])
             .await?;
-        self.payment(merchant, rows.first().ok_or(Rejection::NotFound("refund"))?.get(0)).await
+        let row = rows.first().ok_or(Rejection::NotFound("refund"))?;
+        self.payment(merchant, PaymentId(row.get(0))).await
     }
 
     /// The attempt that `provider` knows by `reference`: its payment id or its `providerOrderId`.
@@ -90,12 +93,12 @@ impl Store {
         provider: &str,
         merchants: &[&str],
         reference: Uuid,
-    ) -> Result<Option<(Name, OrderId, PaymentId)>, Rejection> {
+    ) -> Result<Option<(MerchantName, OrderId, PaymentId)>, Error> {
         let rows = self
             .query(include_str!("../../sql/store/locate.sql"), &[&provider, &merchants, &reference])
             .await?;
         Ok(rows.first().map(|row| {
-            (row.get::<_, &str>(0).into(), OrderId::from_stored(row.get(1)), row.get(2))
+            (row.get::<_, &str>(0).into(), OrderId::from_stored(row.get(1)), PaymentId(row.get(2)))
         }))
     }
 
@@ -104,7 +107,7 @@ impl Store {
         &self,
         review: Option<Uuid>,
         limit: u16,
-    ) -> Result<Vec<(Name, Attempt)>, Rejection> {
+    ) -> Result<Vec<(MerchantName, Attempt)>, Error> {
         let rows = self
             .query(
                 include_str!("../../sql/admin/payment_reviews.sql"),

@@ -9,6 +9,7 @@ use hdrhistogram::Histogram;
 use http::StatusCode;
 use http::header::RETRY_AFTER;
 use indicatif::ProgressBar;
+use payonce_platform::outbound::Response;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -17,7 +18,6 @@ use super::Args;
 use super::client::{Gateway, Sandbox};
 use super::plan::{CURRENCY, Plan};
 use super::verdict::Told;
-use crate::outbound::Response;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);

@@ -7,6 +7,7 @@ use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Method, StatusCode, Uri};
+use payonce_platform::outbound::{self, Response};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
@@ -14,7 +15,6 @@ use url::Url;
 
 use super::shop::Audit;
 use super::{Args, DEV_KEY, DEV_SHOP_KEY};
-use crate::outbound::{self, Response};
 use crate::sandbox::statement::{OrderLine, Statement};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(10);

@@ -14,6 +14,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::value_parser;
 use indicatif::{ProgressBar, ProgressStyle};
+use payonce_platform::config::{DEV_KEY, DEV_SHOP_KEY};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use url::Url;
@@ -23,10 +24,6 @@ pub use self::plan::Keys;
 use self::plan::Plan;
 pub use self::report::{Latency, Report};
 pub use self::verdict::{Findings, Verdict, Violation};
-
-/// The secret keys of the two merchants in `payonce dev`.
-pub const DEV_KEY: &str = "sk_test_payonce_dev_demo_0000000001";
-pub const DEV_SHOP_KEY: &str = "sk_test_payonce_dev_shop_0000000002";
 
 #[derive(Clone, clap::Parser)]
 #[group(id = "storm_args")]

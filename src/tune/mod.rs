@@ -8,10 +8,10 @@ use std::collections::BTreeSet;
 use clap::builder::RangedU64ValueParser;
 use clap::value_parser;
 use indicatif::{ProgressBar, ProgressStyle};
+use payonce_platform::config::MAX_SHARDS;
 
 use self::findings::{Findings, Trial};
 use self::rig::Rig;
-use crate::config::MAX_SHARDS;
 use crate::server::half_the_cores;
 
 #[derive(clap::Args)]

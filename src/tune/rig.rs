@@ -6,15 +6,16 @@ use std::time::Duration;
 use actix_web::dev::ServerHandle;
 use anyhow::ensure;
 use indicatif::ProgressBar;
+use payonce_platform::config::Config;
+use payonce_platform::outbound;
 use serde_json::json;
 use url::Url;
 
 use super::Args;
-use crate::config::Config;
 use crate::local_postgres::{LocalPostgres, random_secret};
+use crate::sandbox;
 use crate::server::Server;
 use crate::storm::{self, Report, Verdict};
-use crate::{outbound, sandbox};
 
 pub struct Rig {
     gateway: Server,

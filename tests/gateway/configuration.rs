@@ -1,6 +1,6 @@
 //! What `check` and `serve` refuse, and how they say it.
 
-use payonce::storm::{DEV_KEY, DEV_SHOP_KEY};
+use payonce_platform::config::{DEV_KEY, DEV_SHOP_KEY};
 
 use crate::harness::{Finished, Process, World};
 

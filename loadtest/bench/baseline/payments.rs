@@ -5,9 +5,9 @@ use std::time::Duration;
 use actix_web::http::StatusCode;
 use anyhow::{bail, ensure};
 use bytes::Bytes;
-use payonce::config::{StepConfig, StepTarget};
-use payonce::domain::Phase;
-use payonce::{outbound, signing};
+use payonce_core::Phase;
+use payonce_platform::config::{StepConfig, StepTarget};
+use payonce_platform::{outbound, signing};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 

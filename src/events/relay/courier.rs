@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use payonce_core::Policy;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::{JoinError, JoinHandle, JoinSet};
 use tokio::time::{Instant, MissedTickBehavior};
@@ -17,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::leases::Progress;
 use super::parking::{Parking, Retry};
 use super::window::Window;
-use crate::domain::{Policy, Rejection};
+use crate::error::Error;
 use crate::events::endpoint::{Endpoint, Undelivered};
 use crate::events::outbox::{Entries, Entry, Page, Place};
 use crate::store::Connections;
@@ -157,7 +158,7 @@ impl Round {
         }
     }
 
-    async fn advance(&mut self) -> Result<(), Rejection> {
+    async fn advance(&mut self) -> Result<(), Error> {
         self.record().await?;
         if self.retry_at.is_some_and(|at| at <= Instant::now()) {
             self.start_retries().await?;
@@ -168,7 +169,7 @@ impl Round {
         }
     }
 
-    async fn record(&mut self) -> Result<(), Rejection> {
+    async fn record(&mut self) -> Result<(), Error> {
         let stuck = self.window.stuck();
         if !stuck.is_empty() {
             self.parking.park(&stuck).await?;
@@ -191,7 +192,7 @@ impl Round {
         self.first_tries.allowance(PAGE).filter(|_| self.is_behind && self.window.len() < WINDOW)
     }
 
-    async fn read(&mut self, size: usize) -> Result<(), Rejection> {
+    async fn read(&mut self, size: usize) -> Result<(), Error> {
         let page = Page {
             merchant: &self.endpoint.merchant,
             after: self.window.read_to(),
@@ -213,7 +214,7 @@ impl Round {
         self.record().await
     }
 
-    async fn start_retries(&mut self) -> Result<(), Rejection> {
+    async fn start_retries(&mut self) -> Result<(), Error> {
         let free = RETRIES_AT_ONCE - self.retrying.len();
         self.retry_at = Some(Instant::now() + TICK);
         let Some(limit @ 1..) = self.retries.allowance(free) else { return Ok(()) };

@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use crate::domain::Rejection;
+use crate::error::Error;
 use crate::events::outbox::Place;
 use crate::store::Connections;
 
@@ -26,7 +26,7 @@ pub async fn renew(
     process: Uuid,
     offered: &[Uuid],
     progress: &[Progress],
-) -> Result<Vec<Lease>, Rejection> {
+) -> Result<Vec<Lease>, Error> {
     let (ids, positions, orders, sequences, released): (Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
         progress
             .iter()

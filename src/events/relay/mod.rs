@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use actix::prelude::*;
 use anyhow::Context as _;
+use payonce_core::Policy;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -24,7 +25,7 @@ use self::courier::Courier;
 use self::leases::{Lease, Progress};
 use super::endpoint::Endpoint;
 use super::{Ended, outbox};
-use crate::domain::{Policy, Rejection};
+use crate::error::Error;
 use crate::gateway::Gateway;
 use crate::store::Connections;
 
@@ -148,7 +149,7 @@ impl Relay {
 async fn latest_positions(
     db: Rc<Connections>,
     merchants: Vec<String>,
-) -> Result<(i64, HashMap<String, i64>), Rejection> {
+) -> Result<(i64, HashMap<String, i64>), Error> {
     if merchants.is_empty() {
         return Ok(Default::default());
     }

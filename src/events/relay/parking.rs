@@ -4,9 +4,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use payonce_core::Policy;
 
 use super::window::Stuck;
-use crate::domain::{Policy, Rejection};
+use crate::error::Error;
 use crate::events::endpoint::{Endpoint, Undelivered};
 use crate::store::Connections;
 
@@ -24,7 +25,7 @@ pub struct Retry {
 }
 
 impl Parking {
-    pub async fn park(&self, stuck: &[Stuck<'_>]) -> Result<(), Rejection> {
+    pub async fn park(&self, stuck: &[Stuck<'_>]) -> Result<(), Error> {
         let (orders, firsts, lasts, times): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = stuck
             .iter()
             .map(|Stuck { first, last_sequence, .. }| {
@@ -43,7 +44,7 @@ impl Parking {
         &self,
         except: &[&str],
         limit: i64,
-    ) -> Result<Vec<(Retry, Option<Bytes>)>, Rejection> {
+    ) -> Result<Vec<(Retry, Option<Bytes>)>, Error> {
         let Endpoint { id, merchant, .. } = &*self.endpoint;
         let sql = include_str!("../../../sql/events/due.sql");
         let rows = self.db.query(sql, &[id, merchant, &except, &limit]).await?;
@@ -56,7 +57,7 @@ impl Parking {
         Ok(due.collect())
     }
 
-    pub async fn record(&self, tried: &[(Retry, Option<Undelivered>)]) -> Result<(), Rejection> {
+    pub async fn record(&self, tried: &[(Retry, Option<Undelivered>)]) -> Result<(), Error> {
         let (orders, sequences, (errors, delays)): (Vec<_>, Vec<_>, (Vec<_>, Vec<_>)) = tried
             .iter()
             .map(|(Retry { order, sequence, failures }, failure)| {
@@ -68,7 +69,7 @@ impl Parking {
         Ok(())
     }
 
-    pub async fn is_empty(&self) -> Result<bool, Rejection> {
+    pub async fn is_empty(&self) -> Result<bool, Error> {
         let sql = include_str!("../../../sql/events/any_parked.sql");
         Ok(self.db.query(sql, &[&self.endpoint.id]).await?.is_empty())
     }

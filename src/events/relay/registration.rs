@@ -2,10 +2,10 @@
 
 use anyhow::anyhow;
 use deadpool_postgres::Object;
+use payonce_platform::database::{describe, describe_pool_error};
 use tokio_postgres::{Client, Error, Row};
 
 use super::succession::{self, Identity, Stored};
-use crate::database::{describe, describe_pool_error};
 use crate::events::endpoint::{Endpoint, Kind};
 use crate::events::outbox::{self, Place};
 use crate::store::Store;

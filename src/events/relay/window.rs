@@ -94,7 +94,7 @@ impl Window {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::Note;
+    use payonce_core::Note;
 
     fn entry(position: i64, order: &str, sequence: i32) -> Entry {
         let place = Place { position, order_key: order.into(), sequence };

@@ -131,7 +131,7 @@ impl Repository for Loopback {
     ) -> BoxFuture<'f, Result<Archive>> {
         Box::pin(async {
             let request = http::Request::get(&self.0).body(Default::default()).unwrap();
-            let answer = crate::outbound::send(request, FETCH_TIMEOUT).await.unwrap();
+            let answer = payonce_platform::outbound::send(request, FETCH_TIMEOUT).await.unwrap();
             let version = self.get_version(wanted).await?;
             if !answer.status().is_success() || !wanted.matches(&version) {
                 return Err(Error::AssetNotFound);

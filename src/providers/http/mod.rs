@@ -4,6 +4,13 @@ use std::time::Duration;
 
 use actix_web::http::header::HeaderMap;
 use jiff::Timestamp;
+use payonce_core::{
+    Attempt, KeyDigest, Note, Observation, Operation, Outcome, ProviderCall, RefundSeen,
+    RefundStatus, Rejection, Rules, ShutOut, Standing, Terms, Token,
+};
+use payonce_platform::config::{ProviderConfig, Secrets};
+use payonce_platform::outbound::{Request, Response};
+use payonce_platform::signing::{self, SigningKey};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use uuid::Uuid;
@@ -12,13 +19,7 @@ use super::api::Api;
 use super::connector::{Exchange, digest, parse, reason, token, web_address};
 use super::webhooks::{self, NO_SECRET, WRONG_SIGNATURE};
 use super::{Connector, Transaction, TransactionKind, TransactionPage, TransactionQuery};
-use crate::config::{ProviderConfig, Secrets};
-use crate::domain::{
-    Attempt, KeyDigest, Note, Observation, Operation, Outcome, ProviderCall, RefundSeen,
-    RefundStatus, Rejection, Rules, ShutOut, Standing, Terms, Token,
-};
-use crate::outbound::{Request, Response};
-use crate::signing::{self, SigningKey};
+use crate::error::Error;
 
 pub struct Http {
     api: Api,
@@ -118,7 +119,7 @@ impl Http {
         match call.operation {
             Operation::Authorize { capture } => {
                 let authorization = Authorization {
-                    reference,
+                    reference: reference.0,
                     order_id: attempt.order_id.as_str(),
                     amount: attempt.terms.amount.get(),
                     currency: attempt.terms.currency.as_str(),
@@ -168,7 +169,7 @@ impl Connector for Http {
         self.api.get(&format!("/payments/{}", Uuid::nil()), &[])
     }
 
-    fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Rejection> {
+    fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Error> {
         let keys = self.webhook_keys.as_ref().ok_or(NO_SECRET)?;
         signing::verify(keys, |name| webhooks::header(headers, name), body)
             .map_err(|_| WRONG_SIGNATURE)?;
@@ -222,7 +223,7 @@ fn read(call: &ProviderCall, response: &Response) -> Result<Outcome, Note> {
 }
 
 fn observe(call: &ProviderCall, payment: Payment) -> Result<Observation, &'static str> {
-    if payment.reference != call.attempt.id {
+    if payment.reference != call.attempt.id.0 {
         return Err("the answer is about another payment");
     }
     let standing = match payment.status.as_str() {

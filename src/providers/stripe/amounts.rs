@@ -1,6 +1,6 @@
 //! Our minor units are ISO 4217's. Stripe's differ for a few currencies, and nothing is rounded.
 
-use crate::domain::{Amount, Currency, Terms};
+use payonce_core::{Amount, Currency, Terms};
 
 const NO_DECIMALS: [&str; 15] = [
     "BIF", "CLP", "DJF", "GNF", "JPY", "KMF", "KRW", "MGA", "PYG", "RWF", "VND", "VUV", "XAF",

@@ -1,15 +1,15 @@
 //! Sorts Stripe's answers into outcomes. Any that is not named here is unknown.
 
+use payonce_core::{
+    Decline, Note, Observation, Operation, Outcome, ProviderCall, RefundId, RefundSeen,
+    RefundStatus, Standing, Time,
+};
+use payonce_platform::outbound::Response;
 use serde::Deserialize;
 use serde_json::Value;
 use uuid::Uuid;
 
 use super::amounts::from_stripe;
-use crate::domain::{
-    Decline, Note, Observation, Operation, Outcome, ProviderCall, RefundSeen, RefundStatus,
-    Standing, Time,
-};
-use crate::outbound::Response;
 use crate::providers::connector::{parse, reason, web_address};
 
 /// A buyer is not told these, since they would tell a thief which cards are known to be stolen.
@@ -145,7 +145,7 @@ pub fn of_refunds(refunds: Vec<RefundSeen>) -> Observation {
 fn observe_intent(call: &ProviderCall, intent: Intent) -> Result<Outcome, &'static str> {
     let is_ours = match &call.attempt.pg_payment_id {
         Some(id) => **id == intent.id,
-        None => intent.metadata.payment_id() == Some(call.attempt.id),
+        None => intent.metadata.payment_id() == Some(call.attempt.id.0),
     };
     if !is_ours {
         return Err("the answer is about another payment");
@@ -198,7 +198,7 @@ fn observe_refund(call: &ProviderCall, refund: &Refund) -> Result<Option<RefundS
         // Stripe has it, whatever else it says, so it is watched and not sent again.
         _ => RefundStatus::Pending,
     };
-    Ok(Some(RefundSeen { id, amount, status }))
+    Ok(Some(RefundSeen { id: RefundId(id), amount, status }))
 }
 
 fn sort(call: &ProviderCall, status: u16, error: &Error) -> Outcome {

@@ -9,18 +9,19 @@ mod webhook;
 use std::time::Duration;
 
 use actix_web::http::header::HeaderMap;
+use payonce_core::{
+    Amount, Attempt, KeyDigest, Money, Note, Operation, Outcome, ProviderCall, RefundId,
+    RefundSeen, Rejection, Rules, ShutOut, Terms, Token,
+};
+use payonce_platform::config::{ProviderConfig, Secrets};
+use payonce_platform::outbound::{Request, Response};
 use uuid::Uuid;
 
 use super::api::{Api, Pairs, segment};
 use super::connector::{Exchange, idempotency_key, key_for_this_send, token};
 use super::webhooks::NO_SECRET;
 use super::{Connector, RateLimits, TransactionPage, TransactionQuery};
-use crate::config::{ProviderConfig, Secrets};
-use crate::domain::{
-    Amount, Attempt, KeyDigest, Money, Note, Operation, Outcome, ProviderCall, RefundId,
-    RefundSeen, Rejection, Rules, ShutOut, Terms, Token,
-};
-use crate::outbound::{Request, Response};
+use crate::error::Error;
 
 const API_VERSION: &str = "2026-12-16.endive";
 /// Stripe forgets an idempotency key after 24 hours.
@@ -209,7 +210,7 @@ impl Connector for Stripe {
         self.api.get("/v1/payment_intents", &[("limit", Some("1"))])
     }
 
-    fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Rejection> {
+    fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Error> {
         webhook::read(self.webhook_secrets.as_ref().ok_or(NO_SECRET)?, headers, body)
     }
 

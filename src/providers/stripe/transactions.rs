@@ -2,13 +2,13 @@
 //! behind each, since a balance may be kept in another currency.
 
 use jiff::Timestamp;
+use payonce_core::Note;
+use payonce_platform::outbound::{Request, Response};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::amounts::from_stripe;
 use super::answers::{List, Metadata};
-use crate::domain::Note;
-use crate::outbound::{Request, Response};
 use crate::providers::api::Api;
 use crate::providers::connector::parse;
 use crate::providers::{Transaction, TransactionKind, TransactionPage, TransactionQuery};

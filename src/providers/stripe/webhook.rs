@@ -1,21 +1,17 @@
 use actix_web::http::header::HeaderMap;
+use payonce_platform::config::Secrets;
 use serde_json::Value;
 use uuid::Uuid;
 
 use crate::api::body;
-use crate::config::Secrets;
-use crate::domain::Rejection;
+use crate::error::Error;
 use crate::providers::webhooks::{WRONG_SIGNATURE, header, is_signed};
 
 const TOLERANCE_SECONDS: u64 = 300;
 
-pub fn read(
-    secrets: &Secrets,
-    headers: &HeaderMap,
-    body: &[u8],
-) -> Result<Option<Uuid>, Rejection> {
+pub fn read(secrets: &Secrets, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Error> {
     let signature = header(headers, "stripe-signature").unwrap_or_default();
-    if !verify(secrets, signature, body, crate::clock::timestamp().as_second()) {
+    if !verify(secrets, signature, body, payonce_platform::clock::timestamp().as_second()) {
         return Err(WRONG_SIGNATURE);
     }
     let event: Value = body::parse(body)?;

@@ -1,14 +1,14 @@
 //! Sorts Toss's answers into outcomes. A replayed answer looks like a fresh one, and a buyer can
 //! present any `paymentKey`, so every payment is checked against our order.
 
-use serde::Deserialize;
-
-use super::{CONFIRM_WITHIN, REFUND_REASON, codes, payment_key};
-use crate::domain::{
+use payonce_core::{
     Decline, Money, Note, Observation, Operation, Outcome, ProviderCall, RefundSeen, RefundStatus,
     Standing,
 };
-use crate::outbound::Response;
+use payonce_platform::outbound::Response;
+use serde::Deserialize;
+
+use super::{CONFIRM_WITHIN, REFUND_REASON, codes, payment_key};
 use crate::providers::connector::{parse, reason};
 
 #[derive(Deserialize)]

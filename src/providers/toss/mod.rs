@@ -10,6 +10,12 @@ use std::time::Duration;
 use actix_web::http::header::HeaderMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use payonce_core::{
+    Amount, Attempt, CaptureMode, KeyDigest, Note, Observation, Operation, Outcome, ProviderCall,
+    RefundId, Rejection, Rules, ShutOut, Standing, Terms, Token,
+};
+use payonce_platform::config::{ProviderConfig, Secrets};
+use payonce_platform::outbound::{Request, Response};
 use serde::Serialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -18,12 +24,7 @@ use super::api::{Api, segment};
 use super::connector::{Exchange, digest, idempotency_key, key_for_this_send, token};
 use super::webhooks::{WRONG_SIGNATURE, header, is_signed};
 use super::{Connector, TransactionPage, TransactionQuery};
-use crate::config::{ProviderConfig, Secrets};
-use crate::domain::{
-    Amount, Attempt, CaptureMode, KeyDigest, Note, Observation, Operation, Outcome, ProviderCall,
-    RefundId, Rejection, Rules, ShutOut, Standing, Terms, Token,
-};
-use crate::outbound::{Request, Response};
+use crate::error::Error;
 
 /// After the buyer authenticates, Toss takes a confirmation for this long.
 const CONFIRM_WITHIN: Duration = Duration::from_mins(10);
@@ -207,7 +208,7 @@ impl Connector for Toss {
     }
 
     /// Toss may not sign every event, so one without a signature is taken: the look-up is the check.
-    fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Rejection> {
+    fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Error> {
         let signature = header(headers, "tosspayments-webhook-signature");
         let signature = signature.filter(|text| !text.is_empty());
         if let (Some(keys), Some(signature)) = (&self.security_keys, signature) {

@@ -1,10 +1,10 @@
 //! Toss's transaction list, a day at a time, since it refuses cursors over long ranges.
 
 use jiff::Timestamp;
+use payonce_core::Note;
+use payonce_platform::outbound::{Request, Response};
 use serde::Deserialize;
 
-use crate::domain::Note;
-use crate::outbound::{Request, Response};
 use crate::providers::api::Api;
 use crate::providers::connector::parse;
 use crate::providers::{Transaction, TransactionKind, TransactionPage, TransactionQuery};

@@ -19,7 +19,7 @@ pub use self::services::Service;
 pub use self::step::{Action, Outcome, Refusal, StepCall};
 pub use self::topic::KafkaArgs;
 use super::ShopOptions;
-use crate::signing::SigningKey;
+use payonce_platform::signing::SigningKey;
 
 const CONNECTIONS: usize = 16;
 const DATABASE_TIMEOUT: Duration = Duration::from_secs(10);

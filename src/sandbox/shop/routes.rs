@@ -7,6 +7,7 @@ use actix_web::http::header::ContentType;
 use actix_web::web::{self, Bytes, Data, Path, Query};
 use actix_web::{HttpRequest, HttpResponse};
 use deadpool_postgres::PoolError;
+use payonce_platform::signing;
 use postgres_types::Json;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -16,7 +17,6 @@ use super::{Action, Outcome, Service, Shop, StepCall};
 use crate::sandbox::Sandbox;
 use crate::sandbox::faults::{Call, Fault, Target};
 use crate::sandbox::reply::{Problem, Reply, parse};
-use crate::signing;
 
 pub fn routes(config: &mut web::ServiceConfig) {
     config

@@ -1,13 +1,13 @@
 //! The points service over Kafka. A record's offset is stored only once its effect has committed and
 //! its result is with the broker, so a crash repeats the call, and a repeat changes nothing.
 
+use payonce_platform::config::KafkaConfig;
+use payonce_platform::kafka::{Broker, Unhandled};
 use serde::Deserialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{Outcome, Service, Shop, StepCall};
-use crate::config::KafkaConfig;
-use crate::events::kafka::{Broker, Unhandled};
 use crate::sandbox::ShopOptions;
 
 #[derive(clap::Args)]

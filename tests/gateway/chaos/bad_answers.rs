@@ -187,6 +187,6 @@ async fn a_tls_handshake_that_stalls_has_sent_nothing() {
     let silent = Peer::start(Script { start: String::new(), then: Then::Silence }).await;
     let request = http::Request::post(format!("https://{}", silent.address));
     let request = request.body(Default::default()).unwrap();
-    let sent = payonce::outbound::send(request, Duration::from_millis(200)).await;
-    assert!(matches!(sent, Err(payonce::outbound::SendError::NotSent(_))), "{sent:?}");
+    let sent = payonce_platform::outbound::send(request, Duration::from_millis(200)).await;
+    assert!(matches!(sent, Err(payonce_platform::outbound::SendError::NotSent(_))), "{sent:?}");
 }

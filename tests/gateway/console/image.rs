@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use payonce::config::Config;
+use payonce_platform::config::Config;
 
 use crate::harness::{ADMIN_TOKEN, KEY, Process, World};
 

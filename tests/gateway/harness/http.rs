@@ -7,7 +7,7 @@ use std::ops::Index;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use payonce::outbound::{self, SendError};
+use payonce_platform::outbound::{self, SendError};
 use serde_json::Value;
 use tokio::task::JoinHandle;
 

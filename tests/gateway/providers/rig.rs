@@ -4,9 +4,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::{SignedDuration, Timestamp};
-use payonce::config::Config;
-use payonce::outbound::SendError;
 use payonce::providers::{Transaction, TransactionQuery, connect_all};
+use payonce_platform::config::Config;
+use payonce_platform::outbound::SendError;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 

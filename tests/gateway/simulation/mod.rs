@@ -1,23 +1,20 @@
 //! The simulator's proofs rest on its model of the store, so the model is held to the real one.
 
-#[expect(dead_code, reason = "only the simulator asks whose write a version is")]
-#[path = "../../../simulator/src/store.rs"]
-mod model;
 mod moves;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use payonce::domain::{self, Change, Name, Order, OrderId, Time};
 use payonce::store::{Commit, Duty, OrderRef, Store, Write};
+use payonce_core::{Change, MerchantName, Order, OrderId, PaymentId, Time};
+use payonce_simulator::store::{ModelStore, Written};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 use uuid::Uuid;
 
 use crate::harness::Database;
-use model::{ModelStore, Written};
 use moves::Writer;
 
 /// The last two are one order.
@@ -33,7 +30,7 @@ async fn the_model_store_and_postgresql_agree_on_every_write_and_read() {
     let mut verdicts = HashSet::new();
     for seed in 0..24 {
         let mut rng = StdRng::seed_from_u64(seed);
-        let merchant: Name = format!("seed-{seed}").into();
+        let merchant: MerchantName = format!("seed-{seed}").as_str().into();
         let mut model = ModelStore::default();
         let mut writers = [0, 0, 1, 2].map(|id| Writer::new(OrderId::parse(ORDERS[id]).unwrap()));
 
@@ -78,13 +75,14 @@ async fn the_model_store_and_postgresql_agree_on_every_write_and_read() {
     assert_eq!(verdicts, all.into());
 }
 
-fn write(merchant: &Name, order: &Order, change: &Change, token: Uuid) -> Write {
+fn write(merchant: &MerchantName, order: &Order, change: &Change, token: Uuid) -> Write {
     let at = OrderRef { merchant: merchant.clone(), key: order.id.key() };
     Write { at, order: Arc::new(order.clone()), change: Arc::new(change.clone()), token }
 }
 
 async fn due_at(store: &Store, merchant: &str, id: &OrderId) -> Option<Time> {
-    let (from, to) = ((Timestamp::UNIX_EPOCH, Uuid::nil()), Time(4_000_000_000_000).into());
+    let (from, to) =
+        ((Timestamp::UNIX_EPOCH, PaymentId::default()), Time(4_000_000_000_000).into());
     let mut due = Vec::new();
     for duty in [Duty::Polling, Duty::Compensation] {
         for (lane, _) in store.due_lanes(duty, from.0, to).await.unwrap() {

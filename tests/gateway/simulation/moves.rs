@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use payonce::domain::*;
+use payonce_core::*;
 use rand::RngExt;
 use rand::rngs::StdRng;
 use uuid::Uuid;
@@ -100,7 +100,7 @@ fn break_a_constraint(attempt: &mut Attempt, before: &Order, rng: &mut StdRng) {
     if attempt.reserved() > 1 {
         attempt.money = Money::Captured { amount: Amount::new(1).unwrap() };
     } else if attempt.is_live() && before.live_attempt().is_some() && rng.random() {
-        attempt.id = Uuid::from_u128(rng.random());
+        attempt.id = PaymentId(Uuid::from_u128(rng.random()));
     } else {
         attempt.money = Money::Captured { amount: Amount::new(101).unwrap() };
     }

@@ -1,0 +1,199 @@
+//! Judging a click: its key first, then the order's state, then the terms.
+
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::decide::Draft;
+use super::{
+    Attempt, Audience, Awaited, IdempotencyKey, Money, Order, OrderStatus, PaymentId, ProviderName,
+    Rejection, RequestKey, StatedTerms, Step, StepState, Token,
+};
+
+/// Enough for a buyer with a drawer full of cards, too few to test stolen ones.
+pub const ATTEMPTS_PER_CLIENT_SECRET: usize = 10;
+/// Bounds what one order costs to load; a year of weekly retries fits.
+const ATTEMPTS_PER_ORDER: usize = 100;
+
+#[derive(Clone, Debug)]
+pub struct Checkout {
+    pub caller: Caller,
+    pub key: IdempotencyKey,
+    pub terms: StatedTerms,
+    pub token: Token,
+    pub provider: Option<ProviderName>,
+    pub return_url: Option<Arc<str>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Caller {
+    Merchant,
+    /// The holder of client secret `secret`, made for that [`super::Header::revision`] of the order.
+    Browser {
+        secret: Uuid,
+        revision: Uuid,
+    },
+}
+
+/// What a copy of an order, perhaps out of date, can say about a click.
+pub enum Known<'a> {
+    /// It repeats the request that began this attempt.
+    Repeat(&'a Attempt),
+    Rejected(Rejection),
+    /// Only the order as it is now can tell.
+    Nothing,
+}
+
+impl Order {
+    /// Keys and cancellations are for good; "in progress" and "paid" hold only while `is_recent`.
+    pub fn recognize(&self, checkout: &Checkout, is_recent: bool) -> Known<'_> {
+        match self.judge(checkout) {
+            Ok(Some(attempt)) => Known::Repeat(attempt),
+            Err(Rejection::KeyReused) => Known::Rejected(Rejection::KeyReused),
+            Err(rejection) => match self.status() {
+                OrderStatus::Cancelled => Known::Rejected(rejection),
+                OrderStatus::Paid if is_recent => Known::Rejected(rejection),
+                OrderStatus::InProgress
+                    if is_recent && matches!(rejection, Rejection::OrderInProgress(_)) =>
+                {
+                    Known::Rejected(rejection)
+                }
+                _ => Known::Nothing,
+            },
+            Ok(None) => Known::Nothing,
+        }
+    }
+
+    /// The attempt that this click repeats, or `None` if it may begin one.
+    fn judge(&self, checkout: &Checkout) -> Result<Option<&Attempt>, Rejection> {
+        let secret = checkout.caller.secret();
+        let has_key = |attempt: &&Arc<Attempt>| {
+            attempt.key == checkout.key && attempt.client_secret.is_some() == secret.is_some()
+        };
+        if let Some(attempt) = self.attempts.iter().find(has_key) {
+            return if checkout.repeats(attempt) {
+                Ok(Some(attempt))
+            } else {
+                Err(Rejection::KeyReused)
+            };
+        }
+        self.require_current(checkout.caller)?;
+        self.require_open_for(checkout.terms.amount, checkout.terms.currency.as_ref())?;
+
+        let by_this_secret = self.attempts.iter().filter(|attempt| attempt.client_secret == secret);
+        if secret.is_some() && by_this_secret.count() >= ATTEMPTS_PER_CLIENT_SECRET {
+            return Err(Rejection::Forbidden("this client secret has used its ten attempts"));
+        }
+        if self.attempts.len() >= ATTEMPTS_PER_ORDER {
+            return Err(Rejection::InvalidState("this order has used its 100 attempts"));
+        }
+        Ok(None)
+    }
+
+    pub(super) fn require_current(&self, caller: Caller) -> Result<(), Rejection> {
+        match caller {
+            Caller::Browser { revision, .. }
+                if self.header.as_ref().is_none_or(|header| header.revision != revision) =>
+            {
+                Err(Rejection::Forbidden(
+                    "the order's terms have changed since this client secret was made",
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Draft<'_> {
+    pub(super) fn checkout(&mut self, checkout: &Checkout) -> Result<Awaited, Rejection> {
+        if let Some(id) = self.order.judge(checkout)?.map(|attempt| attempt.id) {
+            self.replayed = true;
+            return Ok(Awaited::Checkout(id));
+        }
+        let (order, env) = (&self.order, self.env);
+        let terms = checkout.terms.resolve(order.agreed_terms())?;
+        let plan = env.setup.plan(checkout.provider.as_deref(), &terms, &checkout.token)?;
+
+        let id = PaymentId(env.new_id());
+        let attempt = Attempt {
+            id,
+            order_id: order.id.clone(),
+            number: order.attempts.len(),
+            created_at: env.now,
+            key: checkout.key.clone(),
+            client_secret: checkout.caller.secret(),
+            fingerprint: checkout.fingerprint().as_str().into(),
+            terms,
+            inherits_terms: order.agreed_terms().is_some(),
+            route: plan.route,
+            token: Some(checkout.token.clone()),
+            return_url: checkout.return_url.clone(),
+            provider_order_id: order.provider_order_id(),
+            pg_payment_id: None,
+            money: Money::Unsent,
+            steps: plan
+                .steps
+                .iter()
+                .map(|plan| Step { plan: plan.clone(), state: StepState::Waiting })
+                .collect(),
+            captures: Vec::new(),
+            refunds: Vec::new(),
+            completed: false,
+            failure: None,
+            ended: None,
+            answer: None,
+            errand: None,
+            closing: None,
+            watch: None,
+            prompts: None,
+            closed_in: 0,
+            stray: false,
+            retries: 0,
+            busy_since: None,
+            last_error: None,
+            review: None,
+            due_at: None,
+        };
+        let scope = match checkout.caller {
+            Caller::Merchant => "checkout".into(),
+            Caller::Browser { .. } => format!("order:{}", order.id.key()).into(),
+        };
+        self.key = Some(RequestKey { scope, key: checkout.key.clone() });
+        self.order.attempts.push(Arc::new(attempt));
+        self.run(id, |_| Ok(Awaited::Checkout(id)))
+    }
+}
+
+impl Checkout {
+    fn repeats(&self, attempt: &Attempt) -> bool {
+        let same_provider = match &self.provider {
+            Some(provider) => *provider == attempt.route.provider,
+            None => !attempt.route.chosen,
+        };
+        let terms = self.terms.resolve(attempt.inherits_terms.then_some(&attempt.terms));
+        same_provider
+            && terms.is_ok_and(|terms| terms == attempt.terms)
+            && self.return_url == attempt.return_url
+            && self.fingerprint() == *attempt.fingerprint
+    }
+
+    /// Salted with the key, so that stored rows do not show which payments share a card.
+    fn fingerprint(&self) -> String {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(self.key.as_str().as_bytes()).update(self.token.expose().as_bytes());
+        hex::encode(&hasher.finalize().as_bytes()[..12])
+    }
+}
+
+impl Caller {
+    pub fn audience(self) -> Audience {
+        Audience::of(self.secret())
+    }
+
+    fn secret(self) -> Option<Uuid> {
+        match self {
+            Self::Merchant => None,
+            Self::Browser { secret, .. } => Some(secret),
+        }
+    }
+}

@@ -1,0 +1,128 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Amount, Attempt, Currency, OrderId, PaymentId, Rejection, Terms, Time};
+
+/// One order and all that was tried for it. Cheap to clone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Order {
+    /// As it was first spelled.
+    pub id: OrderId,
+    /// The number of changes so far. Each change expects the one before it.
+    pub version: i32,
+    /// The number of events so far.
+    pub sequence: i32,
+    pub header: Option<Arc<Header>>,
+    /// Oldest first. Only the last can be live.
+    pub attempts: Vec<Arc<Attempt>>,
+}
+
+/// What is known of an order apart from its attempts. A one-call checkout has none.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Header {
+    pub order_id: OrderId,
+    pub terms: Option<Terms>,
+    /// New whenever the terms change; a client secret pays only under the one it was made for.
+    pub revision: Uuid,
+    pub cancelled_at: Option<Time>,
+    pub cancel_reason: Option<Arc<str>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum OrderStatus {
+    Open,
+    InProgress,
+    Paid,
+    Cancelled,
+}
+
+impl Order {
+    /// An order that nothing has happened to.
+    pub fn new(id: OrderId) -> Self {
+        Self { id, version: 0, sequence: 0, header: None, attempts: Vec::new() }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.version > 0
+    }
+
+    pub fn status(&self) -> OrderStatus {
+        match self.require_open() {
+            Ok(()) => OrderStatus::Open,
+            Err(Rejection::OrderCancelled) => OrderStatus::Cancelled,
+            Err(Rejection::OrderAlreadyPaid(_)) => OrderStatus::Paid,
+            Err(_) => OrderStatus::InProgress,
+        }
+    }
+
+    /// The one-charge rule.
+    fn require_open(&self) -> Result<(), Rejection> {
+        if self.is_cancelled() {
+            return Err(Rejection::OrderCancelled);
+        }
+        match self.live_attempt() {
+            Some(live) if live.completed => Err(Rejection::OrderAlreadyPaid(live.id)),
+            Some(live) => Err(Rejection::OrderInProgress(live.id)),
+            None => Ok(()),
+        }
+    }
+
+    /// A 409 tells the caller to follow the payment that holds the order. One who states another
+    /// price must not, or a dearer order would ship on the strength of that payment.
+    pub(super) fn require_open_for(
+        &self,
+        amount: Option<Amount>,
+        currency: Option<&Currency>,
+    ) -> Result<(), Rejection> {
+        match self.live_attempt().filter(|_| !self.is_cancelled()).map(|live| &live.terms) {
+            Some(paid) if amount.is_some_and(|amount| amount != paid.amount) => {
+                Err(Rejection::OrderMismatch("amount"))
+            }
+            Some(paid) if currency.is_some_and(|currency| *currency != paid.currency) => {
+                Err(Rejection::OrderMismatch("currency"))
+            }
+            _ => self.require_open(),
+        }
+    }
+
+    pub fn live_attempt(&self) -> Option<&Attempt> {
+        self.attempts.iter().rev().find(|attempt| attempt.is_live()).map(Arc::as_ref)
+    }
+
+    pub fn attempt(&self, id: PaymentId) -> Option<&Arc<Attempt>> {
+        self.attempts.iter().rev().find(|attempt| attempt.id == id)
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.header.as_ref().is_some_and(|header| header.cancelled_at.is_some())
+    }
+
+    /// The terms that a `PUT` set.
+    pub fn agreed_terms(&self) -> Option<&Terms> {
+        self.header.as_ref()?.terms.as_ref()
+    }
+
+    pub fn due_at(&self) -> Option<Time> {
+        self.attempts.iter().filter_map(|attempt| attempt.due_at).min()
+    }
+
+    /// The order's name in a provider's own window: the live attempt's, or else the next one's.
+    pub fn provider_order_id(&self) -> Option<Uuid> {
+        if let Some(live) = self.live_attempt() {
+            return Some(live.provider_order_id());
+        }
+        let revision = self.header.as_ref().map(|header| header.revision);
+        let last_attempt = self.attempts.last().map(|attempt| attempt.id.0);
+        if revision.is_none() && last_attempt.is_none() {
+            return None;
+        }
+        let parts = [revision, last_attempt].map(|id| id.unwrap_or_default().into_bytes());
+        let mut digest = [0; 16];
+        blake3::Hasher::new().update(parts.as_flattened()).finalize_xof().fill(&mut digest);
+        Some(uuid::Builder::from_custom_bytes(digest).into_uuid())
+    }
+}

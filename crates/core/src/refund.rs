@@ -1,0 +1,232 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::saga::Saga;
+use super::tries::Tries;
+use super::{
+    Amount, Answer, Failure, FailureSource, IdempotencyKey, Metadata, RefundId, RefundSeen, Time,
+    is_default,
+};
+
+/// A provider that fails this many compensating refunds in a row needs an operator, not another.
+const COMPENSATING_REFUNDS: usize = 5;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Refund {
+    pub id: RefundId,
+    /// Its place among the payment's refunds, from zero.
+    pub number: usize,
+    pub created_at: Time,
+    pub amount: Amount,
+    pub status: RefundStatus,
+    /// `None` for a compensation.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) request: Option<Requested>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) tries: Tries,
+    /// The provider has it, so it needs watching and no resending.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) accepted: bool,
+    /// An operator said that the buyer has the money, perhaps by another way than the provider.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) external: Option<External>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) failure: Option<Box<Failure>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) answer: Option<Answer>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum External {
+    Declared,
+    /// The provider has since failed it. Only the operator knows whether the buyer is still owed.
+    Disputed,
+    /// The operator stands by it even so.
+    Upheld,
+}
+
+/// What the merchant asked for, as asked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Requested {
+    pub key: IdempotencyKey,
+    pub amount: Option<Amount>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: Option<Arc<str>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub metadata: Metadata,
+}
+
+/// The provider's word only moves it down this list: a bank can send a refund back after it
+/// succeeded. One that an operator failed still succeeds if the provider makes it after all.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    utoipa::ToSchema,
+)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum RefundStatus {
+    Pending,
+    Succeeded,
+    Failed,
+}
+
+impl Refund {
+    pub fn is_compensation(&self) -> bool {
+        self.request.is_none()
+    }
+
+    pub fn is_disputed(&self) -> bool {
+        self.external == Some(External::Disputed)
+    }
+
+    pub(super) fn is_pending(&self) -> bool {
+        self.status == RefundStatus::Pending
+    }
+
+    /// It failed on an operator's word alone, so a send may still have been on its way.
+    fn was_given_up(&self) -> bool {
+        self.failure.as_ref().is_some_and(|failure| failure.source == FailureSource::Gateway)
+    }
+}
+
+impl Saga<'_> {
+    /// The caller has checked `amount` against the balance.
+    pub(super) fn add_refund(&mut self, amount: Amount, request: Option<Requested>) -> usize {
+        let number = self.attempt.refunds.len();
+        self.attempt.refunds.push(Arc::new(Refund {
+            id: RefundId(self.env.new_id()),
+            number,
+            created_at: self.env.now,
+            amount,
+            status: RefundStatus::Pending,
+            request,
+            tries: Tries::default(),
+            accepted: false,
+            external: None,
+            failure: None,
+            answer: None,
+        }));
+        number
+    }
+
+    /// Reserves whatever a failed saga still owes the buyer.
+    pub(super) fn compensate_capture(&mut self) {
+        let attempt = &self.attempt;
+        let (Some(_), Ok(owed)) = (&attempt.failure, Amount::new(attempt.refundable())) else {
+            return;
+        };
+        let failed = attempt.refunds.iter().filter(|refund| refund.is_compensation());
+        let failed = failed.filter(|refund| refund.status == RefundStatus::Failed).count();
+        // After a failure, look-ups and their back-off set the pace.
+        if failed == 0 || (self.just_looked && failed < COMPENSATING_REFUNDS + attempt.retries) {
+            self.add_refund(owed, None);
+        }
+    }
+
+    /// Returns false if the provider's refund is not the one we asked for.
+    pub(super) fn observe_refund(&mut self, seen: &RefundSeen) -> bool {
+        let Some(number) = self.refund_number(seen.id) else { return true };
+        let refund = &self.attempt.refunds[number];
+        if let Some(external) = refund.external {
+            if external == External::Declared && seen.status == RefundStatus::Failed {
+                self.refund_mut(number).external = Some(External::Disputed);
+            }
+            return true;
+        }
+        if seen.amount != refund.amount.get() {
+            // Resending cannot help, and the other refunds need not wait for it.
+            self.refund_mut(number).accepted = true;
+            return false;
+        }
+        match seen.status {
+            RefundStatus::Pending if refund.is_pending() => self.refund_mut(number).accepted = true,
+            RefundStatus::Succeeded if refund.is_pending() => self.settle_refund(number, None),
+            RefundStatus::Pending | RefundStatus::Succeeded if refund.was_given_up() => {
+                // A later refund may have reserved its amount, until the provider refuses that one.
+                if seen.status == RefundStatus::Succeeded
+                    && seen.amount <= self.attempt.refundable()
+                {
+                    self.settle_refund(number, None);
+                } else if seen.status == RefundStatus::Pending
+                    || self.attempt.oldest_pending_refund().is_some()
+                {
+                    self.stay_wary();
+                }
+            }
+            RefundStatus::Failed
+                if refund.status != RefundStatus::Failed || refund.was_given_up() =>
+            {
+                self.fail_refund_for_provider(number);
+            }
+            _ => {}
+        }
+        true
+    }
+
+    /// Fails the merchant's refunds that were refused and that a look-up has since not found.
+    /// A refused compensation is sent again instead.
+    pub(super) fn fail_refused_refunds(&mut self) {
+        for number in 0..self.attempt.refunds.len() {
+            let refund = &self.attempt.refunds[number];
+            if refund.is_pending()
+                && !refund.accepted
+                && !refund.is_compensation()
+                && let Some(refusal) = refund.tries.certain_refusal()
+            {
+                let failure = Failure::provider(
+                    "refund_refused",
+                    "the provider refused the refund",
+                    Some(refusal),
+                );
+                self.settle_refund(number, Some(failure));
+            }
+        }
+    }
+
+    pub(super) fn fail_refund_for_provider(&mut self, number: usize) {
+        let failure = Failure::provider("refund_failed", "the provider failed the refund", None);
+        self.settle_refund(number, Some(failure));
+    }
+
+    pub(super) fn settle_externally(&mut self, number: usize) {
+        self.refund_mut(number).external = Some(External::Declared);
+        self.settle_refund(number, None);
+    }
+
+    pub(super) fn settle_refund(&mut self, number: usize, failure: Option<Failure>) {
+        match &failure {
+            Some(failure) => self.attempt.last_error = Some(failure.message.clone()),
+            None => self.note_progress(),
+        }
+        let mut refund = Refund {
+            status: if failure.is_some() { RefundStatus::Failed } else { RefundStatus::Succeeded },
+            failure: failure.map(Box::new),
+            tries: Tries::default(),
+            ..Refund::clone(&self.attempt.refunds[number])
+        };
+        if !refund.is_compensation() && refund.answer.is_none() {
+            refund.answer = Some(Answer::to_refund(self.attempt, &refund));
+        }
+        self.attempt.refunds[number] = Arc::new(refund);
+    }
+
+    pub(super) fn refund_number(&self, id: RefundId) -> Option<usize> {
+        self.attempt.refunds.iter().rposition(|refund| refund.id == id)
+    }
+
+    pub(super) fn refund_mut(&mut self, number: usize) -> &mut Refund {
+        Arc::make_mut(&mut self.attempt.refunds[number])
+    }
+}

@@ -1,0 +1,188 @@
+//! What an operator may declare about a case, and what follows from it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use strum::VariantArray;
+
+use super::refund::External;
+use super::saga::Saga;
+use super::{Amount, Attempt, Failure, Money, Rejection, Setup, StepName, StepState, Work};
+
+const DOES_NOT_FIT: Rejection =
+    Rejection::InvalidState("that outcome does not fit this case as it stands now");
+
+#[derive(Clone, Debug)]
+pub struct Resolution {
+    pub outcome: ReviewOutcome,
+    /// For `undone`: the step that was undone by hand.
+    pub step: Option<StepName>,
+    pub operator: Arc<str>,
+    pub note: Arc<str>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ReviewOutcome {
+    /// The provider approved the authorization.
+    Charged,
+    /// The provider captured the hold.
+    Captured,
+    NotCharged,
+    RefundedExternally,
+    NotRefunded,
+    Undone,
+    /// For an event's delivery; never for a payment.
+    SkipDelivery,
+    /// For a reconciliation difference; never for a payment.
+    Acknowledged,
+}
+
+/// What an outcome means for one attempt as it stands. Refunds and steps go by their places.
+enum Finding {
+    /// The authorization's result, which the provider has not told us.
+    Approved(Money),
+    /// We knew that it was approved, so it is still to be captured.
+    OnlyHeld,
+    Captured(Amount),
+    NoMoney(Money),
+    AllReturned,
+    RefundMade(usize),
+    RefundNotMade(usize),
+    Undone(usize),
+    LateChargeNoted,
+}
+
+impl Attempt {
+    /// The outcomes that its case accepts now.
+    pub fn outcomes(&self, setup: &dyn Setup) -> Vec<ReviewOutcome> {
+        let undoing = self.steps.iter().find(|step| matches!(step.state, StepState::Undoing(_)));
+        let step = undoing.map(|step| &step.plan.name);
+        let fits = |outcome: &ReviewOutcome| self.finding(*outcome, step, setup).is_ok();
+        ReviewOutcome::VARIANTS.iter().copied().filter(fits).collect()
+    }
+
+    fn finding(
+        &self,
+        outcome: ReviewOutcome,
+        step: Option<&StepName>,
+        setup: &dyn Setup,
+    ) -> Result<Finding, Rejection> {
+        use ReviewOutcome::{Captured, Charged, NotCharged, NotRefunded, RefundedExternally};
+
+        if outcome == ReviewOutcome::Undone {
+            return self.finding_of_undone(step);
+        }
+        let Ok(rules) = self.rules_to_go_on(setup) else {
+            return Err(Rejection::InvalidState(
+                "restore this payment's provider and steps to the configuration first",
+            ));
+        };
+        let is_undecided =
+            self.money.is_in_doubt() || matches!(self.money, Money::RequiresAction { .. });
+        let is_held = matches!(self.money, Money::Held { .. });
+        let refund = self.refund_in_review();
+        let is_owed = self.failure.is_some() && self.refunded() < self.captured();
+
+        Ok(match (outcome, refund) {
+            (Charged, _) if is_undecided && self.captures_at_once(&rules) => {
+                Finding::Approved(Money::Captured { amount: self.terms.amount })
+            }
+            (Charged, _) if is_undecided => Finding::Approved(Money::Held { expires_at: None }),
+            (Charged, _) if is_held && !self.is_going_back() => Finding::OnlyHeld,
+            (Captured, _) if is_held && let Some(amount) = self.amount_to_capture() => {
+                Finding::Captured(amount)
+            }
+            (NotCharged, _) if is_undecided => Finding::NoMoney(Money::Absent),
+            (NotCharged, _) if is_held => Finding::NoMoney(Money::Voided),
+            (RefundedExternally, _) if is_held && self.is_going_back() => {
+                Finding::NoMoney(Money::Voided)
+            }
+            (RefundedExternally, _) if is_owed && !refund.is_some_and(|it| it.is_disputed()) => {
+                Finding::AllReturned
+            }
+            (RefundedExternally, Some(refund)) => Finding::RefundMade(refund.number),
+            (RefundedExternally, None) if self.stray => Finding::LateChargeNoted,
+            (NotRefunded, Some(refund)) => Finding::RefundNotMade(refund.number),
+            _ => return Err(DOES_NOT_FIT),
+        })
+    }
+
+    /// Never takes a guess at which of several things the operator meant.
+    fn finding_of_undone(&self, named: Option<&StepName>) -> Result<Finding, Rejection> {
+        let stuck: Vec<Work> = self.stuck().into_iter().map(|stuck| stuck.work).collect();
+        let name = match (named, stuck.as_slice()) {
+            (Some(step), _) | (None, [Work::Undo { step }]) => step,
+            (None, [Work::LateCharge]) => return Ok(Finding::LateChargeNoted),
+            (None, _) if stuck.iter().any(|work| matches!(work, Work::Undo { .. })) => {
+                let why = "step is required, since more than one thing is stuck in this case";
+                return Err(Rejection::InvalidRequest(why.into()));
+            }
+            (None, _) => return Err(DOES_NOT_FIT),
+        };
+        let place = (self.steps.iter())
+            .position(|it| it.plan.name == *name && matches!(it.state, StepState::Undoing(_)));
+        place.map(Finding::Undone).ok_or(Rejection::InvalidState("that step's undo is not stuck"))
+    }
+}
+
+impl Saga<'_> {
+    pub(super) fn retry_now(&mut self) {
+        let now = self.env.now;
+        self.attempt.retries += 1;
+        self.attempt.steps.iter_mut().for_each(|step| step.hurry(now));
+        if let Some(watch) = &mut self.attempt.watch {
+            (watch.rounds, watch.next_at) = (0, now);
+        }
+    }
+
+    /// Takes an operator's word for what the provider or a step would not tell us.
+    pub(super) fn resolve(&mut self, resolution: &Resolution) -> Result<(), Rejection> {
+        let Resolution { outcome, step, .. } = resolution;
+        let finding = self.attempt.finding(*outcome, step.as_ref(), self.env.setup)?;
+        self.just_resolved = true;
+        match finding {
+            Finding::Undone(place) => {
+                self.attempt.steps[place].state = StepState::Undone;
+                return Ok(());
+            }
+            Finding::Approved(money) => self.without_proof(|saga| saga.take_money(money)),
+            Finding::OnlyHeld => self.retry_now(),
+            Finding::Captured(amount) => self.take_money(Money::Captured { amount }),
+            Finding::NoMoney(money) => {
+                let why = "an operator found that the buyer was not charged";
+                self.give_up(money, Failure::gateway("not_charged", why));
+            }
+            Finding::AllReturned => self.record_all_returned(),
+            Finding::RefundMade(number) if self.attempt.refunds[number].is_disputed() => {
+                self.refund_mut(number).external = Some(External::Upheld);
+            }
+            Finding::RefundMade(number) => self.settle_externally(number),
+            Finding::RefundNotMade(number) if self.attempt.refunds[number].is_disputed() => {
+                self.refund_mut(number).external = None;
+                self.fail_refund_for_provider(number);
+            }
+            Finding::RefundNotMade(number) => {
+                let why = "an operator found that the refund was not made";
+                self.settle_refund(number, Some(Failure::gateway("not_refunded", why)));
+                self.stay_wary();
+            }
+            Finding::LateChargeNoted => {}
+        }
+        // Whoever declares a late charge returned has taken note of it.
+        self.attempt.stray &= !self.attempt.has_returned_the_money();
+        Ok(())
+    }
+
+    fn record_all_returned(&mut self) {
+        if let Ok(rest) = Amount::new(self.attempt.refundable()) {
+            self.add_refund(rest, None);
+        }
+        while let Some(number) = self.attempt.oldest_pending_refund() {
+            self.settle_externally(number);
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! When a payment needs a person, and what that person is shown.
+
+use std::mem::{Discriminant, discriminant};
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::saga::Saga;
+use super::{Attempt, Money, Note, Refund, RefundId, Step, StepName, StepState, Time};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Review {
+    /// New whenever the case changes, so that a decision about an older one is refused.
+    pub id: Uuid,
+    pub reason: ReviewReason,
+    pub since: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ReviewReason {
+    PaymentUnknown,
+    CompensationFailed,
+    RefundUnresolved,
+    SagaStalled,
+    /// Money turned up on an attempt that had been given up.
+    LateCharge,
+    ConfigurationMissing,
+}
+
+/// One thing that a case is waiting for.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stuck {
+    #[serde(flatten)]
+    pub work: Work,
+    pub last_error: Option<Note>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Work {
+    Authorization,
+    Capture {
+        amount: i64,
+    },
+    Void,
+    /// Without an id, it is owed to the buyer, and the provider has failed each try.
+    Refund {
+        refund_id: Option<RefundId>,
+        amount: i64,
+    },
+    Do {
+        step: StepName,
+    },
+    Undo {
+        step: StepName,
+    },
+    /// It waits for an operator to take note of it.
+    LateCharge,
+}
+
+/// An open review, and all that an operator's outcome would be taken to be about.
+#[derive(PartialEq)]
+pub(super) struct Case {
+    review: Uuid,
+    money: Option<Discriminant<Money>>,
+    has_failed: bool,
+    refunded: i64,
+    disputed: Option<usize>,
+    work: Vec<Work>,
+}
+
+impl Attempt {
+    /// All that it is waiting for, money first. A step that only waits its turn is left out.
+    pub fn stuck(&self) -> Vec<Stuck> {
+        let refunds = self.refunds.iter().filter_map(|refund| refund.stuck());
+        let owed = (self.failure.is_some() && self.refundable() > 0)
+            .then(|| Work::Refund { refund_id: None, amount: self.refundable() });
+        let unsent = owed.into_iter().chain(self.stray.then_some(Work::LateCharge));
+        (self.stuck_payment().into_iter())
+            .chain(refunds)
+            .chain(unsent.map(|work| Stuck { work, last_error: None }))
+            .chain(self.steps.iter().rev().filter_map(Step::stuck))
+            .collect()
+    }
+
+    fn stuck_payment(&self) -> Option<Stuck> {
+        let work = match self.money {
+            Money::Authorizing { .. } | Money::Unknown { .. } => Work::Authorization,
+            Money::Unsent if self.errand.is_some() => Work::Authorization,
+            Money::RequiresAction { .. } | Money::Held { .. } if self.is_going_back() => Work::Void,
+            _ if self.is_ready_to_capture() => {
+                Work::Capture { amount: self.amount_to_capture()?.get() }
+            }
+            _ => return None,
+        };
+        Some(Stuck { work, last_error: self.errand.as_ref().and_then(|(_, it)| it.error.clone()) })
+    }
+
+    /// The refund that `refunded_externally` and `not_refunded` would be taken to be about.
+    pub fn refund_in_review(&self) -> Option<&Refund> {
+        Some(&self.refunds[self.disputed_refund().or(self.oldest_pending_refund())?])
+    }
+
+    /// The case in one line. Another refund's errors must not hide a dispute.
+    pub fn trouble(&self) -> Option<Note> {
+        match self.disputed_refund() {
+            Some(number) => self.refunds[number].stuck()?.last_error,
+            None => self.last_error.clone(),
+        }
+    }
+
+    pub(super) fn case(&self) -> Option<Case> {
+        Some(Case {
+            review: self.review.as_ref()?.id,
+            money: (!self.money.is_in_doubt()).then(|| discriminant(&self.money)),
+            has_failed: self.failure.is_some(),
+            refunded: self.refunded(),
+            disputed: self.disputed_refund(),
+            work: self.stuck().into_iter().map(|stuck| stuck.work).collect(),
+        })
+    }
+
+    pub(super) fn oldest_pending_refund(&self) -> Option<usize> {
+        self.refunds.iter().position(|refund| refund.is_pending())
+    }
+
+    fn disputed_refund(&self) -> Option<usize> {
+        self.refunds.iter().position(|refund| refund.is_disputed())
+    }
+}
+
+impl Refund {
+    fn stuck(&self) -> Option<Stuck> {
+        let id = self.id;
+        let last_error = if self.is_disputed() {
+            Some(Note::new(format!("the provider failed refund {id}, which was declared made")))
+        } else {
+            self.is_pending().then(|| self.tries.error.clone())?
+        };
+        let work = Work::Refund { refund_id: Some(id), amount: self.amount.get() };
+        Some(Stuck { work, last_error })
+    }
+}
+
+impl Step {
+    fn stuck(&self) -> Option<Stuck> {
+        let step = self.plan.name.clone();
+        let (work, progress) = match &self.state {
+            StepState::Doing(progress) => (Work::Do { step }, progress),
+            StepState::Undoing(progress) => (Work::Undo { step }, progress),
+            _ => return None,
+        };
+        Some(Stuck { work, last_error: progress.tries.error.clone() })
+    }
+}
+
+impl Saga<'_> {
+    /// Otherwise what an operator found about one step or refund would be applied to the next.
+    pub(super) fn renew_review_if_moved_on(&mut self, before: Option<Case>) {
+        if before.is_some()
+            && (self.just_resolved || before != self.attempt.case())
+            && let Some(review) = &mut self.attempt.review
+        {
+            review.id = self.env.new_id();
+        }
+    }
+
+    /// Opens, keeps or closes the attempt's case. Returns when one will open if nothing moves.
+    pub(super) fn update_review(&mut self, is_blocked: bool) -> Option<Time> {
+        let earlier = self.attempt.review.take();
+        let (reason, mut since) = if is_blocked {
+            (ReviewReason::ConfigurationMissing, self.env.now)
+        } else {
+            self.concern()?
+        };
+        let opens_at = match reason {
+            ReviewReason::LateCharge | ReviewReason::ConfigurationMissing => since,
+            _ => since + self.env.policy.review_after,
+        };
+        match earlier {
+            Some(open) if open.reason == reason => {
+                self.attempt.review = Some(open);
+                return None;
+            }
+            // A case stays while anything is left, unless all it lacked was the configuration.
+            Some(open)
+                if open.reason != ReviewReason::ConfigurationMissing || self.just_resolved =>
+            {
+                since = open.since;
+            }
+            _ if self.env.now < opens_at => return Some(opens_at),
+            _ => {}
+        }
+        self.attempt.review = Some(Review { id: self.env.new_id(), reason, since });
+        None
+    }
+
+    fn concern(&self) -> Option<(ReviewReason, Time)> {
+        let attempt = &*self.attempt;
+        let since = attempt.busy_since.unwrap_or(attempt.created_at);
+        let waits_for_buyer =
+            matches!(attempt.money, Money::RequiresAction { .. }) && attempt.closing.is_none();
+        if let Some(number) = attempt.disputed_refund() {
+            return Some((ReviewReason::RefundUnresolved, attempt.refunds[number].created_at));
+        }
+        let reason = if attempt.stray {
+            ReviewReason::LateCharge
+        } else if attempt.steps.iter().any(Step::awaits_configuration) {
+            return Some((ReviewReason::ConfigurationMissing, self.env.now));
+        } else if attempt.money.is_in_doubt() {
+            ReviewReason::PaymentUnknown
+        } else if attempt.failure.is_some() {
+            (!attempt.is_undone()).then_some(ReviewReason::CompensationFailed)?
+        } else if attempt.completed {
+            let oldest = attempt.refunds.iter().find(|refund| refund.is_pending())?;
+            return Some((ReviewReason::RefundUnresolved, oldest.created_at));
+        } else {
+            (!waits_for_buyer && !attempt.awaits_manual_capture())
+                .then_some(ReviewReason::SagaStalled)?
+        };
+        Some((reason, since))
+    }
+}

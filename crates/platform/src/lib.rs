@@ -1,0 +1,10 @@
+//! What the gateway and its tools stand on. It knows nothing of orders, routes or tables.
+
+pub mod clock;
+pub mod config;
+pub mod database;
+pub mod kafka;
+pub mod logging;
+pub mod outbound;
+pub mod signing;
+pub mod traces;

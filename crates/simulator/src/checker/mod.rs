@@ -1,0 +1,216 @@
+//! Holds the six promises against the providers' ledger and the services' state. It reads only
+//! what a merchant or the database could see, and shares no logic with the rules.
+
+mod announcements;
+mod answers;
+mod cases;
+mod rest;
+
+use payonce_core::{
+    Attempt, Change, Decision, Effect, Env, Input, Operation, Order, PaymentId, PaymentStatus,
+    Phase, ProviderCall, RefundStatus, ReviewReason, SagaState, StepId,
+};
+use uuid::Uuid;
+
+use crate::provider::{Ledger, Payment};
+use crate::reach::Reach;
+use crate::scenario::STRANGERS_KEY;
+use crate::services::Services;
+use announcements::Announcements;
+use answers::Promised;
+pub use cases::check_case;
+
+pub struct Checker {
+    /// As last committed.
+    pub orders: Vec<Order>,
+    /// Payments and refunds that an operator declared absent, and that may yet arrive.
+    excused: Vec<Uuid>,
+    /// Payments with a refund that went to another account, under the only key that may resend it.
+    misdirected: Vec<PaymentId>,
+    announcements: Announcements,
+    promised: Vec<Promised>,
+}
+
+pub fn check_decision(input: &Input, decision: &Decision, env: &Env) {
+    for effect in &decision.effects {
+        let (attempt, ticket) = match effect {
+            Effect::Provider(call) => (&call.attempt, call.ticket),
+            Effect::Step(call) => {
+                assert!(env.setup.has_step(&call.plan().name), "a missing step was called");
+                (&call.attempt, call.ticket)
+            }
+        };
+        assert_eq!(ticket.version, decision.order.version, "a ticket names another commit");
+        let is_stored = decision.change.as_ref().is_some_and(|it| it.attempts.contains(attempt));
+        assert!(is_stored, "commit, then act: a call is not in its commit");
+    }
+    if matches!(input, Input::Due) && env.process.asking.is_empty() {
+        let spins = decision.order.due_at().is_some_and(|due_at| due_at <= env.now);
+        assert!(!spins, "everything ends: due work was left due");
+    }
+}
+
+impl Checker {
+    pub fn new(orders: Vec<Order>) -> Self {
+        let announcements = Announcements::default();
+        Self {
+            orders,
+            excused: Vec::new(),
+            misdirected: Vec::new(),
+            announcements,
+            promised: Vec::new(),
+        }
+    }
+
+    pub fn excuse(&mut self, id: Uuid) {
+        self.excused.push(id);
+    }
+
+    pub fn check_commit(
+        &mut self,
+        place: usize,
+        input: &Input,
+        decision: &Decision,
+        change: &Change,
+        reach: &mut Reach,
+    ) {
+        let after = &decision.order;
+        let before = std::mem::replace(&mut self.orders[place], after.clone());
+        let authorizes = decision.effects.iter().any(|effect| {
+            matches!(effect, Effect::Provider(call) if matches!(call.operation, Operation::Authorize { .. }))
+        });
+        if authorizes || after.attempts.len() > before.attempts.len() {
+            let was_closed = before.is_cancelled() || before.attempts.iter().any(|it| it.completed);
+            assert!(!was_closed, "one charge: a paid or cancelled order was charged");
+        }
+        self.misdirected.extend(decision.effects.iter().filter_map(|effect| match effect {
+            Effect::Provider(call @ ProviderCall { operation: Operation::Refund { .. }, .. }) => {
+                (call.key == STRANGERS_KEY).then_some(call.attempt.id)
+            }
+            _ => None,
+        }));
+        for new in &change.attempts {
+            let old = before.attempt(new.id).map(AsRef::as_ref);
+            check_progress(old, new, reach);
+            rest::check_is_looked_after(new);
+        }
+        self.announcements.check(&before, after, change, reach);
+        self.check_answers_stand(place);
+        reach.count("commit", change.cause);
+        if let Input::Resolve { resolution, .. } = input {
+            reach.count("resolution", resolution.outcome);
+            change.attempts.iter().for_each(|attempt| cases::check_resolved(attempt));
+        }
+        for event in &change.events {
+            let data = event.data.as_str();
+            let blames_provider = data.contains("_refused\",\"providerCode\":\"unauthorized");
+            assert!(!blames_provider, "our own credentials were taken for a refusal: {data}");
+        }
+    }
+
+    /// After every step of the history.
+    pub fn check_world(&self, ledger: &Ledger, services: &Services) {
+        for (place, order) in self.orders.iter().enumerate() {
+            let charges = ledger.payments.iter().filter(|payment| payment.order == place);
+            let charges = charges.filter(|payment| self.counts_as_charge(payment));
+            assert!(charges.count() <= 1, "one charge: two payments hold the buyer's money");
+            for attempt in &order.attempts {
+                self.check_money(attempt, ledger.payment(attempt.id));
+                check_steps(attempt, ledger.payment(attempt.id), services);
+            }
+        }
+    }
+
+    /// Money that comes back after it was truly returned, or after an operator's word that there
+    /// was none, cannot be prevented. It has to be returned in the end.
+    fn counts_as_charge(&self, payment: &Payment) -> bool {
+        payment.may_hold_money()
+            && !payment.had_a_reversal()
+            && !self.excused.contains(&payment.id.0)
+    }
+
+    fn check_money(&self, attempt: &Attempt, payment: Option<&Payment>) {
+        let is_charge = payment.is_some_and(|payment| self.counts_as_charge(payment));
+        let is_true = match attempt.status() {
+            PaymentStatus::Authorized => payment.is_some_and(|payment| payment.was_approved),
+            PaymentStatus::Captured => payment.map(Payment::captured) == Some(attempt.captured()),
+            PaymentStatus::Refunded | PaymentStatus::Voided | PaymentStatus::Failed => !is_charge,
+            _ => true,
+        };
+        assert!(is_true, "never guess: {:?}, but the ledger has {payment:?}", attempt.status());
+        assert!(attempt.is_live() || !is_charge, "one charge: a charged order was freed");
+        if let Some(payment) = payment.filter(|it| attempt.captured() > 0 && !it.had_a_reversal()) {
+            let left = payment.captured() - payment.refunded();
+            assert!(left <= attempt.balance_at_provider(), "one balance: the provider has more");
+        }
+
+        for refund in &attempt.refunds {
+            let payment = payment.expect("a refunded payment is in the ledger");
+            let theirs = payment.refund(refund.id);
+            let is_true = match refund.status {
+                RefundStatus::Pending => true,
+                RefundStatus::Succeeded => {
+                    theirs.is_some_and(|it| it.once_succeeded) || payment.has_judged_refunds
+                }
+                RefundStatus::Failed => {
+                    theirs.is_none_or(|it| it.status == RefundStatus::Failed)
+                        || self.excused.contains(&refund.id.0)
+                }
+            };
+            assert!(is_true, "never guess: a refund {:?}, but {theirs:?}", refund.status);
+        }
+    }
+}
+
+fn check_steps(attempt: &Attempt, payment: Option<&Payment>, services: &Services) {
+    let state = attempt.saga_state();
+    for (index, step) in attempt.steps.iter().enumerate() {
+        let id = StepId { payment: attempt.id, index };
+        let is_needed = match step.plan.phase {
+            Phase::BeforeAuthorize => payment.is_some(),
+            Phase::BeforeCapture => payment.is_some_and(|payment| payment.captured() > 0),
+            Phase::AfterCapture => false,
+        };
+        assert!(!is_needed || services.was_done(id), "money moved before a step that precedes it");
+        match state {
+            SagaState::Completed => assert!(services.is_in_effect(id), "completed without a step"),
+            SagaState::Failed | SagaState::Compensated => {
+                assert!(!services.is_in_effect(id), "a saga ended with a step still done")
+            }
+            _ => {}
+        }
+    }
+}
+
+fn check_progress(old: Option<&Attempt>, new: &Attempt, reach: &mut Reach) {
+    let (was, is) = (old.map(Attempt::saga_state), new.saga_state());
+    if was != Some(is) {
+        let rank = |state| match state {
+            SagaState::Failed => SagaState::Compensated as u8,
+            state => state as u8,
+        };
+        assert!(was.is_none_or(|was| rank(was) < rank(is)), "a saga went from {was:?} to {is:?}");
+        reach.count("saga", is);
+    }
+    if old.map(Attempt::status) != Some(new.status()) {
+        reach.count("status", new.status());
+    }
+    let reason = |attempt: &Attempt| attempt.review.as_ref().map(|review| review.reason);
+    if let Some(reason) = reason(new).filter(|new| old.and_then(reason) != Some(*new)) {
+        reach.count("review", reason);
+    }
+    let was_given_up = old
+        .is_some_and(|old| matches!(old.status(), PaymentStatus::Failed | PaymentStatus::Voided));
+    if was_given_up && matches!(new.status(), PaymentStatus::Authorized | PaymentStatus::Captured) {
+        assert_eq!(reason(new), Some(ReviewReason::LateCharge), "a late charge went unreported");
+    }
+    let is_decided = !matches!(new.status(), PaymentStatus::Authorizing | PaymentStatus::Unknown);
+    // Settled without the provider's word, it may be known there by its token alone.
+    let is_still_sought = &*new.route.account == <&str>::from(crate::scenario::Kind::Toss)
+        && new.pg_payment_id.is_none()
+        && (new.due_at.is_some() || new.captured() > 0);
+    assert!(
+        !is_decided || is_still_sought || new.token.is_none(),
+        "a token outlived its authorization"
+    );
+}

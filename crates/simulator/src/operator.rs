@@ -1,0 +1,131 @@
+//! An operator, who reports truly what the provider's dashboard shows, but takes a while to type
+//! it and cannot see requests that are still on their way.
+
+use payonce_core::{
+    Attempt, Input, Money, RefundStatus, Resolution, ReviewOutcome, Standing, StepId, StepName,
+    Time, Work,
+};
+
+use crate::checker::check_case;
+use crate::history::History;
+use crate::scenario::{Configuration, SECOND};
+
+pub fn resolution(outcome: ReviewOutcome, step: Option<StepName>) -> Resolution {
+    Resolution { outcome, step, operator: "op".into(), note: "".into() }
+}
+
+impl History<'_> {
+    pub fn visit_reviews(&mut self) {
+        for order in 0..self.checker.orders.len() {
+            for attempt in self.checker.orders[order].attempts.clone() {
+                let Some(review) = attempt.review.as_ref().map(|review| review.id) else {
+                    continue;
+                };
+                let settings = self.processes[0].settings;
+                let setup = Configuration { scenario: &self.scenario, settings };
+                check_case(&self.checker.orders[order], &attempt, &setup, Time(self.now));
+
+                let input = match if self.chance(20) { None } else { self.resolve(&attempt) } {
+                    Some(resolution) => Input::Resolve { review, resolution },
+                    None => Input::Retry { review },
+                };
+                self.tell(format_args!("operator: {} {input:?}", attempt.id));
+                let typing = if self.is_stormy() { 15 * SECOND } else { 1 };
+                self.within(typing, move |history| history.submit(order, input, None));
+            }
+        }
+    }
+
+    /// Comes back until nothing is in review or could get there.
+    pub fn empty_review_queue(&mut self) {
+        self.ledger.lapse_holds();
+        self.visit_reviews();
+        let mut attempts = self.checker.orders.iter().flat_map(|order| &order.attempts);
+        if attempts.any(|attempt| attempt.review.is_some()) {
+            self.after(600 * SECOND, Self::empty_review_queue);
+        } else if self.checker.orders.iter().any(|order| order.due_at().is_some()) {
+            self.after(6 * 3600 * SECOND, Self::empty_review_queue);
+        }
+    }
+
+    /// Undoes by hand any one of the steps that the case shows, or looks into the money.
+    fn resolve(&mut self, attempt: &Attempt) -> Option<Resolution> {
+        let shown = attempt.stuck();
+        let undos = shown.iter().filter_map(|stuck| match &stuck.work {
+            Work::Undo { step } => Some(step),
+            _ => None,
+        });
+        let Some(step) = self.rng.choice(Vec::from_iter(undos)).filter(|_| self.rng.bool()) else {
+            return self.investigate(attempt).map(|outcome| resolution(outcome, None));
+        };
+        let index = attempt.steps.iter().position(|it| it.plan.name == *step)?;
+        self.services.undo(StepId { payment: attempt.id, index });
+        let names_it = shown.len() > 1 || self.rng.bool();
+        Some(resolution(ReviewOutcome::Undone, names_it.then(|| step.clone())))
+    }
+
+    fn investigate(&mut self, attempt: &Attempt) -> Option<ReviewOutcome> {
+        if let Some(disputed) = attempt.refunds.iter().find(|refund| refund.is_disputed()) {
+            let payment = self.ledger.payment(attempt.id)?;
+            // One that never succeeded at the provider was repaid by hand.
+            let came_back = payment.refund(disputed.id).is_some_and(|it| it.once_succeeded);
+            let is_owed =
+                came_back && attempt.refunded() - payment.refunded() >= disputed.amount.get();
+            return Some(if is_owed {
+                ReviewOutcome::NotRefunded
+            } else {
+                ReviewOutcome::RefundedExternally
+            });
+        }
+        let Some(payment) = self.ledger.payment_mut(attempt.id) else {
+            attempt.money.is_in_doubt().then(|| self.checker.excuse(attempt.id.0))?;
+            return Some(ReviewOutcome::NotCharged);
+        };
+        match (&attempt.money, &payment.standing) {
+            (Money::Unsent, _) => None,
+            (Money::Captured { .. }, _) => self.investigate_refunds(attempt),
+            // With more than the late charge in the case, this must be refused.
+            (Money::Voided | Money::Absent, _) => {
+                let shown = attempt.stuck();
+                shown.iter().any(|it| it.work == Work::LateCharge).then_some(ReviewOutcome::Undone)
+            }
+            (Money::Held { .. }, Standing::Captured { .. }) => Some(ReviewOutcome::Captured),
+            (Money::Held { .. } | Money::RequiresAction { .. }, Standing::Held { .. })
+            | (Money::RequiresAction { .. }, Standing::Captured { .. })
+                if self.rng.bool() =>
+            {
+                Some(ReviewOutcome::Charged)
+            }
+            (money, Standing::Held { .. } | Standing::Captured { .. }) if money.is_in_doubt() => {
+                Some(ReviewOutcome::Charged)
+            }
+            _ => payment.can_be_voided().then(|| {
+                payment.standing = Standing::Voided;
+                ReviewOutcome::NotCharged
+            }),
+        }
+    }
+
+    fn investigate_refunds(&mut self, attempt: &Attempt) -> Option<ReviewOutcome> {
+        let payment = self.ledger.payment_mut(attempt.id)?;
+        let oldest = attempt.refunds.iter().find(|refund| refund.status == RefundStatus::Pending);
+        let is_settling = payment.refunds_that_are(RefundStatus::Pending).next().is_some();
+        if attempt.failure.is_some() && !is_settling && (oldest.is_none() || self.rng.bool()) {
+            payment.refunded_by_hand += payment.captured() - payment.refunded();
+            payment.has_judged_refunds = true;
+            return Some(ReviewOutcome::RefundedExternally);
+        }
+        match payment.refund(oldest?.id).map(|refund| refund.status) {
+            Some(RefundStatus::Succeeded) if attempt.failure.is_none() => {
+                Some(ReviewOutcome::RefundedExternally)
+            }
+            Some(RefundStatus::Failed) => Some(ReviewOutcome::NotRefunded),
+            Some(_) => None,
+            None => {
+                payment.has_judged_refunds = true;
+                self.checker.excuse(oldest?.id.0);
+                Some(ReviewOutcome::NotRefunded)
+            }
+        }
+    }
+}

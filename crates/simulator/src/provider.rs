@@ -1,0 +1,306 @@
+//! The providers' own ledger: the truth about the buyer's money.
+
+use fastrand::Rng;
+use payonce_core::{
+    Decline, KeyDigest, Observation, Operation, Outcome, PaymentId, ProviderCall, RefundId,
+    RefundSeen, RefundStatus, Standing, Time,
+};
+
+use crate::scenario::{EXPIRY, Kind, MAX_SKEW, SECOND, Scenario, TIMEOUT};
+
+#[derive(Default)]
+pub struct Ledger {
+    pub payments: Vec<Payment>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Payment {
+    pub id: PaymentId,
+    pub order: usize,
+    pub standing: Standing,
+    pub was_approved: bool,
+    pub refunds: Vec<Refund>,
+    /// What an operator refunded in the provider's dashboard.
+    pub refunded_by_hand: i64,
+    /// An operator judged one of its refunds, so the gateway's balance rests on their word.
+    pub has_judged_refunds: bool,
+    kind: Kind,
+    amount: i64,
+    captures_at_once: bool,
+    /// `None` if a void came first.
+    authorized_under: Option<Key>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Refund {
+    pub id: RefundId,
+    pub amount: i64,
+    pub status: RefundStatus,
+    pub once_succeeded: bool,
+    key: Key,
+}
+
+/// An idempotency key, and when the request that carried it was sent.
+#[derive(Clone, Copy, Debug)]
+struct Key {
+    series: i32,
+    /// Only [`Kind::Toss`] keeps each API key's idempotency keys apart.
+    scope: Option<KeyDigest>,
+    at: i64,
+}
+
+impl Ledger {
+    pub fn payment(&self, id: PaymentId) -> Option<&Payment> {
+        self.payments.iter().find(|payment| payment.id == id)
+    }
+
+    pub fn payment_mut(&mut self, id: PaymentId) -> Option<&mut Payment> {
+        self.payments.iter_mut().find(|payment| payment.id == id)
+    }
+
+    pub fn serve(
+        &mut self,
+        call: &ProviderCall,
+        order: usize,
+        now: i64,
+        scenario: &Scenario,
+        rng: &mut Rng,
+    ) -> Outcome {
+        let (attempt, kind) = (&call.attempt, Kind::of(&call.attempt));
+        let scope = (kind == Kind::Toss).then_some(call.key);
+        let key = Key { series: call.series, scope, at: call.ticket.at.0 };
+        if let Some(payment) = self.payment_mut(attempt.id)
+            && call.operation != Operation::Prepare
+        {
+            return payment.serve(call.operation, key, scenario, rng);
+        }
+        let mut payment = Payment {
+            id: attempt.id,
+            order,
+            standing: Standing::Unstated,
+            was_approved: false,
+            refunds: Vec::new(),
+            refunded_by_hand: 0,
+            has_judged_refunds: false,
+            kind,
+            amount: attempt.terms.amount.get(),
+            captures_at_once: call.operation == Operation::Authorize { capture: true },
+            authorized_under: None,
+        };
+        let has_expired = now >= call.ticket.at.0 + TIMEOUT + EXPIRY - MAX_SKEW;
+        match (call.operation, kind) {
+            (Operation::Prepare, _) => return payment.seen(),
+            (Operation::LookUp, _) => return Outcome::NotFound,
+            (Operation::Authorize { .. }, Kind::Toss) if has_expired => return refused("expired"),
+            (Operation::Authorize { capture }, _) => {
+                assert!(attempt.token.is_some(), "an authorization has no token");
+                assert!(
+                    kind != Kind::Toss || capture,
+                    "a provider without holds was asked for one"
+                );
+                assert!(kind != Kind::Stripe || attempt.pg_payment_id.is_some(), "not prepared");
+                payment.authorized_under = Some(key);
+                match (rng.u8(..10), kind) {
+                    (0, _) => payment.standing = Standing::Pending,
+                    (1 | 2, Kind::Http | Kind::Stripe | Kind::Bare) => {
+                        payment.standing = Standing::RequiresAction { url: "https://3ds".into() }
+                    }
+                    _ => payment.decide(rng),
+                }
+            }
+            (Operation::Void, Kind::Http | Kind::Stripe) => payment.standing = Standing::Voided,
+            _ => return refused("no_such_payment"),
+        }
+        let outcome = payment.seen();
+        self.payments.push(payment);
+        outcome
+    }
+
+    pub fn may_move(&self, id: PaymentId) -> bool {
+        self.payment(id).is_some_and(|payment| match payment.standing {
+            Standing::Captured { .. } => !payment.refunds.is_empty(),
+            _ => payment.may_hold_money(),
+        })
+    }
+
+    /// Returns whether anything happened. What is pending always settles.
+    pub fn move_on(
+        &mut self,
+        id: PaymentId,
+        is_stormy: bool,
+        scenario: &Scenario,
+        rng: &mut Rng,
+    ) -> bool {
+        let payment = self.payment_mut(id).expect("only a known payment moves");
+        match payment.standing {
+            Standing::Pending => payment.decide(rng),
+            Standing::RequiresAction { .. } if rng.u8(..4) > 0 => payment.decide(rng),
+            Standing::Failing(_) if rng.bool() => payment.decide(rng),
+            Standing::Held { .. } if is_stormy && rng.u8(..4) == 0 => {
+                payment.standing = Standing::Voided
+            }
+            _ => return payment.move_a_refund_on(scenario, rng),
+        }
+        true
+    }
+
+    pub fn lapse_holds(&mut self) {
+        for payment in &mut self.payments {
+            if matches!(payment.standing, Standing::Held { .. }) {
+                payment.standing = Standing::Voided;
+            }
+        }
+    }
+
+    pub fn with_reversals(&self) -> Vec<(usize, PaymentId)> {
+        let reversed = self.payments.iter().filter(|payment| payment.had_a_reversal());
+        reversed.map(|payment| (payment.order, payment.id)).collect()
+    }
+}
+
+impl Payment {
+    pub fn captured(&self) -> i64 {
+        if let Standing::Captured { amount } = self.standing { amount } else { 0 }
+    }
+
+    pub fn refunds_that_are(&self, status: RefundStatus) -> impl Iterator<Item = &Refund> {
+        self.refunds.iter().filter(move |refund| refund.status == status)
+    }
+
+    pub fn refunded(&self) -> i64 {
+        let succeeded = self.refunds_that_are(RefundStatus::Succeeded);
+        self.refunded_by_hand + succeeded.map(|refund| refund.amount).sum::<i64>()
+    }
+
+    pub fn refund(&self, id: RefundId) -> Option<&Refund> {
+        self.refunds.iter().find(|refund| refund.id == id)
+    }
+
+    pub fn may_hold_money(&self) -> bool {
+        match self.standing {
+            Standing::Voided | Standing::Declined(_) => false,
+            Standing::Captured { amount } => self.refunded() < amount,
+            _ => true,
+        }
+    }
+
+    pub fn had_a_reversal(&self) -> bool {
+        self.refunds_that_are(RefundStatus::Failed).any(|refund| refund.once_succeeded)
+    }
+
+    pub fn can_be_voided(&self) -> bool {
+        !matches!(self.standing, Standing::Pending | Standing::Captured { .. })
+    }
+
+    fn serve(&mut self, asked: Operation, key: Key, scenario: &Scenario, rng: &mut Rng) -> Outcome {
+        match (asked, &self.standing) {
+            (Operation::Authorize { .. }, _) => assert!(
+                self.authorized_under
+                    .is_none_or(|first| self.kind == Kind::Toss && key.repeats(first, scenario)),
+                "one charge: an authorization was resent and charged again"
+            ),
+            (Operation::Capture { amount }, Standing::Held { .. }) => {
+                assert!(amount.get() <= self.amount, "more was captured than was held");
+                self.standing = Standing::Captured { amount: amount.get() };
+            }
+            (Operation::Capture { .. }, Standing::Captured { .. }) if self.kind == Kind::Http => {}
+            (Operation::Void, Standing::Declined(_)) | (Operation::LookUp, _) => {}
+            (Operation::Void, _) if self.can_be_voided() => self.standing = Standing::Voided,
+            (Operation::Refund { id, amount }, Standing::Captured { .. }) => {
+                return self.serve_refund(id, amount.get(), key, scenario, rng);
+            }
+            _ => return refused("wrong_state"),
+        }
+        self.seen()
+    }
+
+    fn serve_refund(
+        &mut self,
+        id: RefundId,
+        amount: i64,
+        key: Key,
+        scenario: &Scenario,
+        rng: &mut Rng,
+    ) -> Outcome {
+        let pending: i64 = self.refunds_that_are(RefundStatus::Pending).map(|it| it.amount).sum();
+        if let Some(first) = self.refund(id) {
+            let is_repeat = !self.kind.forgets_keys() || key.repeats(first.key, scenario);
+            assert!(is_repeat, "one balance: a refund was resent and ran again");
+        } else if self.refunded() + pending + amount > self.captured() {
+            assert!(self.has_judged_refunds, "one balance: refunds exceed the capture");
+            return refused("not_refundable");
+        } else {
+            let mut refund =
+                Refund { id, amount, status: RefundStatus::Pending, once_succeeded: false, key };
+            if self.kind == Kind::Toss || rng.u8(..3) > 0 {
+                refund.settle(scenario, rng);
+            }
+            self.refunds.push(refund);
+        }
+        if self.kind != Kind::Stripe {
+            return self.seen();
+        }
+        let refunds = self.refund(id).map(Refund::seen).into_iter().collect();
+        Outcome::Seen(Observation { id: None, standing: Standing::Unstated, total: None, refunds })
+    }
+
+    fn decide(&mut self, rng: &mut Rng) {
+        let decline = || Decline::new("insufficient_funds", None);
+        self.was_approved = rng.u8(..5) > 0;
+        self.standing = match (self.was_approved, self.kind) {
+            (true, _) if self.captures_at_once => Standing::Captured { amount: self.amount },
+            (true, Kind::Stripe) => Standing::Held {
+                expires_at: self.authorized_under.map(|key| Time(key.at + 600 * SECOND)),
+            },
+            (true, _) => Standing::Held { expires_at: None },
+            (false, Kind::Stripe) => Standing::Failing(decline()),
+            (false, _) => Standing::Declined(decline()),
+        };
+    }
+
+    fn move_a_refund_on(&mut self, scenario: &Scenario, rng: &mut Rng) -> bool {
+        let reverses = self.kind == Kind::Stripe && rng.u8(..100) < scenario.faults.failed_refunds;
+        for refund in &mut self.refunds {
+            match refund.status {
+                RefundStatus::Pending => refund.settle(scenario, rng),
+                RefundStatus::Succeeded if reverses => refund.status = RefundStatus::Failed,
+                _ => continue,
+            }
+            return true;
+        }
+        false
+    }
+
+    fn seen(&self) -> Outcome {
+        Outcome::Seen(Observation {
+            id: Some("pg".into()),
+            standing: self.standing.clone(),
+            total: Some((self.amount, "eur".into())),
+            refunds: self.refunds.iter().map(Refund::seen).collect(),
+        })
+    }
+}
+
+impl Refund {
+    fn settle(&mut self, scenario: &Scenario, rng: &mut Rng) {
+        self.once_succeeded = rng.u8(..100) >= scenario.faults.failed_refunds;
+        self.status =
+            if self.once_succeeded { RefundStatus::Succeeded } else { RefundStatus::Failed };
+    }
+
+    fn seen(&self) -> RefundSeen {
+        RefundSeen { id: self.id, amount: self.amount, status: self.status }
+    }
+}
+
+impl Key {
+    /// The provider forgets a key as soon as its connector's window allows.
+    fn repeats(self, first: Self, scenario: &Scenario) -> bool {
+        (self.series, self.scope) == (first.series, first.scope)
+            && self.at - first.at <= scenario.window()
+    }
+}
+
+fn refused(code: &str) -> Outcome {
+    Outcome::Refused(Decline::new(code, None))
+}

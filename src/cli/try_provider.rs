@@ -1,0 +1,238 @@
+//! `payonce try-provider`: the real saga and connector against a provider's test mode, with the
+//! order kept in memory.
+
+use std::collections::VecDeque;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use jiff::SignedDuration;
+use payonce_core::{
+    Amount, Attempt, Caller, CaptureMode, Checkout, Currency, Effect, Env, IdempotencyKey, Input,
+    KeyDigest, Metadata, Note, Order, OrderId, PaymentStatus, Plan, Policy, Process, RefundRequest,
+    Rejection, Route, Rules, Setup, StatedTerms, Terms, Token,
+};
+use payonce_platform::clock::{self, now};
+use payonce_platform::config::{ProviderKind, Secrets};
+use serde_json::json;
+use uuid::Uuid;
+
+use crate::cli::ConfigFile;
+use crate::error::Error;
+use crate::providers::{Provider, TransactionQuery, connect_all, stripe, toss};
+
+const POLICY: Policy = Policy {
+    first_delay: Duration::from_millis(500),
+    max_delay: Duration::from_secs(4),
+    review_after: Duration::MAX,
+};
+/// For one step to reach the status that it should.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+#[derive(clap::Args)]
+#[group(id = "trial_args")]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigFile,
+    /// A stripe or toss provider in that file, with a test key
+    #[arg(long)]
+    provider: String,
+    /// A Stripe payment method [default: pm_card_visa], or with --customer a Toss billing key.
+    /// Without it, Toss's window is used
+    #[arg(long)]
+    token: Option<String>,
+    /// Pay off-session, as this Stripe customer or Toss customerKey
+    #[arg(long, requires = "token")]
+    customer: Option<String>,
+    /// In minor units; half of it is refunded first
+    #[arg(long, default_value_t = 20_000)]
+    amount: i64,
+    #[arg(long, default_value = "KRW")]
+    currency: String,
+}
+
+/// Exits 1 if the provider did not behave as the connector expects.
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (config, name) = (args.config.load()?, &args.provider);
+    let settings = config.providers.get(name).with_context(|| format!("no [providers.{name}]"))?;
+    let api_key = settings.secret.as_ref().map_or("", Secrets::current);
+    let is_test = match settings.kind {
+        ProviderKind::Stripe => stripe::is_test_key(api_key),
+        ProviderKind::Toss => toss::is_test_key(api_key),
+        ProviderKind::Http => bail!("providers.{name}: expected a stripe or toss provider"),
+    };
+    ensure!(is_test, "providers.{name}.secret: expected a test key, since this makes payments");
+    let terms = Terms {
+        amount: Amount::new(args.amount).context("--amount")?,
+        currency: Currency::parse(&args.currency).context("--currency")?,
+        capture: CaptureMode::Automatic,
+        metadata: Metadata::default(),
+        description: Some("payonce try-provider".into()),
+        customer_id: args.customer.as_deref().map(Into::into),
+        off_session: args.customer.is_some(),
+    };
+    let is_stripe = settings.kind == ProviderKind::Stripe;
+    let token = args.token.as_deref().or(is_stripe.then_some("pm_card_visa"));
+    let provider = connect_all(&config.providers)?.remove(name).context("no such provider")?;
+
+    if let Err(error) = try_all(&provider, terms, token, is_stripe).await {
+        println!("FAILED: {error:#}");
+        return Ok(ExitCode::FAILURE);
+    }
+    println!("{name} works");
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn try_all(
+    provider: &Arc<Provider>,
+    terms: Terms,
+    token: Option<&str>,
+    holds: bool,
+) -> anyhow::Result<()> {
+    use PaymentStatus::{Authorized, Captured, Refunded, Voided};
+
+    let half = Amount::new(terms.amount.get() / 2).ok();
+    let mut trial = Trial::pay(provider, terms.clone(), token, Captured).await?;
+    let payment = trial.attempt()?.id;
+    trial.step("look it up", Input::Prompt { payment }, Captured).await?;
+    for (what, amount, then) in
+        [("refund half", half, Captured), ("refund the rest", None, Refunded)]
+    {
+        let (reason, metadata) = (None, Metadata::default());
+        let refund = RefundRequest { payment, key: new_key()?, amount, reason, metadata };
+        trial.step(what, Input::Refund(refund), then).await?;
+    }
+    trial.step("look up its refunds", Input::Prompt { payment }, Refunded).await?;
+
+    if holds {
+        let manual = Terms { capture: CaptureMode::Manual, ..terms };
+        let mut trial = Trial::pay(provider, manual.clone(), token, Authorized).await?;
+        let capture =
+            Input::Capture { payment: trial.attempt()?.id, key: new_key()?, amount: half };
+        trial.step("capture half", capture, Captured).await?;
+        let mut trial = Trial::pay(provider, manual, token, Authorized).await?;
+        let void = Input::Void { payment: trial.attempt()?.id, caller: Caller::Merchant };
+        trial.step("void", void, Voided).await?;
+    }
+
+    let (now, hour) = (clock::timestamp(), SignedDuration::from_hours(1));
+    let query = TransactionQuery { from: now - hour, to: now + hour, cursor: None };
+    let page = provider.transactions(&query).await;
+    let page = page.map_err(|why| anyhow::anyhow!("list transactions: {why}"))?;
+    println!("ok: list transactions ({} on the first page)", page.items.len());
+    Ok(())
+}
+
+struct Trial {
+    provider: Arc<Provider>,
+    order: Order,
+}
+
+impl Trial {
+    async fn pay(
+        provider: &Arc<Provider>,
+        terms: Terms,
+        token: Option<&str>,
+        expected: PaymentStatus,
+    ) -> anyhow::Result<Self> {
+        let id = OrderId::parse(&format!("try-{}", Uuid::new_v4()))?;
+        let mut trial = Self { provider: provider.clone(), order: Order::new(id) };
+        let amount = terms.amount.get();
+        trial.decide(&Input::SetTerms(terms))?;
+        let token = match token {
+            Some(token) => token.to_owned(),
+            None => {
+                let id = trial.order.provider_order_id().unwrap_or_default();
+                println!("Pay {amount} won in Toss's window with orderId {id}");
+                println!("Then paste the paymentKey from the address that it returns to:");
+                std::io::stdin().lines().next().context("no paymentKey was given")??
+            }
+        };
+        let checkout = Checkout {
+            caller: Caller::Merchant,
+            key: new_key()?,
+            terms: StatedTerms::default(),
+            token: Token::parse(token.trim()).context("the token")?,
+            provider: None,
+            return_url: None,
+        };
+        let what = if expected == PaymentStatus::Captured { "pay" } else { "hold" };
+        trial.step(what, Input::Checkout(checkout), expected).await?;
+        Ok(trial)
+    }
+
+    /// Plays the order's actor, until the saga has nothing left to ask.
+    async fn step(
+        &mut self,
+        what: &str,
+        input: Input,
+        expected: PaymentStatus,
+    ) -> anyhow::Result<()> {
+        let deadline = now() + PATIENCE;
+        let mut effects = VecDeque::from(self.decide(&input).context(what.to_owned())?);
+        loop {
+            while let Some(Effect::Provider(call)) = effects.pop_front() {
+                let outcome = self.provider.call(&call, None).await;
+                effects.extend(self.decide(&call.result(outcome))?);
+            }
+            let attempt = self.attempt()?;
+            let is_held =
+                attempt.status() == PaymentStatus::Authorized && attempt.status() == expected;
+            let Some(due_at) = attempt.due_at.filter(|at| *at < deadline && !is_held) else {
+                break;
+            };
+            tokio::time::sleep(due_at - now()).await;
+            effects.extend(self.decide(&Input::Due)?);
+        }
+        let attempt = self.attempt()?;
+        let refunded = attempt.refunds.iter().map(|refund| refund.amount.get()).sum::<i64>();
+        if attempt.status() != expected
+            || attempt.refunded() != refunded
+            || attempt.last_error.is_some()
+        {
+            let refund = json!(attempt.refunds.last());
+            let why = [&json!(attempt.failure), &refund["failure"], &json!(attempt.last_error)]
+                .map(|why| if why.is_null() { String::new() } else { format!(" {why}") })
+                .concat();
+            let (status, refunded) = (<&str>::from(attempt.status()), attempt.refunded());
+            bail!("{what}: the payment is {status} with {refunded} refunded.{why}");
+        }
+        println!("ok: {what} ({})", attempt.pg_payment_id.as_deref().unwrap_or_default());
+        Ok(())
+    }
+
+    fn decide(&mut self, input: &Input) -> Result<Vec<Effect>, Error> {
+        let env = Env::new(now(), Uuid::now_v7(), &POLICY, self, Process::default());
+        let decision = self.order.decide(input, &env)?;
+        self.order = decision.order;
+        Ok(decision.effects)
+    }
+
+    fn attempt(&self) -> anyhow::Result<&Arc<Attempt>> {
+        self.order.attempts.last().context("no payment began")
+    }
+}
+
+impl Setup for Trial {
+    fn plan(&self, _: Option<&str>, terms: &Terms, token: &Token) -> Result<Plan<'_>, Rejection> {
+        self.provider.connector.check(terms, token)?;
+        Ok(Plan { route: self.provider.route.clone(), steps: &[] })
+    }
+
+    fn keys(&self, _: &Route) -> &[KeyDigest] {
+        &self.provider.keys
+    }
+
+    fn rules(&self, attempt: &Attempt) -> Result<Rules, Note> {
+        Ok(self.provider.connector.rules(attempt))
+    }
+
+    fn check_part(&self, attempt: &Attempt, part: Amount) -> Result<(), Rejection> {
+        self.provider.connector.check_part(&attempt.terms, part)
+    }
+}
+
+fn new_key() -> anyhow::Result<IdempotencyKey> {
+    Ok(IdempotencyKey::parse(&Uuid::new_v4().to_string())?)
+}

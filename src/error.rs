@@ -1,0 +1,32 @@
+use payonce_core::Rejection;
+
+/// Why a request was not carried out: by the payment rules, or by the gateway around them.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Rejected(#[from] Rejection),
+    #[error("the Idempotency-Key header is required")]
+    KeyMissing,
+    #[error("{0}")]
+    Unauthorized(&'static str),
+    #[error("the body is larger than 64 KiB")]
+    TooLarge,
+    #[error("{0}")]
+    Overloaded(&'static str),
+    #[error("{0}")]
+    ProviderUnavailable(&'static str),
+    #[error("the database is not available; send the same request again")]
+    DatabaseUnavailable,
+    #[error("the gateway could not process this request, and has logged why")]
+    Internal,
+}
+
+impl Error {
+    /// The same request may be sent again.
+    pub fn is_temporary(&self) -> bool {
+        matches!(
+            self,
+            Self::Overloaded(_) | Self::ProviderUnavailable(_) | Self::DatabaseUnavailable
+        )
+    }
+}
