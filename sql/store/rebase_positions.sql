@@ -6,7 +6,10 @@ begin
     lock table order_journal in share mode nowait;
     -- A standby that is away must not keep the lock held. Any later commit brings this one to it.
     set local synchronous_commit = local;
-    update journal_clock set server_started_at = null;
+    -- Positions that are ahead of the clock would leap further ahead at every start.
+    update journal_clock set server_started_at = null
+    where extract(epoch from clock_timestamp()) * 1e9
+        > shift + pg_snapshot_xmax(pg_current_snapshot())::text::bigint;
     perform rebase_positions();
 exception when lock_not_available then
     null;

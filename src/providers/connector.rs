@@ -102,7 +102,12 @@ pub fn parse<T: DeserializeOwned>(response: &Response, what: &str) -> Result<T, 
 /// telling where it stands in a message, so only the code is kept.
 pub fn reason(call: &ProviderCall, code: &str, message: Option<&str>) -> Decline {
     let Some(token) = &call.attempt.token else { return Decline::new(code, None) };
-    let redact = |text: &str| text.replace(token.expose(), "[token]");
+    // A buyer's browser reads this too, and is not to learn the customer's id.
+    let customer = call.attempt.client_secret.and(call.attempt.terms.customer_id.as_deref());
+    let redact = |text: &str| match (text.replace(token.expose(), "[token]"), customer) {
+        (text, Some(customer)) => text.replace(customer, "[customer]"),
+        (text, None) => text,
+    };
     Decline::new(&redact(code), message.map(redact).as_deref())
 }
 

@@ -13,31 +13,42 @@ use super::{Money, Operation, Rules};
 pub struct KeyDigest(pub u32);
 
 impl Saga<'_> {
-    /// The newest configured key that may send this request now.
+    /// A key that may send this request now: the trusted one if it is listed, or else the newest.
+    /// If the trusted one was revoked, the look-up that follows passes the trust on.
     pub(super) fn key_to_send(&self, operation: Operation, rules: &Rules) -> Option<KeyDigest> {
+        let trusted = self.trusted_key(rules).filter(|_| self.attempt.money != Money::Unsent);
+        let others = self.keys().filter(|_| operation != Operation::Void);
         let in_doubt = self.tries(operation).filter(|tries| tries.may_have_run());
-        self.keys().find(|key| {
-            (operation != Operation::Void || self.is_of_our_account(*key, rules))
-                && in_doubt.is_none_or(|tries| tries.key_scope == rules.key_scope(*key))
-        })
+        (trusted.into_iter().chain(others))
+            .find(|key| in_doubt.is_none_or(|tries| tries.key_scope == rules.key_scope(*key)))
     }
 
     /// The newest key takes turns with the trusted one, which may have been revoked.
     pub(super) fn key_to_look_up(&self, round: u32, rules: &Rules) -> KeyDigest {
-        let trusted = self.keys().find(|key| self.is_of_our_account(*key, rules));
-        trusted.filter(|_| round.is_multiple_of(2)).or(self.keys().next()).unwrap_or_default()
+        let trusted = self.trusted_key(rules).filter(|_| round.is_multiple_of(2));
+        trusted.or(self.keys().next()).unwrap_or_default()
     }
 
-    pub(super) fn is_of_our_account(&self, key: KeyDigest, rules: &Rules) -> bool {
-        match (self.attempt.route.key, self.authorization()) {
-            (Some(trusted), _) => trusted == key,
-            // Stored by 0.1.0, without the provider's kind. These two tell the kinds apart.
-            (None, Some(tries)) => {
-                tries.key_scope == rules.key_scope(key)
-                    && self.attempt.pg_payment_id.is_some() == rules.prepares
-            }
-            (None, None) => false,
+    /// Whether this key's "not found" may be another account's. Once the money is settled, that
+    /// matters only while there is a better key to ask with.
+    pub(super) fn doubts_absence(&self, key: KeyDigest, rules: &Rules) -> bool {
+        match self.trusted_key(rules) {
+            Some(trusted) => trusted != key,
+            None => self.attempt.money.is_in_doubt(),
         }
+    }
+
+    /// The configured key that is known to be of the account that was sent the charge.
+    fn trusted_key(&self, rules: &Rules) -> Option<KeyDigest> {
+        if let Some(trusted) = self.attempt.route.key {
+            return self.keys().find(|key| *key == trusted);
+        }
+        // 0.1.0 stored neither the provider's kind nor, except at Toss, the key. Only Stripe names a
+        // payment before charging it, and in a rotation the oldest key is the one that was in use.
+        let (_, sent) =
+            self.attempt.errand.as_ref().filter(|_| self.attempt.money.is_in_doubt())?;
+        let is_same_kind = self.attempt.pg_payment_id.is_some() == rules.prepares;
+        self.keys().filter(|key| is_same_kind && sent.key_scope == rules.key_scope(*key)).last()
     }
 
     /// If no configured key is trusted with the void that is now wanted, a look-up may find one.

@@ -39,14 +39,10 @@ impl Saga<'_> {
             Outcome::Seen(seen) => {
                 self.observe(seen, ticket, &rules).map(|()| self.attempt.route.key = Some(key))
             }
-            Outcome::NotFound
-                if self.attempt.money.is_in_doubt() && !self.is_of_our_account(key, &rules) =>
-            {
-                Err(Note::new(
-                    "not found, but under another key than the one that sent it; if the old key still \
+            Outcome::NotFound if self.doubts_absence(key, &rules) => Err(Note::new(
+                "not found, but under another key than the one that sent it; if the old key still \
                 works, list it after the new one",
-                ))
-            }
+            )),
             Outcome::NotFound if operation == Operation::LookUp => {
                 self.observe_absence(ticket, &rules)
             }

@@ -90,7 +90,7 @@ impl Saga<'_> {
             Some((operation, key)) if is_due && self.attempt.money == Money::Unsent => {
                 self.send(operation, key, rules)
             }
-            _ if is_due => self.look_up(rules),
+            _ if is_due && self.attempt.money != Money::Unsent => self.look_up(rules),
             _ => {}
         }
     }
@@ -116,6 +116,7 @@ impl Saga<'_> {
         let is_going_back = attempt.is_going_back();
 
         match attempt.money {
+            _ if self.missing_step().is_some() => None,
             Money::Unsent => {
                 let phase = if rules.holds { Phase::BeforeAuthorize } else { Phase::BeforeCapture };
                 let needs_preparing = rules.prepares && attempt.pg_payment_id.is_none();

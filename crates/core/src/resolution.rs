@@ -76,9 +76,9 @@ impl Attempt {
         if outcome == ReviewOutcome::Undone {
             return self.finding_of_undone(step);
         }
-        let Ok(rules) = self.rules_to_go_on(setup) else {
+        let Ok(rules) = setup.rules(self) else {
             return Err(Rejection::InvalidState(
-                "restore this payment's provider and steps to the configuration first",
+                "restore this payment's provider to the configuration first",
             ));
         };
         let is_undecided =

@@ -2,8 +2,8 @@
 //! follows from them, so a reply, a poll, a restart and an operator all have the same consequences.
 
 use super::{
-    Answer, Attempt, Env, Failure, KeyDigest, Money, Note, Operation, Phase, Rules, SagaState,
-    Setup, Step, StepAction, StepState, Ticket, Time,
+    Answer, Attempt, Env, Failure, KeyDigest, Money, Note, Operation, Phase, SagaState, Step,
+    StepAction, StepState, Ticket, Time,
 };
 
 pub(super) struct Saga<'a> {
@@ -25,9 +25,11 @@ pub(super) enum Call {
 
 impl Saga<'_> {
     pub fn advance(&mut self) {
-        let rules = self.attempt.rules_to_go_on(self.env.setup);
+        let rules = self.env.setup.rules(self.attempt);
         if let (None, Ok(rules)) = (&self.attempt.failure, &rules) {
-            self.do_next_step(rules);
+            if self.missing_step().is_none() {
+                self.do_next_step(rules);
+            }
             self.close_abandoned_action();
             self.drop_overdue_resend(rules);
         }
@@ -42,18 +44,25 @@ impl Saga<'_> {
             }
         }
         let is_going_forwards = !self.attempt.completed && self.attempt.failure.is_none();
-        let mut is_blocked = false;
+        let mut missing = self.missing_step();
         match rules {
             Ok(rules) => self.talk_to_provider(&rules),
-            Err(missing) if is_going_forwards || self.expects_news() => {
-                self.attempt.last_error = Some(missing);
-                is_blocked = true;
-            }
+            Err(provider) if is_going_forwards || self.expects_news() => missing = Some(provider),
             Err(_) => self.stop_watching(),
         }
+        let is_blocked = missing.is_some();
+        self.attempt.last_error = missing.or(self.attempt.last_error.take());
         self.conclude();
         let review_at = self.update_review(is_blocked);
         self.set_due_time(review_at, is_blocked);
+    }
+
+    /// A saga that still has such a step to do cannot complete, so it calls no step and takes no
+    /// money meanwhile. One that goes back needs no step to return the money.
+    pub fn missing_step(&self) -> Option<Note> {
+        let mut to_do = self.attempt.steps.iter().filter(|step| step.state != StepState::Done);
+        let missing = to_do.find(|step| !self.env.setup.has_step(&step.plan.name))?;
+        (!self.attempt.is_going_back()).then(|| missing.plan.is_not_configured())
     }
 
     fn set_due_time(&mut self, review_at: Option<Time>, is_blocked: bool) {
@@ -131,17 +140,6 @@ impl Saga<'_> {
 }
 
 impl Attempt {
-    /// Its provider's rules, or what the configuration lacks. A saga that still has a missing step
-    /// to do could not complete, so it takes no money meanwhile. One that goes back needs no step
-    /// to return the money.
-    pub(super) fn rules_to_go_on(&self, setup: &dyn Setup) -> Result<Rules, Note> {
-        let mut to_do = self.steps.iter().filter(|step| step.state != StepState::Done);
-        match to_do.find(|step| !setup.has_step(&step.plan.name)) {
-            Some(step) if !self.is_going_back() => Err(step.plan.is_not_configured()),
-            _ => setup.rules(self),
-        }
-    }
-
     /// The buyer has all of their money, and no step is left to undo.
     pub(super) fn is_undone(&self) -> bool {
         self.has_returned_the_money() && !self.steps.iter().any(Step::needs_undo)

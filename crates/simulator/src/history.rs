@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
 use fastrand::Rng;
-use payonce_core::{Input, Order, OrderId, PaymentId, Time};
+use payonce_core::{Input, Operation, Order, OrderId, PaymentId, Time};
 
 use crate::checker::Checker;
 use crate::clients::Request;
@@ -37,6 +37,8 @@ pub struct History<'a> {
     pub services: Services,
     pub checker: Checker,
     pub requests: Vec<Request>,
+    /// Each request that is being refused slowly, and until when.
+    pub slow_refusals: Vec<((PaymentId, Operation), i64)>,
     pub reach: &'a mut Reach,
     /// When a supervisor next looks at each order.
     alarms: Vec<Option<i64>>,
@@ -65,6 +67,7 @@ impl<'a> History<'a> {
             ledger: Ledger::default(),
             services: Services::default(),
             requests: Vec::new(),
+            slow_refusals: Vec::new(),
             reach,
             agenda: BTreeMap::new(),
             planned: 0,

@@ -7,7 +7,7 @@ use payonce_core::{
 
 use crate::history::History;
 use crate::process::Address;
-use crate::scenario::{Kind, MAX_LATENESS, SECOND, STEP_TIMEOUT, STRANGERS_KEY, TIMEOUT};
+use crate::scenario::{Kind, MAX_LATENESS, MAX_SKEW, SECOND, STEP_TIMEOUT, STRANGERS_KEY, TIMEOUT};
 
 /// What becomes of one request.
 enum Fate {
@@ -25,7 +25,13 @@ impl History<'_> {
         let timed_out = || call.result(Outcome::Unknown(Note::new("timed out")));
         if self.scenario.refuses_slowly && is_refused_slowly(&call) {
             self.reach.count("fault", "slow refusal");
+            let request = (call.attempt.id, call.operation);
+            let is_awaited = self.slow_refusals.iter().any(|it| it.0 == request && self.now < it.1);
+            assert!(!is_awaited, "a request was resent while its answer was awaited");
             let (takes, refusal) = (self.rng.i64(3 * SECOND..TIMEOUT), Decline::new("never", None));
+            // A process whose clock is ahead may take the sender's time to be up a little early.
+            self.slow_refusals
+                .push((request, self.now + takes.min(TIMEOUT - 2 * MAX_SKEW - SECOND)));
             return self.report(from, takes, call.result(Outcome::Refused(refusal)));
         }
         match self.fate(time_left, self.scenario.faults.network) {

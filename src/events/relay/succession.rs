@@ -74,13 +74,17 @@ pub fn plan(configured: &[Identity], stored: &[Stored]) -> Vec<Plan> {
     plans.collect()
 }
 
-/// A row that returns, as in a rollback, skips what its lineage has delivered since. One that a
-/// process still serves is left to that process.
+/// A row that returns, as in a rollback, skips what was delivered since under its own name or
+/// address. One that a process still serves is left to that process.
 fn resume(lineage: Uuid, own: Option<&Stored>, stored: &[Stored]) -> Plan {
     let current = stored.iter().filter(|row| row.lineage == lineage && row.is_current);
     let inherited = current.filter(|current| match own {
         None => true,
-        Some(own) => !own.is_served && (own.lineage != lineage || own.place < current.place),
+        Some(own) => {
+            let (it, other) = (&own.identity, &current.identity);
+            let is_certain = it.has_the_name_of(other) || it.address == other.address;
+            !own.is_served && (own.lineage != lineage || (is_certain && own.place < current.place))
+        }
     });
     Plan { lineage, inherits_from: inherited.map(|row| row.identity.id).collect() }
 }

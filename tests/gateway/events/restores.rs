@@ -114,3 +114,18 @@ async fn the_feed_webhooks_and_settlement_follow_a_swap_under_a_running_process(
     settle(&world, "2026-03-02").await;
     assert_eq!(world.database.count("settlement_lines").await, 3);
 }
+
+#[tokio::test]
+async fn restarts_after_the_backup_do_not_outrun_a_clock_that_was_once_ahead() {
+    let (mut world, mut reader) = (World::start().await, Reader::default());
+    world.database.execute("update journal_clock set shift = shift + 60e9").await;
+    world.gateway.restart().await;
+    pay_and_read(&world, &mut reader, "in-the-backup").await;
+    let copy = world.database.copy_to_new_cluster().await;
+    for _ in 0..3 {
+        world.gateway.restart().await;
+    }
+    pay_and_read(&world, &mut reader, "lost").await;
+    restart_on(&mut world, &copy.url).await;
+    pay_and_read(&world, &mut reader, "after").await;
+}

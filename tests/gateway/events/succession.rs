@@ -267,3 +267,31 @@ async fn a_name_is_plain_and_used_once() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_rollback_of_two_unnamed_urls_loses_nothing() {
+    // In this order, each new URL is taken for the other webhook's correction.
+    let mut old = [Receiver::start(), Receiver::start()];
+    old.sort_by_key(|it| std::cmp::Reverse(it.address.to_string()));
+    let ([shipping, mail], typo, new_mail) = (old, failing(), Receiver::start());
+    let before = shipping.config() + &mail.config();
+    let mut world = start(&before).await;
+    restart_with(&mut world, &(typo.config() + &new_mail.config())).await;
+    pay(&world.gateway, "order-1").await;
+    parked(&world.gateway, 1).await;
+    new_mail.takes("order-1", 1).await;
+    restart_with(&mut world, &before).await;
+    shipping.takes("order-1", 1).await;
+}
+
+#[tokio::test]
+async fn a_webhook_that_an_unrelated_one_replaced_goes_on_where_it_stopped() {
+    let (shipping, analytics) = (Receiver::start(), Receiver::start());
+    let config = named(&shipping, Some("shipping"));
+    let mut world = start(&config).await;
+    restart_with(&mut world, &analytics.config()).await;
+    pay(&world.gateway, "order-1").await;
+    analytics.takes("order-1", 1).await;
+    restart_with(&mut world, &config).await;
+    shipping.takes("order-1", 1).await;
+}

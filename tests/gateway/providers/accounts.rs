@@ -28,6 +28,13 @@ async fn restart_with(world: &mut World, front: &Front, keys: &[&str]) {
     world.gateway.restart().await;
 }
 
+async fn store_as_the_release_did(world: &World) {
+    let unpinned =
+        r#"regexp_replace(state, ',"kind":"http","key":\d+|,"awaitedBy":\[\d+,\d+\]', '', 'g')"#;
+    world.database.execute(&format!("update payment_attempts set state = {unpinned}")).await;
+    assert_eq!(world.database.count("payment_attempts where state like '%kind%'").await, 0);
+}
+
 /// Long past its timeout, the order is still locked.
 async fn assert_locked(gateway: &Gateway) {
     until("it is in review or has moved on", async || {
@@ -100,13 +107,36 @@ async fn a_rotation_shuts_out_a_lost_charge() {
 #[tokio::test]
 async fn a_payment_that_the_release_pinned_still_matches() {
     let (mut world, _front) = interrupted("hang").await;
-    let unpinned =
-        r#"regexp_replace(state, ',"kind":"http","key":\d+|,"awaitedBy":\[\d+,\d+\]', '', 'g')"#;
-    world.database.execute(&format!("update payment_attempts set state = {unpinned}")).await;
-    assert_eq!(world.database.count("payment_attempts where state like '%kind%'").await, 0);
+    store_as_the_release_did(&world).await;
     world.gateway.restart().await;
     world.gateway.checkout("k", order("o")).settled().await.expect(402);
     pay(&world.gateway, "o").await;
     world.sandbox.release().await;
     world.sandbox.assert_charged_once("o").await;
+}
+
+#[tokio::test]
+async fn a_charge_of_the_releases_is_not_freed_by_a_newer_key_of_another_account() {
+    let ((mut world, front), stranger) =
+        (interrupted("act_then_hang").await, Sandbox::start().await);
+    store_as_the_release_did(&world).await;
+    let overdue = r#"regexp_replace(state, '"arrivesBy":\d+', '"arrivesBy":1000')"#;
+    world.database.execute(&format!("update payment_attempts set state = {overdue}")).await;
+    front.state().accounts.insert(NEW, stranger.address);
+    restart_with(&mut world, &front, &[NEW, OLD]).await;
+    world.gateway.checkout("k", order("o")).settled().await.expect(200);
+    world.sandbox.assert_charged_once("o").await;
+}
+
+#[tokio::test]
+async fn a_void_that_the_release_began_is_finished() {
+    let (mut world, front) = interrupted("hang").await;
+    front.state().refusal = Some(("/void", 500, "error"));
+    world.gateway.restart().await;
+    until("a void was tried", async || front.state().refused > 0).await;
+    world.gateway.kill();
+    front.state().refusal = None;
+    store_as_the_release_did(&world).await;
+    world.gateway.restart().await;
+    world.gateway.checkout("k", order("o")).settled().await.expect(402);
 }

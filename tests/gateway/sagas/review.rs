@@ -204,8 +204,7 @@ async fn a_payment_whose_configuration_is_gone_waits_untouched_for_its_return() 
     for (from, to, cause) in [
         (&*provider_url, &*format!("url = \"{}\"", stranger.url()), "not the account"),
         ("main", "renamed", "provider main"),
-        ("name = \"coupon\"", "name = \"voucher\"", "step coupon"),
-        ("merchants.shop", "merchants.renamed", "step inventory"),
+        ("merchants.shop", "merchants.renamed", "merchant shop"),
     ] {
         std::fs::write(&world.gateway.config_file, original.replace(from, to)).unwrap();
         world.gateway.restart().await;
@@ -219,6 +218,16 @@ async fn a_payment_whose_configuration_is_gone_waits_untouched_for_its_return() 
     }
     assert_eq!(stranger.summary().await.orders, 0);
     assert_eq!(world.sandbox.ledger("o").await.calls.lookup, 0);
+
+    // With only a step missing, the provider is asked, but the money is not taken.
+    let retired = original.replace("name = \"coupon\"", "name = \"voucher\"");
+    std::fs::write(&world.gateway.config_file, retired).unwrap();
+    world.gateway.restart().await;
+    let payment = format!("/payments/{}", world.sandbox.ledger("o").await.payments[0].reference);
+    world.gateway.reaches(&payment, "status", "AUTHORIZED").await;
+    let waiting = case(&world.gateway, "configuration_missing").await;
+    assert_eq!(waiting["lastError"], "step coupon is not configured");
+    assert_eq!(world.sandbox.ledger("o").await.calls.capture, 0);
 
     std::fs::write(&world.gateway.config_file, original).unwrap();
     world.gateway.restart().await;

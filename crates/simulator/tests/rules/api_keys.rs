@@ -1,7 +1,7 @@
 //! A new API key may be a rotation, or another account's.
 
 use payonce_core::RefundStatus::*;
-use payonce_core::Standing;
+use payonce_core::{ReviewOutcome, Standing};
 use payonce_simulator::scenario::Kind::*;
 use payonce_simulator::scenario::{NEW_KEY, OLD_KEY};
 
@@ -62,4 +62,24 @@ fn a_refund_is_resent_under_a_key_that_the_provider_deduplicates() {
             (SeesRefunds(&[Succeeded]), "captured completed", "refund.succeeded"),
         ]);
     }
+}
+
+#[test]
+fn a_refund_goes_under_the_trusted_key_until_the_new_one_is_shown_the_payment() {
+    paid(Http).after([Keys(&[NEW_KEY, OLD_KEY]), Refund("r", 60)]).check([
+        (Ask(Key),   "captured completed", "old"),
+        (down(),     "captured completed", "look_up"),
+        (Sees(PAID), "captured completed", "refund 60"),
+        (Ask(Key),   "captured completed", "new"),
+    ]);
+}
+
+#[test]
+fn a_webhook_about_a_payment_that_was_given_up_is_checked_with_the_trusted_key() {
+    let given_up = [Pay("k"), Wait(60), OpenCase, Resolve(ReviewOutcome::NotCharged), Wait(2 * DAY), NOT_FOUND];
+    Story::new(Bare, &[]).after(given_up).after([Keys(&[NEW_KEY, OLD_KEY]), Webhook, NOT_FOUND]).check([
+        (Wait(1),    "failed failed",               "look_up"),
+        (Ask(Key),   "failed failed",               "old"),
+        (Sees(PAID), "captured failed late_charge", "refund 100"),
+    ]);
 }

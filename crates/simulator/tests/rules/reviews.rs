@@ -159,6 +159,10 @@ fn a_saga_that_needs_a_retired_step_takes_no_money_but_can_be_voided() {
         (Capture("c", 60), waiting,                   ""),
         (Void,             "authorized compensating", "void"),
     ]);
+    Story::new(Http, &[AfterCapture]).after([Pay("k"), challenge(), Retire("a")]).check([
+        (Wait(1),  "requires_action order_created configuration_missing", "look_up"),
+        (Wait(39), "requires_action order_created",                       "void"),
+    ]);
     Story::new(Http, &[BeforeCapture]).after([Hold("k"), Sees(HELD), DONE, Retire("a")]).check([
         (Capture("c", 60), "authorized inventory_reserved", "capture 60"),
     ]);
