@@ -156,7 +156,7 @@ impl Setup for Merchant {
     }
 
     fn rules(&self, attempt: &Attempt) -> Result<Rules, Note> {
-        Ok(self.provider(&attempt.route)?.connector.rules(attempt))
+        Ok(self.provider(&attempt.tender.route)?.connector.rules(attempt))
     }
 
     fn has_step(&self, name: &str) -> bool {
@@ -164,7 +164,7 @@ impl Setup for Merchant {
     }
 
     fn check_part(&self, attempt: &Attempt, part: Amount) -> Result<(), Rejection> {
-        let provider = self.provider(&attempt.route);
+        let provider = self.provider(&attempt.tender.route);
         provider.map_or(Ok(()), |provider| provider.connector.check_part(&attempt.terms, part))
     }
 

@@ -31,10 +31,11 @@ async fn ask_provider(
     admission: Option<Admission>,
     trace: &Trace,
 ) -> Outcome {
-    let name =
-        || format!("provider {} {}", call.attempt.route.provider, <&str>::from(call.operation));
+    let name = || {
+        format!("provider {} {}", call.attempt.tender.route.provider, <&str>::from(call.operation))
+    };
     let span = trace.child(SpanKind::Client, name, Some(&call.attempt));
-    let outcome = match merchant.provider(&call.attempt.route) {
+    let outcome = match merchant.provider(&call.attempt.tender.route) {
         Ok(provider) => contained(&span, || provider.call(call, admission))
             .await
             .unwrap_or_else(Outcome::Unknown),

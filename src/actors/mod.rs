@@ -1,13 +1,16 @@
 //! One actor for each active order, and supervisors that wake the orders whose work is due.
 
 mod calls;
-mod first_clicks;
+mod capacity;
 mod order;
+mod orders;
+mod read_before_claim;
 mod registry;
 mod report;
 mod shards;
 mod supervisor;
 
-pub use registry::{Answered, Orders};
+pub use orders::Orders;
+pub use payonce_core::driver::Answered;
 pub use shards::{ShardLoad, Shards};
 pub use supervisor::Supervisor;

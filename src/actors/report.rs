@@ -7,7 +7,7 @@ macro_rules! about {
         tracing::$level!(
             merchant = $merchant,
             orderId = $attempt.order_id.as_str(),
-            idempotencyKey = $attempt.key.as_str(),
+            idempotencyKey = $attempt.checkout.key.as_str(),
             sagaId = %$attempt.id,
             $($rest)+
         )
@@ -59,7 +59,7 @@ fn outcome(attempt: &Attempt) -> Option<&'static str> {
 }
 
 fn log_outcome(merchant: &str, attempt: &Attempt) {
-    let failure = attempt.failure.as_ref().map(|failure| failure.code.as_str());
+    let failure = attempt.failure().map(|failure| failure.code.as_str());
     let error = attempt.last_error.as_ref().map(|error| error.as_str());
     let outcome = outcome(attempt);
     if attempt.status() == PaymentStatus::Unknown || failure == Some("provider_misconfigured") {

@@ -75,7 +75,7 @@ pub async fn get(gateway: Data<Gateway>, _: Operator, request: HttpRequest) -> R
     let refunds = order
         .attempts
         .iter()
-        .flat_map(|attempt| attempt.refunds.iter().map(|refund| refund.view(attempt)));
+        .flat_map(|attempt| attempt.tender.refunds.iter().map(|refund| refund.view(attempt)));
     let timeline = rows.iter().rev().map(entry).collect();
     Ok(respond::json(&Story {
         merchant,

@@ -42,7 +42,7 @@ pub fn issue(merchant: &Merchant, order: &Order) -> Option<(String, Time)> {
 }
 
 fn sign(merchant: &Merchant, order: &Order, expires: Time) -> Option<(String, Time)> {
-    let revision = order.header.as_ref()?.revision;
+    let revision = order.order_terms.as_ref()?.revision;
     let grant = Grant {
         merchant: merchant.name.clone(),
         order: order.id.key(),

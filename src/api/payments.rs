@@ -226,6 +226,7 @@ pub async fn get_refund(
     let id = body::id(&request, "refund")?;
     let payment = gateway.store.payment_of_refund(&merchant.name, id).await?;
     let refund = payment
+        .tender
         .refunds
         .iter()
         .find(|refund| refund.id == id)

@@ -1,13 +1,14 @@
 //! `payonce try-provider`: the real saga and connector against a provider's test mode, with the
 //! order kept in memory.
 
-use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use jiff::SignedDuration;
+use payonce_core::driver::{Action, Commit, Driver, Event, Refusal};
 use payonce_core::{
     Amount, Attempt, Caller, CaptureMode, Checkout, Currency, Effect, Env, IdempotencyKey, Input,
     KeyDigest, Metadata, Note, Order, OrderId, PaymentStatus, Plan, Policy, Process, RefundRequest,
@@ -19,7 +20,6 @@ use serde_json::json;
 use uuid::Uuid;
 
 use crate::cli::ConfigFile;
-use crate::error::Error;
 use crate::providers::{Provider, TransactionQuery, connect_all, stripe, toss};
 
 const POLICY: Policy = Policy {
@@ -125,9 +125,11 @@ async fn try_all(
 }
 
 struct Trial {
-    provider: Arc<Provider>,
-    order: Order,
+    setup: OneProvider,
+    driver: Driver<(), Infallible>,
 }
+
+struct OneProvider(Arc<Provider>);
 
 impl Trial {
     async fn pay(
@@ -137,13 +139,14 @@ impl Trial {
         expected: PaymentStatus,
     ) -> anyhow::Result<Self> {
         let id = OrderId::parse(&format!("try-{}", Uuid::new_v4()))?;
-        let mut trial = Self { provider: provider.clone(), order: Order::new(id) };
+        let driver = Driver::new(Order::new(id).into(), Duration::ZERO, Instant::now());
+        let mut trial = Self { setup: OneProvider(provider.clone()), driver };
         let amount = terms.amount.get();
-        trial.decide(&Input::SetTerms(terms))?;
+        trial.submit(Input::SetTerms(terms)).await?;
         let token = match token {
             Some(token) => token.to_owned(),
             None => {
-                let id = trial.order.provider_order_id().unwrap_or_default();
+                let id = trial.driver.order().provider_order_id().unwrap_or_default();
                 println!("Pay {amount} won in Toss's window with orderId {id}");
                 println!("Then paste the paymentKey from the address that it returns to:");
                 std::io::stdin().lines().next().context("no paymentKey was given")??
@@ -162,7 +165,7 @@ impl Trial {
         Ok(trial)
     }
 
-    /// Plays the order's actor, until the saga has nothing left to ask.
+    /// Goes on until the saga has nothing left to ask.
     async fn step(
         &mut self,
         what: &str,
@@ -170,66 +173,74 @@ impl Trial {
         expected: PaymentStatus,
     ) -> anyhow::Result<()> {
         let deadline = now() + PATIENCE;
-        let mut effects = VecDeque::from(self.decide(&input).context(what.to_owned())?);
-        loop {
-            while let Some(Effect::Provider(call)) = effects.pop_front() {
-                let outcome = self.provider.call(&call, None).await;
-                effects.extend(self.decide(&call.result(outcome))?);
-            }
-            let attempt = self.attempt()?;
-            let is_held =
-                attempt.status() == PaymentStatus::Authorized && attempt.status() == expected;
-            let Some(due_at) = attempt.due_at.filter(|at| *at < deadline && !is_held) else {
-                break;
-            };
+        self.submit(input).await.context(what.to_owned())?;
+        while let attempt = self.attempt()?
+            && (attempt.status(), expected)
+                != (PaymentStatus::Authorized, PaymentStatus::Authorized)
+            && let Some(due_at) = attempt.due_at.filter(|at| *at < deadline)
+        {
             tokio::time::sleep(due_at - now()).await;
-            effects.extend(self.decide(&Input::Due)?);
+            self.submit(Input::Due).await?;
         }
         let attempt = self.attempt()?;
-        let refunded = attempt.refunds.iter().map(|refund| refund.amount.get()).sum::<i64>();
+        let refunded = attempt.tender.refunds.iter().map(|refund| refund.amount.get()).sum::<i64>();
         if attempt.status() != expected
-            || attempt.refunded() != refunded
+            || attempt.tender.refunded() != refunded
             || attempt.last_error.is_some()
         {
-            let refund = json!(attempt.refunds.last());
-            let why = [&json!(attempt.failure), &refund["failure"], &json!(attempt.last_error)]
+            let refund = json!(attempt.tender.refunds.last().map(|refund| refund.view(attempt)));
+            let why = [&json!(attempt.failure()), &refund["failure"], &json!(attempt.last_error)]
                 .map(|why| if why.is_null() { String::new() } else { format!(" {why}") })
                 .concat();
-            let (status, refunded) = (<&str>::from(attempt.status()), attempt.refunded());
+            let (status, refunded) = (<&str>::from(attempt.status()), attempt.tender.refunded());
             bail!("{what}: the payment is {status} with {refunded} refunded.{why}");
         }
-        println!("ok: {what} ({})", attempt.pg_payment_id.as_deref().unwrap_or_default());
+        println!("ok: {what} ({})", attempt.tender.pg_payment_id.as_deref().unwrap_or_default());
         Ok(())
     }
 
-    fn decide(&mut self, input: &Input) -> Result<Vec<Effect>, Error> {
-        let env = Env::new(now(), Uuid::now_v7(), &POLICY, self, Process::default());
-        let decision = self.order.decide(input, &env)?;
-        self.order = decision.order;
-        Ok(decision.effects)
+    /// With one writer, every commit wins and the driver's own copy is the store.
+    async fn submit(&mut self, input: Input) -> Result<(), Rejection> {
+        let request = Event::Request { input: input.into(), context: (), arrived: Instant::now() };
+        self.driver.handle(request, Instant::now());
+        loop {
+            let env = Env::new(now(), Uuid::now_v7(), &POLICY, &self.setup, Process::default());
+            let event = match self.driver.next_action(Instant::now(), &env) {
+                Some(Action::Load { .. }) => Event::Loaded(Ok(Order::clone(self.driver.order()))),
+                Some(Action::Commit { .. }) => Event::Committed(Ok(Commit::Won)),
+                Some(Action::Call(Effect::Provider(call))) => {
+                    let outcome = self.setup.0.call(&call, None).await;
+                    Event::Result { input: call.result(outcome), context: () }
+                }
+                Some(Action::Answer((), Err(Refusal::Rejected(why)))) => return Err(why),
+                Some(_) => continue,
+                None => return Ok(()),
+            };
+            self.driver.handle(event, Instant::now());
+        }
     }
 
     fn attempt(&self) -> anyhow::Result<&Arc<Attempt>> {
-        self.order.attempts.last().context("no payment began")
+        self.driver.order().attempts.last().context("no payment began")
     }
 }
 
-impl Setup for Trial {
+impl Setup for OneProvider {
     fn plan(&self, _: Option<&str>, terms: &Terms, token: &Token) -> Result<Plan<'_>, Rejection> {
-        self.provider.connector.check(terms, token)?;
-        Ok(Plan { route: self.provider.route.clone(), steps: &[] })
+        self.0.connector.check(terms, token)?;
+        Ok(Plan { route: self.0.route.clone(), steps: &[] })
     }
 
     fn keys(&self, _: &Route) -> &[KeyDigest] {
-        &self.provider.keys
+        &self.0.keys
     }
 
     fn rules(&self, attempt: &Attempt) -> Result<Rules, Note> {
-        Ok(self.provider.connector.rules(attempt))
+        Ok(self.0.connector.rules(attempt))
     }
 
     fn check_part(&self, attempt: &Attempt, part: Amount) -> Result<(), Rejection> {
-        self.provider.connector.check_part(&attempt.terms, part)
+        self.0.connector.check_part(&attempt.terms, part)
     }
 }
 

@@ -101,9 +101,10 @@ pub fn parse<T: DeserializeOwned>(response: &Response, what: &str) -> Result<T, 
 /// The provider's reason, without the token that it may quote. Once the token is gone there is no
 /// telling where it stands in a message, so only the code is kept.
 pub fn reason(call: &ProviderCall, code: &str, message: Option<&str>) -> Decline {
-    let Some(token) = &call.attempt.token else { return Decline::new(code, None) };
+    let Some(token) = &call.attempt.tender.token else { return Decline::new(code, None) };
     // A buyer's browser reads this too, and is not to learn the customer's id.
-    let customer = call.attempt.client_secret.and(call.attempt.terms.customer_id.as_deref());
+    let customer =
+        call.attempt.checkout.client_secret.and(call.attempt.terms.customer_id.as_deref());
     let redact = |text: &str| match (text.replace(token.expose(), "[token]"), customer) {
         (text, Some(customer)) => text.replace(customer, "[customer]"),
         (text, None) => text,
@@ -113,7 +114,12 @@ pub fn reason(call: &ProviderCall, code: &str, message: Option<&str>) -> Decline
 
 /// The same for every send of one request, while any of them may have run.
 pub fn idempotency_key(call: &ProviderCall) -> String {
-    format!("{}-{}-{}", call.attempt.id, <&str>::from(call.operation), call.series)
+    format!(
+        "{}-{}-{}",
+        call.attempt.tender.reference,
+        <&str>::from(call.operation),
+        call.idempotency_generation
+    )
 }
 
 /// Only for a request that cannot take effect twice.
@@ -122,7 +128,12 @@ pub fn key_for_this_send(call: &ProviderCall) -> String {
 }
 
 pub fn token(call: &ProviderCall) -> Result<&str, Note> {
-    call.attempt.token.as_ref().map(Token::expose).ok_or_else(|| Note::new("the token is gone"))
+    call.attempt
+        .tender
+        .token
+        .as_ref()
+        .map(Token::expose)
+        .ok_or_else(|| Note::new("the token is gone"))
 }
 
 /// Pages will send the buyer there, so it must not be a script.

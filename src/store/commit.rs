@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+pub use payonce_core::driver::Commit;
 use payonce_core::{Change, Order};
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
@@ -26,13 +27,6 @@ pub struct Write {
     pub change: Arc<Change>,
     /// Unique to this write.
     pub token: Uuid,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Commit {
-    Won,
-    /// Another write has the order's version, or the request's key.
-    Lost,
 }
 
 /// A plain insert into the journal spares the database its searches for a conflict, but one lost race

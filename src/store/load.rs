@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use payonce_core::{Attempt, Header, MerchantName, Order, OrderId, PaymentId, Refund};
-use serde::de::DeserializeOwned;
+use payonce_core::stored::{self, Stored};
+use payonce_core::{Attempt, MerchantName, Order, OrderId, OrderTerms, PaymentId, Refund};
 use tokio_postgres::Row;
 use uuid::Uuid;
 
@@ -54,8 +54,8 @@ fn hand_out<Q>(rows: Vec<Row>, jobs: Vec<Read<Q>>) {
 }
 
 pub fn order(asked_as: OrderId, row: &Row) -> Result<Order, Error> {
-    let header: Option<Arc<Header>> =
-        row.get::<_, Option<&str>>("header").map(state).transpose()?;
+    let order_terms: Option<Arc<OrderTerms>> =
+        row.get::<_, Option<&str>>("header").map(state).transpose()?.map(Arc::new);
     let mut attempts: Vec<Arc<Attempt>> = states(row, "attempts")?;
     attempts.sort_unstable_by_key(|attempt| attempt.number);
 
@@ -66,16 +66,16 @@ pub fn order(asked_as: OrderId, row: &Row) -> Result<Order, Error> {
     for (payment, refund) in refunds {
         if let Some(attempt) = attempts.iter_mut().find(|attempt| attempt.id == PaymentId(payment))
         {
-            Arc::make_mut(attempt).refunds.push(refund);
+            Arc::make_mut(attempt).tender.refunds.push(refund);
         }
     }
     let first_spelling =
-        attempts.first().map(|it| &it.order_id).or(header.as_ref().map(|it| &it.order_id));
+        attempts.first().map(|it| &it.order_id).or(order_terms.as_ref().map(|it| &it.order_id));
     Ok(Order {
         id: first_spelling.cloned().unwrap_or(asked_as),
         version: row.get("version"),
         sequence: row.get("sequence"),
-        header,
+        order_terms,
         attempts,
     })
 }
@@ -83,17 +83,17 @@ pub fn order(asked_as: OrderId, row: &Row) -> Result<Order, Error> {
 /// From a row with an attempt's `state` and its `refunds`.
 pub fn payment(row: &Row) -> Result<Attempt, Error> {
     let mut attempt: Attempt = state(row.get("state"))?;
-    attempt.refunds = states(row, "refunds")?;
-    attempt.refunds.sort_unstable_by_key(|refund| refund.number);
+    attempt.tender.refunds = states(row, "refunds")?;
+    attempt.tender.refunds.sort_unstable_by_key(|refund| refund.number);
     Ok(attempt)
 }
 
-fn states<T: DeserializeOwned>(row: &Row, column: &str) -> Result<Vec<T>, Error> {
-    row.get::<_, Vec<&str>>(column).into_iter().map(state).collect()
+fn states<T: Stored>(row: &Row, column: &str) -> Result<Vec<Arc<T>>, Error> {
+    row.get::<_, Vec<&str>>(column).into_iter().map(|json| state(json).map(Arc::new)).collect()
 }
 
-fn state<T: DeserializeOwned>(json: &str) -> Result<T, Error> {
-    serde_json::from_str(json).map_err(|error| {
+fn state<T: Stored>(json: &str) -> Result<T, Error> {
+    stored::from_json(json).map_err(|error| {
         // The error's own text could quote a token.
         tracing::error!(
             kind = std::any::type_name::<T>(),

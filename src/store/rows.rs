@@ -1,6 +1,7 @@
 //! Changes as the rows that a commit takes.
 
 use jiff::Timestamp;
+use payonce_core::stored;
 use postgres_types::ToSql;
 use serde::Serialize;
 use uuid::Uuid;
@@ -120,7 +121,7 @@ impl<'a> Rows<'a> {
                 kind: movement.kind.into(),
                 payment_id: movement.attempt.id.0,
                 refund_id: movement.refund_id.map(|id| id.0),
-                provider: &movement.attempt.route.provider,
+                provider: &movement.attempt.tender.route.provider,
                 amount: movement.amount,
                 currency: movement.attempt.terms.currency.as_str(),
             }),
@@ -133,15 +134,16 @@ impl<'a> Rows<'a> {
             live: attempt.is_live(),
             status: attempt.status().into(),
             saga_state: attempt.saga_state().into(),
-            provider: &attempt.route.provider,
-            provider_order_id: Some(attempt.provider_order_id()).filter(|id| *id != attempt.id.0),
+            provider: &attempt.tender.route.provider,
+            provider_order_id:
+                Some(attempt.tender.provider_order_id()).filter(|id| *id != attempt.id.0),
             currency: attempt.terms.currency.as_str(),
             amount: attempt.terms.amount.get(),
-            captured_amount: attempt.captured(),
-            reserved_amount: attempt.reserved(),
+            captured_amount: attempt.tender.captured(),
+            reserved_amount: attempt.tender.reserved(),
             due_at: attempt.due_at.map(Timestamp::from),
             review_id: attempt.review.as_ref().map(|review| review.id),
-            state: json(attempt),
+            state: stored::to_json(&**attempt),
         }));
         self.refunds.extend(change.refunds.iter().map(|(attempt, refund)| RefundRow {
             write_token,
@@ -151,10 +153,16 @@ impl<'a> Rows<'a> {
             order_key,
             status: refund.status.into(),
             amount: refund.amount.get(),
-            state: json(refund),
+            state: stored::to_json(&**refund),
         }));
-        if let Some(header) = order.header.as_ref().filter(|_| change.header_changed) {
-            self.orders.push(OrderRow { write_token, merchant, order_key, state: json(header) });
+        if let Some(order_terms) = order.order_terms.as_ref().filter(|_| change.order_terms_changed)
+        {
+            self.orders.push(OrderRow {
+                write_token,
+                merchant,
+                order_key,
+                state: stored::to_json(&**order_terms),
+            });
         }
     }
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::{
+use crate::{
     Amount, Attempt, KeyDigest, Note, PaymentId, Rejection, Route, Rules, StepPlan, Terms, Time,
     Token,
 };
@@ -14,7 +14,9 @@ pub struct Env<'a> {
     pub policy: &'a Policy,
     pub setup: &'a dyn Setup,
     pub process: Process<'a>,
-    seed: Uuid,
+    /// The driver's calls in flight. A payment that has one needs no look-up yet.
+    pub(crate) calls: &'a [Option<PaymentId>],
+    pub(crate) seed: Uuid,
     ids_drawn: Cell<u128>,
 }
 
@@ -25,8 +27,6 @@ pub type ProcessId = u32;
 #[derive(Clone, Copy, Default)]
 pub struct Process<'a> {
     pub id: ProcessId,
-    /// Payments with a provider call in flight here, which need no look-up yet.
-    pub asking: &'a [PaymentId],
     /// The other processes that seem to be running. A wrong list costs only time.
     pub peers: &'a [ProcessId],
 }
@@ -80,20 +80,24 @@ impl<'a> Env<'a> {
         setup: &'a dyn Setup,
         process: Process<'a>,
     ) -> Self {
-        Self { now, policy, setup, process, seed, ids_drawn: Cell::new(0) }
+        Self { now, policy, setup, process, calls: &[], seed, ids_drawn: Cell::new(0) }
     }
 
-    pub(super) fn new_id(&self) -> Uuid {
+    pub(crate) fn with_calls<'b>(&'b self, calls: &'b [Option<PaymentId>]) -> Env<'b> {
+        Env { calls, ..Env::new(self.now, self.seed, self.policy, self.setup, self.process) }
+    }
+
+    pub(crate) fn new_id(&self) -> Uuid {
         Uuid::from_u128(self.seed.as_u128() ^ self.ids_drawn.replace(self.ids_drawn.get() + 1))
     }
 
     /// When to see again whether a missing provider or step is back.
-    pub(super) fn next_check_of_setup(&self) -> Time {
+    pub(crate) fn next_check_of_setup(&self) -> Time {
         self.now + self.policy.first_delay.max(self.policy.max_delay / 10)
     }
 
     /// How long to wait after `failures` tries in a row have failed.
-    pub(super) fn back_off(&self, failures: u32) -> Duration {
+    pub(crate) fn back_off(&self, failures: u32) -> Duration {
         self.policy.back_off(failures, self.seed.as_bytes()[14])
     }
 }

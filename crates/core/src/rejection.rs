@@ -1,6 +1,6 @@
 use serde::Serialize;
 
-use super::{Json, PaymentId};
+use crate::{Json, PaymentId};
 
 /// Why the payment rules turn a request away. A rejected request has changed nothing.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
@@ -49,11 +49,11 @@ pub struct Problem {
     #[schema(value_type = Option<Uuid>)]
     pub payment_id: Option<PaymentId>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<super::PaymentView>)]
-    pub(super) payment: Option<Json>,
+    #[schema(value_type = Option<crate::PaymentView>)]
+    pub(crate) payment: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<super::RefundView>)]
-    pub(super) refund: Option<Json>,
+    #[schema(value_type = Option<crate::RefundView>)]
+    pub(crate) refund: Option<Json>,
 }
 
 impl Problem {

@@ -2,23 +2,17 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, Currency, Metadata, Rejection, is_default};
+use crate::{Amount, Currency, Metadata, Rejection};
 
 /// What is to be paid, and how.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Terms {
     pub amount: Amount,
     pub currency: Currency,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub capture: CaptureMode,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub metadata: Metadata,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub description: Option<Arc<str>>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub customer_id: Option<Arc<str>>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub off_session: bool,
 }
 

@@ -74,7 +74,7 @@ impl Trace {
         if let Some(context) = &self.0 {
             context.span().set_attributes([
                 KeyValue::new("orderId", attempt.order_id.to_string()),
-                KeyValue::new("idempotencyKey", attempt.key.to_string()),
+                KeyValue::new("idempotencyKey", attempt.checkout.key.to_string()),
                 KeyValue::new("sagaId", attempt.id.to_string()),
             ]);
         }

@@ -37,9 +37,9 @@ impl History<'_> {
         } else {
             self.rng.choice(&known.attempts)
         };
-        let caller = match &known.header {
-            Some(header) if self.rng.bool() => {
-                Caller::Browser { secret: Uuid::max(), revision: header.revision }
+        let caller = match &known.order_terms {
+            Some(order_terms) if self.rng.bool() => {
+                Caller::Browser { secret: Uuid::max(), revision: order_terms.revision }
             }
             _ => Caller::Merchant,
         };

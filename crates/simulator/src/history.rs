@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
+use std::time::Instant;
 
 use fastrand::Rng;
 use payonce_core::{Input, Operation, Order, OrderId, PaymentId, Time};
@@ -13,7 +14,7 @@ use crate::process::Process;
 use crate::provider::Ledger;
 use crate::reach::Reach;
 use crate::scenario::{
-    Faults, MAX_SKEW, NEW_KEY, OLD_KEY, SECOND, STRANGERS_KEY, Scenario, Settings,
+    Faults, MAX_SKEW, NEW_KEY, OLD_KEY, SECOND, STRANGERS_KEY, Scenario, Settings, span,
 };
 use crate::services::Services;
 use crate::store::ModelStore;
@@ -22,7 +23,7 @@ const START: i64 = 1_800_000_000 * SECOND;
 /// Room for a dozen rounds at the longest back-off.
 const CALM: i64 = 1500 * SECOND;
 /// Far more than any history that ends takes.
-const MAX_STEPS: u64 = 20_000;
+const MAX_STEPS: u64 = 50_000;
 
 type Happening<'a> = Box<dyn FnOnce(&mut History<'a>) + 'a>;
 
@@ -44,6 +45,8 @@ pub struct History<'a> {
     alarms: Vec<Option<i64>>,
     agenda: BTreeMap<(i64, u64), Happening<'a>>,
     planned: u64,
+    /// Stands for the history's start, since an `Instant` cannot be made from a number.
+    epoch: Instant,
     trace: Option<&'a mut String>,
 }
 
@@ -56,7 +59,7 @@ impl<'a> History<'a> {
         let max_skew = if rng.bool() { MAX_SKEW } else { 0 };
         Self {
             processes: (0..rng.u8(2..4))
-                .map(|_| Process::new(&orders, rng.i64(-max_skew..=max_skew)))
+                .map(|_| Process::new(rng.i64(-max_skew..=max_skew)))
                 .collect(),
             alarms: vec![None; orders.len()],
             checker: Checker::new(orders),
@@ -71,6 +74,7 @@ impl<'a> History<'a> {
             reach,
             agenda: BTreeMap::new(),
             planned: 0,
+            epoch: Instant::now(),
             trace,
         }
     }
@@ -88,6 +92,7 @@ impl<'a> History<'a> {
             steps += 1;
             assert!(steps < MAX_STEPS, "everything ends: the history never came to rest");
         }
+        assert!(self.processes.iter().all(Process::is_idle), "everything ends: a driver never did");
         self.checker.check_end(&self.ledger, &self.services);
         self.reach.count("total", "histories");
     }
@@ -132,6 +137,10 @@ impl<'a> History<'a> {
         let keys = &[NEW_KEY, OLD_KEY, STRANGERS_KEY];
         let settings = Settings { has_providers: true, has_retired_step, keys };
         self.processes.iter_mut().for_each(|process| process.settings = settings);
+    }
+
+    pub fn instant(&self) -> Instant {
+        self.epoch + span(self.now - START)
     }
 
     pub fn is_stormy(&self) -> bool {

@@ -189,9 +189,12 @@ impl History<'_> {
 fn is_refused_slowly(call: &ProviderCall) -> bool {
     match call.operation {
         Operation::Capture { .. } => true,
-        Operation::Refund { id, .. } => {
-            call.attempt.refunds.iter().any(|refund| refund.id == id && !refund.is_compensation())
-        }
+        Operation::Refund { id, .. } => call
+            .attempt
+            .tender
+            .refunds
+            .iter()
+            .any(|refund| refund.id == id && !refund.is_compensation()),
         _ => false,
     }
 }

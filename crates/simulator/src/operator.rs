@@ -65,12 +65,14 @@ impl History<'_> {
     }
 
     fn investigate(&mut self, attempt: &Attempt) -> Option<ReviewOutcome> {
-        if let Some(disputed) = attempt.refunds.iter().find(|refund| refund.is_disputed()) {
+        if let Some(contradicted) =
+            attempt.tender.refunds.iter().find(|refund| refund.is_contradicted())
+        {
             let payment = self.ledger.payment(attempt.id)?;
             // One that never succeeded at the provider was repaid by hand.
-            let came_back = payment.refund(disputed.id).is_some_and(|it| it.once_succeeded);
-            let is_owed =
-                came_back && attempt.refunded() - payment.refunded() >= disputed.amount.get();
+            let came_back = payment.refund(contradicted.id).is_some_and(|it| it.once_succeeded);
+            let is_owed = came_back
+                && attempt.tender.refunded() - payment.refunded() >= contradicted.amount.get();
             return Some(if is_owed {
                 ReviewOutcome::NotRefunded
             } else {
@@ -78,10 +80,10 @@ impl History<'_> {
             });
         }
         let Some(payment) = self.ledger.payment_mut(attempt.id) else {
-            attempt.money.is_in_doubt().then(|| self.checker.excuse(attempt.id.0))?;
+            attempt.tender.money.is_in_doubt().then(|| self.checker.excuse(attempt.id.0))?;
             return Some(ReviewOutcome::NotCharged);
         };
-        match (&attempt.money, &payment.standing) {
+        match (&attempt.tender.money, &payment.standing) {
             (Money::Unsent, _) => None,
             (Money::Captured { .. }, _) => self.investigate_refunds(attempt),
             // With more than the late charge in the case, this must be refused.
@@ -108,15 +110,16 @@ impl History<'_> {
 
     fn investigate_refunds(&mut self, attempt: &Attempt) -> Option<ReviewOutcome> {
         let payment = self.ledger.payment_mut(attempt.id)?;
-        let oldest = attempt.refunds.iter().find(|refund| refund.status == RefundStatus::Pending);
+        let oldest =
+            attempt.tender.refunds.iter().find(|refund| refund.status == RefundStatus::Pending);
         let is_settling = payment.refunds_that_are(RefundStatus::Pending).next().is_some();
-        if attempt.failure.is_some() && !is_settling && (oldest.is_none() || self.rng.bool()) {
+        if attempt.failure().is_some() && !is_settling && (oldest.is_none() || self.rng.bool()) {
             payment.refunded_by_hand += payment.captured() - payment.refunded();
             payment.has_judged_refunds = true;
             return Some(ReviewOutcome::RefundedExternally);
         }
         match payment.refund(oldest?.id).map(|refund| refund.status) {
-            Some(RefundStatus::Succeeded) if attempt.failure.is_none() => {
+            Some(RefundStatus::Succeeded) if attempt.failure().is_none() => {
                 Some(ReviewOutcome::RefundedExternally)
             }
             Some(RefundStatus::Failed) => Some(ReviewOutcome::NotRefunded),

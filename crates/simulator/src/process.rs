@@ -1,28 +1,41 @@
-//! A gateway process, driving the rules as `src/actors/order.rs` does: decide on a copy that may be
-//! stale, commit, and only then act.
+//! A gateway process: a cache, and the shipped driver for each active order, as in `src/actors`.
 
-use std::collections::VecDeque;
+use std::sync::Arc;
 
-use payonce_core::{
-    Awaited, Change, Decision, Effect, Env, Input, Known, Order, PaymentId, ProcessId, Rejection,
-    Time,
-};
+use payonce_core::driver::{self, Action, Commit, Event, Recalled, Refusal, Snapshot};
+use payonce_core::{Change, Effect, Env, Input, Order, ProcessId, Time, stored};
 use uuid::Uuid;
 
 use crate::history::History;
-use crate::scenario::{Configuration, NEW_KEY, OLD_KEY, SECOND, STRANGERS_KEY, Settings};
-use crate::store::Written;
+use crate::scenario::{
+    Configuration, NEW_KEY, OLD_KEY, SECOND, STRANGERS_KEY, Settings, WAIT, span,
+};
 
+type Driver = driver::Driver<Asked, Unavailable>;
+
+#[derive(Default)]
 pub struct Process {
     pub settings: Settings,
     pub skew: i64,
     /// Counts its crashes, so that nothing meant for an earlier life reaches it.
     life: u32,
     paused_until: i64,
-    actors: Vec<Actor>,
+    orders: [Memory; 2],
 }
 
-/// One order's actor in one life of one process.
+/// What one process has of one order.
+#[derive(Default)]
+struct Memory {
+    driver: Option<Driver>,
+    cached: Option<Snapshot>,
+    alarm: Option<i64>,
+    unanswered: usize,
+    calls: usize,
+    /// Those under which its latest commit was decided.
+    settings: Settings,
+}
+
+/// One order in one life of one process.
 #[derive(Clone, Copy)]
 pub struct Address {
     pub process: usize,
@@ -30,41 +43,30 @@ pub struct Address {
     life: u32,
 }
 
-struct Actor {
-    copy: Order,
-    queue: VecDeque<Command>,
-    is_awaiting_store: bool,
-    asking: Vec<PaymentId>,
+/// Travels with an input through the driver. The driver's own inputs have the default.
+#[derive(Clone, Default)]
+pub struct Asked {
+    pub input: Option<Arc<Input>>,
+    /// Its place among the clients' keyed requests.
+    pub request: Option<usize>,
+    pub arrived: i64,
 }
 
-struct Command {
-    input: Input,
-    /// Its place among the clients' keyed requests.
-    request: Option<usize>,
-    lost_on: Option<i32>,
-}
+#[derive(Debug)]
+pub struct Unavailable;
 
 impl Process {
-    pub fn new(orders: &[Order], skew: i64) -> Self {
-        let actors = orders.iter().map(Actor::new).collect();
-        Self { settings: Settings::default(), skew, life: 0, paused_until: 0, actors }
+    pub fn new(skew: i64) -> Self {
+        Self { skew, ..Self::default() }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.orders.iter().all(|memory| memory.driver.is_none())
     }
 
     fn restart(&mut self) -> &mut Settings {
-        self.crash();
+        (self.life, self.orders) = (self.life + 1, Default::default());
         &mut self.settings
-    }
-
-    fn crash(&mut self) {
-        self.life += 1;
-        self.actors.iter_mut().for_each(|actor| *actor = Actor::new(&actor.copy));
-    }
-}
-
-impl Actor {
-    fn new(order: &Order) -> Self {
-        let copy = Order::new(order.id.clone());
-        Self { copy, queue: VecDeque::new(), is_awaiting_store: false, asking: Vec::new() }
     }
 }
 
@@ -76,19 +78,16 @@ impl<'a> History<'a> {
         self.at_actor(to, 0, move |history| history.receive(to, input, request));
     }
 
-    /// Brings a call's result back to the actor that made the call.
+    /// Brings a call's result back to the driver that made the call.
     pub fn report(&mut self, to: Address, delay: i64, result: Input) {
         if self.fault("result repeated", self.scenario.faults.network / 6) {
             let (again, result) = (delay + self.rng.i64(0..30 * SECOND), result.clone());
             self.at_actor(to, again, move |history| history.receive(to, result, None));
         }
         self.at_actor(to, delay, move |history| {
-            if let Input::ProviderResult { payment, .. } = &result {
-                let asking = &mut history.actor(to).asking;
-                let place = asking.iter().position(|asked| asked == payment);
-                asking.swap_remove(place.expect("each call has one result"));
-            }
-            history.receive(to, result, None);
+            history.memory(to).calls -= 1;
+            let context = Asked { input: Some(Arc::new(result.clone())), ..Asked::default() };
+            history.drive(to, Event::Result { input: result, context });
         });
     }
 
@@ -103,7 +102,7 @@ impl<'a> History<'a> {
                 [&[NEW_KEY], &[NEW_KEY, OLD_KEY], &[STRANGERS_KEY], &[STRANGERS_KEY, OLD_KEY]];
             self.processes[process].restart().keys = lists[self.rng.usize(..lists.len())];
         } else if self.fault("crash", 40) {
-            self.processes[process].crash();
+            self.processes[process].restart();
         } else {
             self.pause(process, 100);
         }
@@ -116,164 +115,224 @@ impl<'a> History<'a> {
     }
 
     fn receive(&mut self, at: Address, input: Input, request: Option<usize>) {
-        self.actor(at).queue.push_back(Command { input, request, lost_on: None });
-        self.work(at);
-    }
-
-    fn work(&mut self, at: Address) {
-        while !self.actor(at).is_awaiting_store
-            && let Some(command) = self.actor(at).queue.pop_front()
+        let (input, now) = (Arc::new(input), self.instant());
+        let asked = Asked { input: Some(input.clone()), request, arrived: self.now };
+        let memory = self.memory(at);
+        let live = memory.driver.as_ref().and_then(Driver::snapshot);
+        let has_driver = live.is_some();
+        if let (Input::Checkout(click), Some(snapshot)) = (&*input, live.or(memory.cached.clone()))
         {
-            self.decide(at, command);
+            let copy = snapshot.order.clone();
+            match snapshot.recall(click, has_driver, now) {
+                Recalled::Answer(answer) => {
+                    self.reach.count("reply", "from memory");
+                    return self.judge(at.order, &asked, answer.map_err(Refusal::Rejected), &copy);
+                }
+                Recalled::WasPaid(_) => self.reach.count("reply", "paid, and read again"),
+                Recalled::Nothing => {}
+            }
         }
+        let id = self.checker.orders[at.order].id.clone();
+        let Memory { driver, cached, unanswered, .. } = self.memory(at);
+        let guess = cached.as_ref().map_or_else(|| Arc::new(Order::new(id)), |it| it.order.clone());
+        driver.get_or_insert_with(|| Driver::new(guess, span(WAIT), now));
+        *unanswered += 1;
+        self.drive(at, Event::Request { input, context: asked, arrived: now });
     }
 
-    fn process_id(&self, process: usize) -> ProcessId {
-        self.processes[process].life * 10 + process as u32
-    }
-
-    fn decide(&mut self, at: Address, command: Command) {
+    fn drive(&mut self, at: Address, event: Event<Asked, Unavailable>) {
+        let (now, time) = (self.instant(), Time(self.now + self.processes[at.process].skew));
+        let mut driver = self.memory(at).driver.take().expect("a driver outlives its work");
+        driver.handle(event, now);
         let knows_peers = !self.chance(self.scenario.faults.database);
         let others = (0..self.processes.len()).filter(|other| knows_peers && *other != at.process);
         let peers: Vec<_> = others.map(|other| self.process_id(other)).collect();
-        let process = &self.processes[at.process];
-        let Actor { copy, asking, .. } = &process.actors[at.order];
-        if let (Input::Checkout(click), Some(request)) = (&command.input, command.request)
-            && let Known::Repeat(attempt) = copy.recognize(click, false)
-            && attempt.answer.is_some()
-        {
-            let verdict = Ok(Awaited::Checkout(attempt.id));
-            self.reach.count("reply", "from memory");
-            return self.checker.check_verdict(&self.requests[request], verdict, copy);
+        loop {
+            let process = payonce_core::Process { id: self.process_id(at.process), peers: &peers };
+            let settings = self.processes[at.process].settings;
+            let setup = Configuration { scenario: &self.scenario, settings };
+            let seed = Uuid::from_u128(self.rng.u128(..));
+            let env = Env::new(time, seed, &self.scenario.policy, &setup, process);
+            let Some(action) = driver.next_action(now, &env) else { break };
+            self.carry_out(at, action, &driver);
         }
-        let (now, token) = (Time(self.now + process.skew), Uuid::from_u128(self.rng.u128(..)));
-        let setup = Configuration { scenario: &self.scenario, settings: process.settings };
-        let process =
-            payonce_core::Process { id: self.process_id(at.process), asking, peers: &peers };
-        let env = Env::new(now, token, &self.scenario.policy, &setup, process);
 
-        let verdict = match copy.decide(&command.input, &env) {
-            Ok(mut decision) => {
-                crate::checker::check_decision(&command.input, &decision, &env);
-                match decision.change.take() {
-                    // It lost although the order has not moved, so another order has its key.
-                    Some(Change { key: Some(_), .. }) if command.lost_on == Some(copy.version) => {
-                        Err(Rejection::KeyReused)
-                    }
-                    Some(change) => return self.commit(at, command, decision, change, token),
-                    None => Ok(decision.awaited),
+        let alarm = driver
+            .alarm(now, time)
+            .map(|at| self.now + (at.saturating_duration_since(now)).as_millis() as i64);
+        let memory = self.memory(at);
+        if driver.is_idle() {
+            assert_eq!(memory.unanswered, 0, "everything ends: a request got no answer");
+            memory.cached =
+                driver.snapshot().filter(|it| it.order.exists()).or(memory.cached.take());
+            memory.alarm = None;
+            return;
+        }
+        memory.driver = Some(driver);
+        if let Some(alarm) = alarm.filter(|alarm| memory.alarm.is_none_or(|set| *alarm < set)) {
+            memory.alarm = Some(alarm);
+            self.at_actor(at, alarm - self.now, move |history| {
+                if history.memory(at).alarm.take_if(|set| *set == alarm).is_some() {
+                    let time = Time(history.now + history.processes[at.process].skew);
+                    history.drive(at, Event::Alarm(time));
+                }
+            });
+        }
+    }
+
+    fn carry_out(&mut self, at: Address, action: Action<Asked, Unavailable>, driver: &Driver) {
+        match action {
+            Action::Load { .. } => {
+                self.ask_store(at, Event::Loaded(Err(Unavailable)), move |history| {
+                    let committed = &history.checker.orders[at.order];
+                    let loaded = history.store.load(&committed.id);
+                    assert_eq!(
+                        loaded, **committed,
+                        "commit, then act: the store lacks part of a decision"
+                    );
+                    (Event::Loaded(Ok(loaded)), history.rng.i64(0..20))
+                })
+            }
+            Action::Commit { order, change, token } => {
+                let spins = change.cause == "due"
+                    && self.memory(at).calls == 0
+                    && order.due_at().is_some_and(|due_at| due_at <= change.at);
+                assert!(!spins, "everything ends: due work was left due");
+                self.memory(at).settings = self.processes[at.process].settings;
+                if self.memory(at).settings.keys[0] == STRANGERS_KEY {
+                    self.checker.misdirected.extend(change.refunds.iter().map(|(it, _)| it.id));
+                }
+                let asked = driver.committing().expect("a commit has its input").clone();
+                if change.cause == "checkout"
+                    && self.fault("not admitted", self.scenario.faults.refusals / 6)
+                {
+                    return self
+                        .at_actor(at, 0, move |it| it.drive(at, Event::NotAdmitted(Unavailable)));
+                }
+                self.ask_store(at, Event::Committed(Err(Unavailable)), move |history| {
+                    history.commit(at, &asked, &order, &change, token)
+                });
+            }
+            // `receive` reads it from the driver.
+            Action::Publish(_) => {}
+            Action::Call(effect) => {
+                self.memory(at).calls += 1;
+                let settings = self.memory(at).settings;
+                let setup = Configuration { scenario: &self.scenario, settings };
+                self.checker.check_call(at.order, &effect, &setup);
+                match effect {
+                    Effect::Provider(call) => self.call_provider(at, call),
+                    Effect::Step(call) => self.call_service(at, call),
                 }
             }
-            Err(rejection) => Err(rejection),
-        };
-        // As in the gateway, a call's result that changes a stale copy in no way is dropped.
-        let is_result =
-            matches!(command.input, Input::ProviderResult { .. } | Input::StepResult { .. });
-        if !is_result && copy.version != self.checker.orders[at.order].version {
-            return self.reload(at, command);
+            Action::Answer(asked, answer) => {
+                self.memory(at).unanswered -= 1;
+                self.judge(at.order, &asked, answer, driver.order());
+            }
         }
-        if let Err(rejection) = &verdict {
-            self.reach.count("rejection", rejection.code());
-        }
-        if let Some(request) = command.request {
-            self.checker.check_verdict(&self.requests[request], verdict, copy);
-        }
+    }
+
+    /// `serve` gives the store's answer, and how long that takes to come back. A request that is on
+    /// its way outlives its process.
+    fn ask_store(
+        &mut self,
+        at: Address,
+        failure: Event<Asked, Unavailable>,
+        serve: impl FnOnce(&mut Self) -> (Event<Asked, Unavailable>, i64) + 'a,
+    ) {
+        let percent = self.scenario.faults.database / 2;
+        let is_down = self.fault("database unavailable", percent);
+        let longest = if self.fault("database slow", percent) { 8 * SECOND } else { 20 };
+        self.within(longest, move |history| {
+            let (answer, delay) = if is_down { (failure, 0) } else { serve(history) };
+            history.at_actor(at, delay, move |history| history.drive(at, answer));
+        });
     }
 
     fn commit(
         &mut self,
         at: Address,
-        mut command: Command,
-        decision: Decision,
-        change: Change,
-        token: Uuid,
-    ) {
-        let (database, crashes) = (self.scenario.faults.database, self.scenario.faults.crashes);
-        if self.fault("database unavailable", database / 2) {
-            return;
-        }
-        self.actor(at).is_awaiting_store = true;
-        let longest = if self.fault("slow commit", database / 2) { 8 * SECOND } else { 20 };
-        // A commit that is on its way outlives its process.
-        self.within(longest, move |history| {
-            let mut won = history.write(at, &command, &decision, &change, token);
-            let mut delay = 1;
-            if history.fault("commit's reply lost", database) {
-                assert!(!history.write(at, &command, &decision, &change, token));
-                won = history.store.was_written_by(&decision.order, token);
-                delay = history.rng.i64(0..5 * SECOND);
-            }
-            if history.is_stormy() && history.fault("crash after commit", crashes) {
-                history.processes[at.process].crash();
-            }
-            history.pause(at.process, crashes / 3);
-            history.at_actor(at, delay, move |history| {
-                let actor = history.actor(at);
-                actor.is_awaiting_store = false;
-                if won {
-                    actor.copy = decision.order;
-                    decision.effects.into_iter().for_each(|effect| history.act(at, effect));
-                } else {
-                    command.lost_on = Some(actor.copy.version);
-                    history.reach.count("commit", "lost");
-                    history.reload(at, command);
-                }
-                history.work(at);
-            });
-        });
-    }
-
-    fn write(
-        &mut self,
-        at: Address,
-        command: &Command,
-        decision: &Decision,
+        asked: &Asked,
+        order: &Arc<Order>,
         change: &Change,
         token: Uuid,
-    ) -> bool {
-        match self.store.commit(&decision.order, change, token) {
-            Written::Won => {}
-            Written::Lost => return false,
-            Written::Refused(constraint) => panic!("the rules decided against {constraint}"),
+    ) -> (Event<Asked, Unavailable>, i64) {
+        let write = |history: &mut Self| {
+            history.store.commit(order, change, token).expect("no constraint is broken")
+        };
+        let (mut commit, mut delay) = (write(self), 1);
+        if commit == Commit::Won {
+            self.on_committed(at, asked, order, change);
+        } else {
+            self.reach.count("commit", "lost");
         }
+        if self.fault("commit's reply lost", self.scenario.faults.database) {
+            assert_eq!(write(self), Commit::Lost);
+            commit =
+                if self.store.was_written_by(order, token) { Commit::Won } else { Commit::Lost };
+            delay = self.rng.i64(0..5 * SECOND);
+        }
+        let crashes = self.scenario.faults.crashes;
+        if self.is_stormy() && self.fault("crash after commit", crashes) {
+            self.processes[at.process].restart();
+        }
+        self.pause(at.process, crashes / 3);
+        (Event::Committed(Ok(commit)), delay)
+    }
+
+    fn on_committed(&mut self, at: Address, asked: &Asked, order: &Arc<Order>, change: &Change) {
         if self.is_traced() {
-            let Order { id, version, .. } = &decision.order;
-            self.tell(format_args!("process {}: {id} v{version} {:?}", at.process, command.input));
+            let (Order { id, version, .. }, input) = (&**order, &asked.input);
+            self.tell(format_args!("process {}: {id} v{version} {input:?}", at.process));
             for attempt in &change.attempts {
-                let state = serde_json::json!([attempt, attempt.refunds]);
-                self.tell(format_args!("    {state}"));
+                let refunds = attempt.tender.refunds.iter().map(|it| stored::to_json(&**it));
+                let (attempt, refunds) =
+                    (stored::to_json(&**attempt), Vec::from_iter(refunds).join(","));
+                self.tell(format_args!("    [{attempt},[{refunds}]]"));
             }
         }
-        self.checker.check_commit(at.order, &command.input, decision, change, self.reach);
-        if let Some(request) = command.request {
-            let request = &self.requests[request];
-            self.checker.check_verdict(request, Ok(decision.awaited), &decision.order);
+        self.checker.check_commit(
+            at.order,
+            self.now,
+            asked.input.as_deref(),
+            order,
+            change,
+            self.reach,
+        );
+        if let Some(request) = asked.request {
+            self.checker.check_accepted(&self.requests[request]);
         }
         self.supervise(at.order, self.now);
         // Merchants and buyers react to news.
         if !change.events.is_empty() && self.is_stormy() && self.chance(50) {
             self.within(3 * SECOND, Self::send_request);
         }
-        true
     }
 
-    fn reload(&mut self, at: Address, command: Command) {
-        let committed = &self.checker.orders[at.order];
-        let loaded = self.store.load(&committed.id);
-        assert_eq!(loaded, *committed, "commit, then act: the store lacks part of a decision");
-        let actor = self.actor(at);
-        actor.copy = loaded;
-        actor.queue.push_front(command);
-    }
-
-    fn act(&mut self, from: Address, effect: Effect) {
-        match effect {
-            Effect::Provider(call) => {
-                self.actor(from).asking.push(call.attempt.id);
-                self.call_provider(from, call);
-            }
-            Effect::Step(call) => self.call_service(from, call),
+    /// `copy` is what the process answered from.
+    fn judge(
+        &mut self,
+        order: usize,
+        asked: &Asked,
+        answer: Result<driver::Answered, Refusal<Unavailable>>,
+        copy: &Order,
+    ) {
+        let verdict = match answer {
+            Ok(answered) => Ok(answered),
+            Err(Refusal::Rejected(rejection)) => Err(rejection),
+            Err(_) => return self.reach.count("reply", "unavailable"),
+        };
+        match &verdict {
+            Ok(answered) if answered.reply.answer.status == 202 => self.reach.count("reply", "202"),
+            Ok(_) => {}
+            Err(rejection) => self.reach.count("rejection", rejection.code()),
         }
+        let request = asked.request.map(|place| &self.requests[place]);
+        self.checker.check_answer(order, self.now, asked, request, &verdict, copy);
+    }
+
+    fn process_id(&self, process: usize) -> ProcessId {
+        self.processes[process].life * 10 + process as u32
     }
 
     /// Happens once the process is awake, unless it has crashed by then.
@@ -290,7 +349,7 @@ impl<'a> History<'a> {
         }
     }
 
-    fn actor(&mut self, at: Address) -> &mut Actor {
-        &mut self.processes[at.process].actors[at.order]
+    fn memory(&mut self, at: Address) -> &mut Memory {
+        &mut self.processes[at.process].orders[at.order]
     }
 }

@@ -43,7 +43,7 @@ pub struct Refund {
 /// An idempotency key, and when the request that carried it was sent.
 #[derive(Clone, Copy, Debug)]
 struct Key {
-    series: i32,
+    idempotency_generation: i32,
     /// Only [`Kind::Toss`] keeps each API key's idempotency keys apart.
     scope: Option<KeyDigest>,
     at: i64,
@@ -68,7 +68,11 @@ impl Ledger {
     ) -> Outcome {
         let (attempt, kind) = (&call.attempt, Kind::of(&call.attempt));
         let scope = (kind == Kind::Toss).then_some(call.key);
-        let key = Key { series: call.series, scope, at: call.ticket.at.0 };
+        let key = Key {
+            idempotency_generation: call.idempotency_generation,
+            scope,
+            at: call.ticket.at.0,
+        };
         if let Some(payment) = self.payment_mut(attempt.id)
             && call.operation != Operation::Prepare
         {
@@ -93,12 +97,15 @@ impl Ledger {
             (Operation::LookUp, _) => return Outcome::NotFound,
             (Operation::Authorize { .. }, Kind::Toss) if has_expired => return refused("expired"),
             (Operation::Authorize { capture }, _) => {
-                assert!(attempt.token.is_some(), "an authorization has no token");
+                assert!(attempt.tender.token.is_some(), "an authorization has no token");
                 assert!(
                     kind != Kind::Toss || capture,
                     "a provider without holds was asked for one"
                 );
-                assert!(kind != Kind::Stripe || attempt.pg_payment_id.is_some(), "not prepared");
+                assert!(
+                    kind != Kind::Stripe || attempt.tender.pg_payment_id.is_some(),
+                    "not prepared"
+                );
                 payment.authorized_under = Some(key);
                 match (rng.u8(..10), kind) {
                     (0, _) => payment.standing = Standing::Pending,
@@ -296,7 +303,7 @@ impl Refund {
 impl Key {
     /// The provider forgets a key as soon as its connector's window allows.
     fn repeats(self, first: Self, scenario: &Scenario) -> bool {
-        (self.series, self.scope) == (first.series, first.scope)
+        (self.idempotency_generation, self.scope) == (first.idempotency_generation, first.scope)
             && self.at - first.at <= scenario.window()
     }
 }

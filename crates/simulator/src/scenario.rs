@@ -12,6 +12,8 @@ use payonce_core::{
 pub const SECOND: i64 = 1000;
 pub const TIMEOUT: i64 = 10 * SECOND;
 pub const STEP_TIMEOUT: i64 = 4 * SECOND;
+/// How long a request waits for its outcome.
+pub const WAIT: i64 = 1500;
 /// How far a process's clock may be from the true time.
 pub const MAX_SKEW: i64 = 2 * SECOND;
 /// How long after its sender gave up a request may still arrive.
@@ -173,7 +175,7 @@ impl Scenario {
 
 impl Kind {
     pub fn of(attempt: &Attempt) -> Self {
-        attempt.route.account.parse().expect("an account is named for its kind")
+        attempt.tender.route.account.parse().expect("an account is named for its kind")
     }
 
     pub fn forgets_keys(self) -> bool {

@@ -4,11 +4,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use payonce_core::driver::Commit;
+use payonce_core::stored::{self, Stored};
 use payonce_core::{
-    Attempt, Change, Header, Order, OrderId, OrderKey, PaymentId, Refund, RequestKey, Time,
+    Attempt, Change, Order, OrderId, OrderKey, OrderTerms, PaymentId, Refund, RequestKey, Time,
 };
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
 #[derive(Default)]
@@ -17,21 +17,12 @@ pub struct ModelStore {
     keys: Vec<RequestKey>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Written {
-    Won,
-    /// Another write has the order's version, or the request's key.
-    Lost,
-    /// The constraint of this name forbids it.
-    Refused(&'static str),
-}
-
 #[derive(Default)]
 struct Rows {
     /// The token that wrote each version.
     journal: Vec<Uuid>,
     sequence: i32,
-    header: Option<Row<Header>>,
+    order_terms: Option<Row<OrderTerms>>,
     attempts: Vec<Row<Attempt>>,
     refunds: Vec<(PaymentId, Row<Refund>)>,
 }
@@ -43,23 +34,29 @@ struct Row<T> {
 }
 
 impl ModelStore {
-    /// Writes what `change` lists and nothing else. `order` is the order after it.
-    pub fn commit(&mut self, order: &Order, change: &Change, token: Uuid) -> Written {
+    /// Writes what `change` lists and nothing else. `order` is the order after it. An error names
+    /// the constraint that forbids it.
+    pub fn commit(
+        &mut self,
+        order: &Order,
+        change: &Change,
+        token: Uuid,
+    ) -> Result<Commit, &'static str> {
         let rows = self.orders.entry(order.id.key()).or_default();
         if rows.journal.len() >= order.version as usize
             || change.key.as_ref().is_some_and(|key| self.keys.contains(key))
         {
-            return Written::Lost;
+            return Ok(Commit::Lost);
         }
         if let Some(constraint) = rows.violated_by(change) {
-            return Written::Refused(constraint);
+            return Err(constraint);
         }
 
         self.keys.extend(change.key.clone());
         rows.journal.push(token);
         rows.sequence = order.sequence;
-        if change.header_changed {
-            rows.header = order.header.as_ref().map(Row::new);
+        if change.order_terms_changed {
+            rows.order_terms = order.order_terms.as_ref().map(Row::new);
         }
         for attempt in &change.attempts {
             rows.attempts.retain(|row| row.state.id != attempt.id);
@@ -69,7 +66,7 @@ impl ModelStore {
             rows.refunds.retain(|(_, row)| row.state.id != refund.id);
             rows.refunds.push((attempt.id, Row::new(refund)));
         }
-        Written::Won
+        Ok(Commit::Won)
     }
 
     /// Tells a writer whose reply was lost whether the version is its own.
@@ -81,17 +78,17 @@ impl ModelStore {
         let mut order = Order::new(id.clone());
         let Some(rows) = self.orders.get_mut(&id.key()) else { return order };
         (order.version, order.sequence) = (rows.journal.len() as i32, rows.sequence);
-        order.header = rows.header.as_mut().map(Row::read);
+        order.order_terms = rows.order_terms.as_mut().map(Row::read);
         order.attempts = rows.attempts.iter_mut().map(Row::read).collect();
         order.attempts.sort_by_key(|attempt| attempt.number);
 
         rows.refunds.sort_by_key(|(_, row)| row.state.number);
         for (payment, row) in &mut rows.refunds {
             let owner = order.attempts.iter_mut().find(|attempt| attempt.id == *payment);
-            Arc::make_mut(owner.expect("a refund has its payment")).refunds.push(row.read());
+            Arc::make_mut(owner.expect("a refund has its payment")).tender.refunds.push(row.read());
         }
         let first_spelling = order.attempts.first().map(|attempt| &attempt.order_id);
-        let first_spelling = first_spelling.or(order.header.as_ref().map(|it| &it.order_id));
+        let first_spelling = first_spelling.or(order.order_terms.as_ref().map(|it| &it.order_id));
         order.id = first_spelling.unwrap_or(id).clone();
         order
     }
@@ -107,9 +104,12 @@ impl Rows {
         let written = &change.attempts;
         let kept = self.attempts.iter().map(|row| &row.state);
         let kept = kept.filter(|old| written.iter().all(|new| new.id != old.id));
-        if written.iter().any(|attempt| attempt.captured() > attempt.terms.amount.get()) {
+        if written.iter().any(|attempt| attempt.tender.captured() > attempt.terms.amount.get()) {
             Some("capture_within_amount")
-        } else if written.iter().any(|attempt| attempt.reserved() > attempt.captured()) {
+        } else if written
+            .iter()
+            .any(|attempt| attempt.tender.reserved() > attempt.tender.captured())
+        {
             Some("refunds_within_capture")
         } else if kept.chain(written).filter(|attempt| attempt.is_live()).count() > 1 {
             Some("one_live_attempt_per_order")
@@ -119,15 +119,15 @@ impl Rows {
     }
 }
 
-impl<T: Serialize + DeserializeOwned> Row<T> {
+impl<T: Stored> Row<T> {
     fn new(state: &Arc<T>) -> Self {
         Self { state: state.clone(), was_read: false }
     }
 
     fn read(&mut self) -> Arc<T> {
         if !self.was_read {
-            let json = serde_json::to_string(&self.state).expect("state serializes");
-            self.state = serde_json::from_str(&json).expect("stored state is readable");
+            let json = stored::to_json(&*self.state);
+            self.state = Arc::new(stored::from_json(&json).expect("stored state is readable"));
             self.was_read = true;
         }
         self.state.clone()

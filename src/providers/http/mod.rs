@@ -115,17 +115,17 @@ impl Http {
     }
 
     fn request(&self, call: &ProviderCall) -> Result<Request, Note> {
-        let (api, attempt, reference) = (&self.api, &call.attempt, call.attempt.id);
+        let (api, attempt, reference) = (&self.api, &call.attempt, call.attempt.tender.reference);
         match call.operation {
             Operation::Authorize { capture } => {
                 let authorization = Authorization {
-                    reference: reference.0,
+                    reference,
                     order_id: attempt.order_id.as_str(),
                     amount: attempt.terms.amount.get(),
                     currency: attempt.terms.currency.as_str(),
                     payment_method_token: token(call)?,
                     capture,
-                    return_url: attempt.return_url.as_deref(),
+                    return_url: attempt.checkout.return_url.as_deref(),
                 };
                 api.post_json("/payments", None, &authorization)
             }
@@ -223,7 +223,7 @@ fn read(call: &ProviderCall, response: &Response) -> Result<Outcome, Note> {
 }
 
 fn observe(call: &ProviderCall, payment: Payment) -> Result<Observation, &'static str> {
-    if payment.reference != call.attempt.id.0 {
+    if payment.reference != call.attempt.tender.reference {
         return Err("the answer is about another payment");
     }
     let standing = match payment.status.as_str() {

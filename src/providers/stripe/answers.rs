@@ -143,9 +143,9 @@ pub fn of_refunds(refunds: Vec<RefundSeen>) -> Observation {
 }
 
 fn observe_intent(call: &ProviderCall, intent: Intent) -> Result<Outcome, &'static str> {
-    let is_ours = match &call.attempt.pg_payment_id {
+    let is_ours = match &call.attempt.tender.pg_payment_id {
         Some(id) => **id == intent.id,
-        None => intent.metadata.payment_id() == Some(call.attempt.id.0),
+        None => intent.metadata.payment_id() == Some(call.attempt.tender.reference),
     };
     if !is_ours {
         return Err("the answer is about another payment");
@@ -188,7 +188,7 @@ fn observe_intent(call: &ProviderCall, intent: Intent) -> Result<Outcome, &'stat
 fn observe_refund(call: &ProviderCall, refund: &Refund) -> Result<Option<RefundSeen>, Note> {
     let Some(id) = refund.metadata.as_ref().and_then(Metadata::refund_id) else { return Ok(None) };
     let attempt = &call.attempt;
-    let is_ours = refund.payment_intent.as_deref() == attempt.pg_payment_id.as_deref()
+    let is_ours = refund.payment_intent.as_deref() == attempt.tender.pg_payment_id.as_deref()
         && refund.currency.eq_ignore_ascii_case(attempt.terms.currency.as_str());
     let amount = from_stripe(refund.amount, &refund.currency).filter(|_| is_ours);
     let amount = amount.ok_or_else(|| Note::new("the refund is of another payment or currency"))?;

@@ -74,7 +74,7 @@ impl Stripe {
                 ("payment_method", Some(token).filter(|it| !it.starts_with(CONFIRMATION_TOKEN))),
                 ("customer", stripe_customer(terms)),
                 ("description", terms.description.as_deref().filter(|it| !it.is_empty())),
-                ("metadata[payonce_payment_id]", Some(&attempt.id.to_string())),
+                ("metadata[payonce_payment_id]", Some(&attempt.tender.reference.to_string())),
                 ("metadata[order_id]", Some(attempt.order_id.as_str())),
             ],
         )
@@ -91,9 +91,12 @@ impl Stripe {
                 // A confirmation token turns this on, and Stripe then gives no page for 3-D Secure.
                 ("use_stripe_sdk", confirmation_token.map(|_| "false")),
                 ("off_session", attempt.terms.off_session.then_some("true")),
-                ("return_url", attempt.return_url.as_deref()),
+                ("return_url", attempt.checkout.return_url.as_deref()),
                 // With nowhere to return to, 3-D Secure would need the intent's client secret.
-                ("error_on_requires_action", attempt.return_url.is_none().then_some("true")),
+                (
+                    "error_on_requires_action",
+                    attempt.checkout.return_url.is_none().then_some("true"),
+                ),
                 (WITH_CHARGE.0, WITH_CHARGE.1.filter(|_| !capture)),
             ],
         )
@@ -124,7 +127,7 @@ impl Stripe {
             &[
                 ("payment_intent", Some(intent_id(call)?)),
                 ("amount", Some(&on_the_wire(&call.attempt.terms, amount)?)),
-                ("metadata[payonce_payment_id]", Some(&call.attempt.id.to_string())),
+                ("metadata[payonce_payment_id]", Some(&call.attempt.tender.reference.to_string())),
                 ("metadata[payonce_refund_id]", Some(&id.to_string())),
                 ("metadata[order_id]", Some(call.attempt.order_id.as_str())),
             ],
@@ -154,7 +157,7 @@ impl Stripe {
 
 impl Connector for Stripe {
     fn rules(&self, attempt: &Attempt) -> Rules {
-        match attempt.money {
+        match attempt.tender.money {
             Money::Captured { .. } => Rules { deduplicates_for: KEYS_LAST, ..self.rules },
             _ => self.rules,
         }
@@ -187,11 +190,11 @@ impl Connector for Stripe {
             Operation::Prepare => self.create(call)?,
             Operation::Authorize { capture } => self.confirm(call, capture)?,
             // A captured intent never changes again.
-            Operation::LookUp if !call.attempt.refunds.is_empty() => {
+            Operation::LookUp if !call.attempt.tender.refunds.is_empty() => {
                 return self.list_refunds(call, None, Vec::new());
             }
             // No intent was ever recorded, so none was confirmed.
-            Operation::LookUp if call.attempt.pg_payment_id.is_none() => {
+            Operation::LookUp if call.attempt.tender.pg_payment_id.is_none() => {
                 return Ok(Outcome::NotFound.into());
             }
             Operation::LookUp => self.api.get(&intent_path(call, "")?, &[WITH_CHARGE])?,
@@ -238,7 +241,11 @@ fn stripe_customer(terms: &Terms) -> Option<&str> {
 }
 
 fn intent_id(call: &ProviderCall) -> Result<&str, Note> {
-    call.attempt.pg_payment_id.as_deref().ok_or_else(|| Note::new("the payment has no intent"))
+    call.attempt
+        .tender
+        .pg_payment_id
+        .as_deref()
+        .ok_or_else(|| Note::new("the payment has no intent"))
 }
 
 fn intent_path(call: &ProviderCall, action: &str) -> Result<String, Note> {

@@ -48,18 +48,18 @@ pub fn read(call: &ProviderCall, response: &Response) -> Result<Outcome, Note> {
 fn observe(call: &ProviderCall, payment: Payment) -> Result<Outcome, &'static str> {
     let attempt = &*call.attempt;
     let has_our_key = payment_key(attempt).map(|key| key == payment.payment_key);
-    let is_our_order = payment.order_id.parse() == Ok(attempt.provider_order_id());
+    let is_our_order = payment.order_id.parse() == Ok(attempt.tender.provider_order_id());
     match (has_our_key, is_our_order) {
         (Some(true) | None, true) => {}
         // A key belongs to one order for life, so this one can never charge for ours.
-        (Some(true), false) if attempt.pg_payment_id.is_none() => {
+        (Some(true), false) if attempt.tender.pg_payment_id.is_none() => {
             let why = "this paymentKey is not for the order's current providerOrderId";
             return Ok(declined(Decline::new("payment_of_another_order", Some(why))));
         }
         _ => return Err("the answer is about another payment"),
     }
 
-    let arrives_by = match attempt.money {
+    let arrives_by = match attempt.tender.money {
         Money::Authorizing { arrives_by } | Money::Unknown { arrives_by } => Some(arrives_by),
         _ => None,
     };
@@ -83,7 +83,7 @@ fn observe(call: &ProviderCall, payment: Payment) -> Result<Outcome, &'static st
             Some("virtual accounts are not supported; pay another way"),
         )),
         // Withdrawn, or returned in full before we learned of it.
-        "CANCELED" if attempt.captured() == 0 => Standing::Voided,
+        "CANCELED" if attempt.tender.captured() == 0 => Standing::Voided,
         "DONE" | "PARTIAL_CANCELED" | "CANCELED" => {
             Standing::Captured { amount: payment.total_amount }
         }

@@ -78,7 +78,8 @@ impl Toss {
 
     fn charge(&self, call: &ProviderCall) -> Result<Request, Note> {
         let (attempt, terms, key) = (&call.attempt, &call.attempt.terms, idempotency_key(call));
-        let (token, order_id, amount) = (token(call)?, attempt.provider_order_id(), terms.amount);
+        let (token, order_id, amount) =
+            (token(call)?, attempt.tender.provider_order_id(), terms.amount);
         if !terms.off_session {
             let confirmation = Confirmation { payment_key: token, order_id, amount };
             return self.api.post_json("/v1/payments/confirm", Some(key), &confirmation);
@@ -99,14 +100,14 @@ impl Toss {
         let path = match payment_key(attempt) {
             Some(key) => format!("/v1/payments/{}", segment(key)),
             None if self.has_widget_key && !attempt.terms.off_session => return None,
-            None => format!("/v1/payments/orders/{}", attempt.provider_order_id()),
+            None => format!("/v1/payments/orders/{}", attempt.tender.provider_order_id()),
         };
         Some(self.api.get(&path, &[]))
     }
 
     /// Names only a payment that Toss has shown to be this order's, never the buyer's token.
     fn cancel(&self, call: &ProviderCall, key: String, body: &Value) -> Result<Request, Note> {
-        let ours = call.attempt.pg_payment_id.as_deref();
+        let ours = call.attempt.tender.pg_payment_id.as_deref();
         let ours = ours.ok_or_else(|| Note::new("the payment's paymentKey is not known yet"))?;
         self.api.post_json(&format!("/v1/payments/{}/cancel", segment(ours)), Some(key), body)
     }
@@ -133,8 +134,8 @@ impl Toss {
         // Without `cancelAmount` Toss would cancel everything.
         let body = json!({"cancelReason": format!("{REFUND_REASON}{id}"), "cancelAmount": amount});
         let request = self.cancel(call, idempotency_key(call), &body)?;
-        let is_resend = call.series != call.ticket.version;
-        let fits_twice = amount.get() * 2 <= call.attempt.balance_at_provider();
+        let is_resend = call.idempotency_generation != call.ticket.version;
+        let fits_twice = amount.get() * 2 <= call.attempt.tender.balance_at_provider();
         Ok(Exchange::send(request, move |response| {
             // Toss replays errors. A new key gets past one, and is safe where the balance is a guard.
             if is_resend && !fits_twice && ![200, 409, 429].contains(&response.status().as_u16()) {
@@ -250,6 +251,6 @@ pub fn is_test_key(secret: &str) -> bool {
 
 /// A billing charge has none until Toss answers.
 fn payment_key(attempt: &Attempt) -> Option<&str> {
-    let presented = attempt.token.as_ref().filter(|_| !attempt.terms.off_session);
-    attempt.pg_payment_id.as_deref().or(presented.map(Token::expose))
+    let presented = attempt.tender.token.as_ref().filter(|_| !attempt.terms.off_session);
+    attempt.tender.pg_payment_id.as_deref().or(presented.map(Token::expose))
 }

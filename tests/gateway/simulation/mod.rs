@@ -8,7 +8,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use payonce::store::{Commit, Duty, OrderRef, Store, Write};
 use payonce_core::{Change, MerchantName, Order, OrderId, PaymentId, Time};
-use payonce_simulator::store::{ModelStore, Written};
+use payonce_simulator::store::ModelStore;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
@@ -44,16 +44,18 @@ async fn the_model_store_and_postgresql_agree_on_every_write_and_read() {
                 let real = store.commit(write(&merchant, &order, &change, token)).await;
                 let agree = matches!(
                     (modelled, &real),
-                    (Written::Won, Ok(Commit::Won))
-                        | (Written::Lost, Ok(Commit::Lost))
-                        | (Written::Refused(_), Err(_))
+                    (Ok(Commit::Won), Ok(Commit::Won))
+                        | (Ok(Commit::Lost), Ok(Commit::Lost))
+                        | (Err(_), Err(_))
                 );
                 assert!(agree, "seed {seed}, step {step}: {modelled:?}, but really {real:?}");
                 verdicts.insert(match modelled {
-                    Written::Won => "won",
-                    Written::Lost if model.load(&order.id).version < order.version => "key taken",
-                    Written::Lost => "version taken",
-                    Written::Refused(constraint) => constraint,
+                    Ok(Commit::Won) => "won",
+                    Ok(Commit::Lost) if model.load(&order.id).version < order.version => {
+                        "key taken"
+                    }
+                    Ok(Commit::Lost) => "version taken",
+                    Err(constraint) => constraint,
                 });
             }
 

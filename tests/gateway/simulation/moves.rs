@@ -69,7 +69,7 @@ impl Writer {
                 provider: None,
                 return_url: None,
             }),
-            (10.., Some(paid)) if paid.completed => Input::Refund(RefundRequest {
+            (10.., Some(paid)) if paid.has_completed() => Input::Refund(RefundRequest {
                 payment: paid.id,
                 key,
                 amount: Amount::new(20).ok(),
@@ -84,10 +84,12 @@ impl Writer {
 fn outcome(call: &ProviderCall, rng: &mut StdRng) -> Outcome {
     let standing = match rng.random_range(0..5) {
         0 => return Outcome::Unknown(Note::new("reset\0")),
-        1 | 2 if call.attempt.captured() == 0 => Standing::Declined(Decline::new("no", None)),
+        1 | 2 if call.attempt.tender.captured() == 0 => {
+            Standing::Declined(Decline::new("no", None))
+        }
         _ => Standing::Captured { amount: 100 },
     };
-    let refunds = call.attempt.refunds.iter().map(|refund| RefundSeen {
+    let refunds = call.attempt.tender.refunds.iter().map(|refund| RefundSeen {
         id: refund.id,
         amount: refund.amount.get(),
         status: if rng.random_ratio(1, 5) { RefundStatus::Failed } else { RefundStatus::Succeeded },
@@ -97,12 +99,12 @@ fn outcome(call: &ProviderCall, rng: &mut StdRng) -> Outcome {
 }
 
 fn break_a_constraint(attempt: &mut Attempt, before: &Order, rng: &mut StdRng) {
-    if attempt.reserved() > 1 {
-        attempt.money = Money::Captured { amount: Amount::new(1).unwrap() };
+    if attempt.tender.reserved() > 1 {
+        attempt.tender.money = Money::Captured { amount: Amount::new(1).unwrap() };
     } else if attempt.is_live() && before.live_attempt().is_some() && rng.random() {
         attempt.id = PaymentId(Uuid::from_u128(rng.random()));
     } else {
-        attempt.money = Money::Captured { amount: Amount::new(101).unwrap() };
+        attempt.tender.money = Money::Captured { amount: Amount::new(101).unwrap() };
     }
 }
 

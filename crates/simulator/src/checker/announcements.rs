@@ -72,7 +72,7 @@ impl Announcements {
 
     fn check_knows(&self, attempt: &Attempt) {
         for (kind, has_happened) in [
-            (EventType::PaymentCompleted, attempt.completed),
+            (EventType::PaymentCompleted, attempt.has_completed()),
             (EventType::PaymentFailed, attempt.saga_state() == SagaState::Failed),
             (EventType::PaymentCompensated, attempt.saga_state() == SagaState::Compensated),
         ] {
@@ -81,7 +81,7 @@ impl Announcements {
         if attempt.next_action().is_some() {
             assert_eq!(self.latest(attempt.id.0), Some(EventType::PaymentActionRequired));
         }
-        for refund in &attempt.refunds {
+        for refund in &attempt.tender.refunds {
             let expected = match refund.status {
                 _ if refund.is_compensation() => None,
                 RefundStatus::Pending => None,
@@ -96,7 +96,11 @@ impl Announcements {
         };
         let refunded = sum(MovementKind::Refund) - sum(MovementKind::RefundReversal);
         let booked = (sum(MovementKind::Capture), refunded);
-        assert_eq!(booked, (attempt.captured(), attempt.refunded()), "the movements are wrong");
+        assert_eq!(
+            booked,
+            (attempt.tender.captured(), attempt.tender.refunded()),
+            "the movements are wrong"
+        );
     }
 
     fn latest(&self, subject: Uuid) -> Option<EventType> {

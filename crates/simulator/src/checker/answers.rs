@@ -1,5 +1,6 @@
 //! One answer: a key means one request, and that request's final bytes never change.
 
+use payonce_core::driver::Answered;
 use payonce_core::{Answer, Awaited, Order, RefundStatus, Rejection};
 
 use super::Checker;
@@ -13,28 +14,53 @@ pub struct Promised {
 }
 
 impl Checker {
-    /// `copy` is what the process answered from.
-    pub fn check_verdict(
-        &mut self,
+    /// Its commit has just won.
+    pub fn check_accepted(&mut self, request: &Request) {
+        let is_taken = self.promised.iter().any(|it| it.request.shares_key_with(request));
+        assert!(!is_taken, "one answer: a key served two requests");
+        let order = &self.orders[request.order];
+        let attempt = |payment| order.attempt(payment).expect("an accepted request has a payment");
+        let awaited = match request.meaning {
+            Meaning::Checkout { .. } => {
+                Awaited::Checkout(order.attempts[order.attempts.len() - 1].id)
+            }
+            Meaning::Capture { payment, .. } => {
+                let is_earlier =
+                    |it: &&Promised| matches!(it.awaited, Awaited::Capture(of, _) if of == payment);
+                Awaited::Capture(payment, self.promised.iter().filter(is_earlier).count())
+            }
+            Meaning::Refund { payment, .. } => {
+                let last =
+                    attempt(payment).tender.refunds.iter().rposition(|it| !it.is_compensation());
+                Awaited::Refund(payment, last.expect("an accepted refund is stored"))
+            }
+        };
+        self.promised.push(Promised { request: request.clone(), awaited, answer: None });
+        self.check_answers_stand(request.order);
+    }
+
+    /// `is_current`: the verdict rests on the order's latest version.
+    pub(super) fn check_one_answer(
+        &self,
         request: &Request,
-        verdict: Result<Awaited, Rejection>,
-        copy: &Order,
+        verdict: &Result<Answered, Rejection>,
+        is_current: bool,
     ) {
-        let earlier = self.promised.iter().find(|it| it.request.shares_key_with(request));
-        match (earlier, verdict) {
-            (Some(earlier), verdict) if earlier.request.means_the_same_as(request) => {
-                assert_eq!(verdict, Ok(earlier.awaited), "one answer: a repeat was not replayed");
-                let answer = final_answer(copy, earlier.awaited);
-                assert_eq!(answer, earlier.answer, "one answer: a repeat got other bytes");
+        let first = self.promised.iter().find(|it| it.request.shares_key_with(request));
+        let is_repeat = first.is_some_and(|first| first.request.means_the_same_as(request));
+        match (first, verdict) {
+            (Some(first), Ok(Answered { awaited, reply, .. })) if is_repeat => {
+                assert_eq!(*awaited, first.awaited, "one answer: a repeat was not replayed");
+                let is_same = first.answer.as_ref() == Some(&reply.answer);
+                let is_behind =
+                    reply.answer.status == 202 && !(is_current && first.answer.is_some());
+                assert!(is_same || is_behind, "one answer: a repeat got other bytes");
             }
-            (Some(_), verdict) => {
-                assert!(verdict.is_err(), "one answer: a key served two requests")
+            (_, Ok(_)) => panic!("one answer: a request was answered under another's key"),
+            (None, Err(why)) => assert_ne!(*why, Rejection::KeyReused, "an unused key was refused"),
+            (Some(_), Err(why)) => {
+                assert!(!(is_repeat && is_current), "one answer: a repeat got {why:?}")
             }
-            (None, Ok(awaited)) => {
-                self.promised.push(Promised { request: request.clone(), awaited, answer: None });
-                self.check_answers_stand(request.order);
-            }
-            (None, Err(why)) => assert_ne!(why, Rejection::KeyReused, "an unused key was refused"),
         }
     }
 
@@ -67,15 +93,15 @@ impl Promised {
         match (self.awaited, self.request.meaning) {
             (Awaited::Checkout(payment), Meaning::Checkout { is_manual, .. }) => {
                 let attempt = attempt(payment);
-                attempt.completed || (is_manual && attempt.failure.is_none())
+                attempt.has_completed() || (is_manual && attempt.failure().is_none())
             }
             (Awaited::Capture(payment, _), Meaning::Capture { amount, .. }) => {
                 let attempt = attempt(payment);
-                attempt.completed
-                    && attempt.captured() == amount.unwrap_or(attempt.terms.amount.get())
+                attempt.has_completed()
+                    && attempt.tender.captured() == amount.unwrap_or(attempt.terms.amount.get())
             }
             (Awaited::Refund(payment, number), Meaning::Refund { amount, .. }) => {
-                let refund = &attempt(payment).refunds[number];
+                let refund = &attempt(payment).tender.refunds[number];
                 refund.status == RefundStatus::Succeeded
                     && amount.is_none_or(|amount| amount == refund.amount.get())
             }

@@ -14,7 +14,8 @@ pub fn check_case(order: &Order, attempt: &Attempt, setup: &Configuration, now: 
     let shown: Vec<Work> = attempt.stuck().into_iter().map(|stuck| stuck.work).collect();
     let undoing = attempt.steps.iter().filter(|it| matches!(it.state, StepState::Undoing(_)));
     let undoing: Vec<_> = undoing.map(|step| step.plan.name.clone()).collect();
-    let pending = attempt.refunds.iter().filter(|refund| refund.status == RefundStatus::Pending);
+    let pending =
+        attempt.tender.refunds.iter().filter(|refund| refund.status == RefundStatus::Pending);
     let mut left = (undoing.iter().map(|step| Work::Undo { step: step.clone() }))
         .chain(pending.map(|it| Work::Refund { refund_id: Some(it.id), amount: it.amount.get() }));
     assert!(left.all(|work| shown.contains(&work)), "a case hides something: {shown:?}");

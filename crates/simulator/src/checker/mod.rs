@@ -4,91 +4,81 @@
 mod announcements;
 mod answers;
 mod cases;
+mod freshness;
 mod rest;
 
+use std::sync::Arc;
+
 use payonce_core::{
-    Attempt, Change, Decision, Effect, Env, Input, Operation, Order, PaymentId, PaymentStatus,
-    Phase, ProviderCall, RefundStatus, ReviewReason, SagaState, StepId,
+    Attempt, Change, Effect, Input, Operation, Order, PaymentId, PaymentStatus, Phase,
+    RefundStatus, ReviewReason, SagaState, Setup, StepId,
 };
 use uuid::Uuid;
 
 use crate::provider::{Ledger, Payment};
 use crate::reach::Reach;
-use crate::scenario::STRANGERS_KEY;
 use crate::services::Services;
 use announcements::Announcements;
 use answers::Promised;
 pub use cases::check_case;
 
+#[derive(Default)]
 pub struct Checker {
     /// As last committed.
-    pub orders: Vec<Order>,
+    pub orders: Vec<Arc<Order>>,
+    /// Each order's versions from zero, with when each was committed.
+    versions: Vec<Vec<(i64, Arc<Order>)>>,
     /// Payments and refunds that an operator declared absent, and that may yet arrive.
     excused: Vec<Uuid>,
     /// Payments with a refund that went to another account, under the only key that may resend it.
-    misdirected: Vec<PaymentId>,
+    pub misdirected: Vec<PaymentId>,
     announcements: Announcements,
     promised: Vec<Promised>,
 }
 
-pub fn check_decision(input: &Input, decision: &Decision, env: &Env) {
-    for effect in &decision.effects {
-        let (attempt, ticket) = match effect {
-            Effect::Provider(call) => (&call.attempt, call.ticket),
-            Effect::Step(call) => {
-                assert!(env.setup.has_step(&call.plan().name), "a missing step was called");
-                (&call.attempt, call.ticket)
-            }
-        };
-        assert_eq!(ticket.version, decision.order.version, "a ticket names another commit");
-        let is_stored = decision.change.as_ref().is_some_and(|it| it.attempts.contains(attempt));
-        assert!(is_stored, "commit, then act: a call is not in its commit");
-    }
-    if matches!(input, Input::Due) && env.process.asking.is_empty() {
-        let spins = decision.order.due_at().is_some_and(|due_at| due_at <= env.now);
-        assert!(!spins, "everything ends: due work was left due");
-    }
-}
-
 impl Checker {
     pub fn new(orders: Vec<Order>) -> Self {
-        let announcements = Announcements::default();
-        Self {
-            orders,
-            excused: Vec::new(),
-            misdirected: Vec::new(),
-            announcements,
-            promised: Vec::new(),
-        }
+        let orders: Vec<_> = orders.into_iter().map(Arc::new).collect();
+        let versions = orders.iter().map(|order| vec![(0, order.clone())]).collect();
+        Self { orders, versions, ..Self::default() }
     }
 
     pub fn excuse(&mut self, id: Uuid) {
         self.excused.push(id);
     }
 
+    pub fn check_call(&self, place: usize, effect: &Effect, setup: &dyn Setup) {
+        let (attempt, ticket, authorizes) = match effect {
+            Effect::Provider(call) => {
+                (&call.attempt, call.ticket, matches!(call.operation, Operation::Authorize { .. }))
+            }
+            Effect::Step(call) => {
+                assert!(setup.has_step(&call.plan().name), "a missing step was called");
+                (&call.attempt, call.ticket, false)
+            }
+        };
+        let Some([(_, before), (_, after)]) =
+            self.versions[place][ticket.version as usize - 1..].first_chunk()
+        else {
+            panic!("commit, then act: a call left before its commit");
+        };
+        assert!(after.attempts.contains(attempt), "commit, then act: a call is not in its commit");
+        assert!(!(authorizes && is_closed(before)), "one charge: a closed order was charged");
+    }
+
     pub fn check_commit(
         &mut self,
         place: usize,
-        input: &Input,
-        decision: &Decision,
+        now: i64,
+        input: Option<&Input>,
+        after: &Arc<Order>,
         change: &Change,
         reach: &mut Reach,
     ) {
-        let after = &decision.order;
         let before = std::mem::replace(&mut self.orders[place], after.clone());
-        let authorizes = decision.effects.iter().any(|effect| {
-            matches!(effect, Effect::Provider(call) if matches!(call.operation, Operation::Authorize { .. }))
-        });
-        if authorizes || after.attempts.len() > before.attempts.len() {
-            let was_closed = before.is_cancelled() || before.attempts.iter().any(|it| it.completed);
-            assert!(!was_closed, "one charge: a paid or cancelled order was charged");
-        }
-        self.misdirected.extend(decision.effects.iter().filter_map(|effect| match effect {
-            Effect::Provider(call @ ProviderCall { operation: Operation::Refund { .. }, .. }) => {
-                (call.key == STRANGERS_KEY).then_some(call.attempt.id)
-            }
-            _ => None,
-        }));
+        self.versions[place].push((now, after.clone()));
+        let begins = after.attempts.len() > before.attempts.len();
+        assert!(!(begins && is_closed(&before)), "one charge: a closed order took a new attempt");
         for new in &change.attempts {
             let old = before.attempt(new.id).map(AsRef::as_ref);
             check_progress(old, new, reach);
@@ -97,7 +87,7 @@ impl Checker {
         self.announcements.check(&before, after, change, reach);
         self.check_answers_stand(place);
         reach.count("commit", change.cause);
-        if let Input::Resolve { resolution, .. } = input {
+        if let Some(Input::Resolve { resolution, .. }) = input {
             reach.count("resolution", resolution.outcome);
             change.attempts.iter().for_each(|attempt| cases::check_resolved(attempt));
         }
@@ -133,18 +123,25 @@ impl Checker {
         let is_charge = payment.is_some_and(|payment| self.counts_as_charge(payment));
         let is_true = match attempt.status() {
             PaymentStatus::Authorized => payment.is_some_and(|payment| payment.was_approved),
-            PaymentStatus::Captured => payment.map(Payment::captured) == Some(attempt.captured()),
+            PaymentStatus::Captured => {
+                payment.map(Payment::captured) == Some(attempt.tender.captured())
+            }
             PaymentStatus::Refunded | PaymentStatus::Voided | PaymentStatus::Failed => !is_charge,
             _ => true,
         };
         assert!(is_true, "never guess: {:?}, but the ledger has {payment:?}", attempt.status());
         assert!(attempt.is_live() || !is_charge, "one charge: a charged order was freed");
-        if let Some(payment) = payment.filter(|it| attempt.captured() > 0 && !it.had_a_reversal()) {
+        if let Some(payment) =
+            payment.filter(|it| attempt.tender.captured() > 0 && !it.had_a_reversal())
+        {
             let left = payment.captured() - payment.refunded();
-            assert!(left <= attempt.balance_at_provider(), "one balance: the provider has more");
+            assert!(
+                left <= attempt.tender.balance_at_provider(),
+                "one balance: the provider has more"
+            );
         }
 
-        for refund in &attempt.refunds {
+        for refund in &attempt.tender.refunds {
             let payment = payment.expect("a refunded payment is in the ledger");
             let theirs = payment.refund(refund.id);
             let is_true = match refund.status {
@@ -160,6 +157,10 @@ impl Checker {
             assert!(is_true, "never guess: a refund {:?}, but {theirs:?}", refund.status);
         }
     }
+}
+
+fn is_closed(order: &Order) -> bool {
+    order.is_cancelled() || order.attempts.iter().any(|attempt| attempt.has_completed())
 }
 
 fn check_steps(attempt: &Attempt, payment: Option<&Payment>, services: &Services) {
@@ -206,11 +207,11 @@ fn check_progress(old: Option<&Attempt>, new: &Attempt, reach: &mut Reach) {
     }
     let is_decided = !matches!(new.status(), PaymentStatus::Authorizing | PaymentStatus::Unknown);
     // Settled without the provider's word, it may be known there by its token alone.
-    let is_still_sought = &*new.route.account == <&str>::from(crate::scenario::Kind::Toss)
-        && new.pg_payment_id.is_none()
-        && (new.due_at.is_some() || new.captured() > 0);
+    let is_still_sought = &*new.tender.route.account == <&str>::from(crate::scenario::Kind::Toss)
+        && new.tender.pg_payment_id.is_none()
+        && (new.due_at.is_some() || new.tender.captured() > 0);
     assert!(
-        !is_decided || is_still_sought || new.token.is_none(),
+        !is_decided || is_still_sought || new.tender.token.is_none(),
         "a token outlived its authorization"
     );
 }

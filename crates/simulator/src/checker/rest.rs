@@ -29,11 +29,11 @@ impl Checker {
                 continue;
             };
             let failed_refunds =
-                attempt.refunds.iter().filter(|it| it.status == RefundStatus::Failed);
+                attempt.tender.refunds.iter().filter(|it| it.status == RefundStatus::Failed);
             // A retired step excuses itself alone: the rest is judged as if it were not there.
             let left = attempt.stuck();
             let is_retired = |it: &Stuck| matches!(&it.work, Work::Undo { step } if scenario.retired_step.as_ref() == Some(step));
-            let needs_retired_step = match attempt.failure {
+            let needs_retired_step = match attempt.failure() {
                 Some(_) => left.iter().all(is_retired),
                 None => attempt
                     .steps
@@ -49,13 +49,13 @@ impl Checker {
             if needs_retired_step && review.reason == ReviewReason::ConfigurationMissing {
                 let mut others = attempt.steps.iter().filter(|it| !scenario.retires(it));
                 let holds_up =
-                    attempt.failure.is_some() && others.any(|it| it.state == StepState::Done);
+                    attempt.failure().is_some() && others.any(|it| it.state == StepState::Done);
                 assert!(!holds_up, "everything ends: a retired step holds up another's undo");
                 continue;
             }
             let needs_a_person = match reason {
                 ReviewReason::ConfigurationMissing => false,
-                _ if attempt.refunds.iter().any(|refund| refund.is_disputed()) => true,
+                _ if attempt.tender.refunds.iter().any(|refund| refund.is_contradicted()) => true,
                 ReviewReason::LateCharge => self.excused.contains(&attempt.id.0),
                 _ if kind == Kind::Toss && self.misdirected.contains(&attempt.id) => true,
                 _ if kind.forgets_keys() && scenario.forgets_soon => true,
@@ -81,7 +81,7 @@ impl Checker {
 
                 let payment = ledger.payment(attempt.id);
                 let theirs = payment.map_or((0, 0), |it| (it.captured(), it.refunded()));
-                let ours = (attempt.captured(), attempt.refunded());
+                let ours = (attempt.tender.captured(), attempt.tender.refunded());
                 assert_eq!(ours, theirs, "one balance: our books differ from the ledger");
                 let is_paid = attempt.saga_state() == SagaState::Completed && !order.is_cancelled();
                 let kept = payment.is_some_and(Payment::may_hold_money);
@@ -93,7 +93,7 @@ impl Checker {
 
 fn is_finished(attempt: &Attempt) -> bool {
     let has_money = matches!(attempt.status(), PaymentStatus::Authorized | PaymentStatus::Captured);
-    attempt.refunds.iter().all(|refund| refund.status != RefundStatus::Pending)
+    attempt.tender.refunds.iter().all(|refund| refund.status != RefundStatus::Pending)
         && match attempt.saga_state() {
             SagaState::Completed => true,
             SagaState::Failed | SagaState::Compensated => !has_money,

@@ -64,7 +64,7 @@ fn a_capture_may_name_the_whole_hold() {
 #[test]
 fn an_interim_answer_says_what_to_poll() {
     let story = paid(Http).after([Refund("r", 60)]);
-    let (payment, refund) = (story.payment().id, story.payment().refunds[0].id);
+    let (payment, refund) = (story.payment().id, story.payment().tender.refunds[0].id);
     for (awaited, path, status) in [
         (Awaited::Checkout(payment),  format!("/payments/{payment}"), "CAPTURED"),
         (Awaited::Refund(payment, 0), format!("/refunds/{refund}"),   "PENDING"),

@@ -112,9 +112,9 @@ fn an_old_copy_of_an_order_says_only_what_cannot_change() {
     ] {
         let story = Story::new(Http, &[]).after([Pay("k")]).after(then);
         let known = [true, false].map(|is_recent| match story.order.recognize(&click, is_recent) {
-            Known::Repeat(_) => "repeat",
-            Known::Rejected(rejection) => rejection.code(),
-            Known::Nothing => "",
+            Recognition::Repeat(_) => "repeat",
+            Recognition::Rejected(rejection) => rejection.code(),
+            Recognition::Nothing => "",
         });
         assert_eq!(known, [if_recent, if_old], "{click:?}");
     }

@@ -29,8 +29,12 @@ fn the_quick_set_keeps_every_promise_and_reaches_everything() {
     for seed in 0..4000 {
         run(seed, &mut reach, None).unwrap_or_else(|broken| panic!("{broken}"));
     }
-    for fault in ["slow refusal", "step retired", "key changed"] {
-        assert!(reach.of("fault", fault) > 0, "no history had the fault {fault}\n{reach}");
+    let faults =
+        ["slow refusal", "step retired", "key changed", "not admitted"].map(|it| ("fault", it));
+    let replies =
+        ["from memory", "paid, and read again", "202", "unavailable"].map(|it| ("reply", it));
+    for (group, name) in faults.into_iter().chain(replies) {
+        assert!(reach.of(group, name) > 0, "no history reached {group}: {name}\n{reach}");
     }
     for (group, names) in MUST_REACH {
         for name in names.split(' ') {

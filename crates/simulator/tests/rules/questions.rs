@@ -37,7 +37,7 @@ impl Story {
             },
             Question::Cause => cause(&Json::of(&self.payment().view())),
             Question::RefundCause => {
-                let refund = self.payment().refunds.last().expect("a refund");
+                let refund = self.payment().tender.refunds.last().expect("a refund");
                 cause(&Json::of(&refund.view(self.payment())))
             }
             Question::LastError => {

@@ -28,15 +28,15 @@ fn only_the_providers_word_lowers_its_balance() {
         (vec![Refund("r2", 20), Wait(60), OpenCase, Resolve(RefundedExternally)], 70),
     ] {
         story = story.after(moves);
-        assert_eq!(story.payment().balance_at_provider(), balance);
+        assert_eq!(story.payment().tender.balance_at_provider(), balance);
     }
-    assert_eq!(story.payment().refunded(), 50);
+    assert_eq!(story.payment().tender.refunded(), 50);
 }
 
 #[test]
 fn a_refund_of_another_amount_is_neither_booked_nor_resent() {
     let mut story = paid(Http).after([Refund("r", 60), lost()]);
-    let id = story.payment().refunds[0].id;
+    let id = story.payment().tender.refunds[0].id;
     let (total, refunds) = (Some((100, "EUR".into())), vec![RefundSeen { id, amount: 61, status: Succeeded }]);
     story.check([
         (Hears(Outcome::Seen(Observation { id: None, standing: PAID, total, refunds })), "captured completed", ""),
@@ -52,7 +52,7 @@ fn five_failed_compensations_need_an_operator_and_each_retry_allows_one_more() {
     let mut sent = 1;
     for retry in [None, Some(Retry), Some(Retry)] {
         story = story.after(retry);
-        let allowed = story.payment().refunds.len().max(4) + 1;
+        let allowed = story.payment().tender.refunds.len().max(4) + 1;
         for _ in 0..20 {
             sent += usize::from(story.play(SeesRefunds(&FAILED)) == "refund 100");
             story.play(Wait(60));

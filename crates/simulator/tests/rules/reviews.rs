@@ -63,10 +63,10 @@ fn a_case_names_the_refund_that_its_outcome_settles() {
     let story = story.after([Wait(60), SeesRefunds(&[Failed]), lost(), OpenCase]);
     assert_eq!(named(&story), Some(0));
     let trouble = story.payment().trouble().unwrap();
-    assert!(trouble.as_str().contains(&story.payment().refunds[0].id.to_string()), "{trouble}");
+    assert!(trouble.as_str().contains(&story.payment().tender.refunds[0].id.to_string()), "{trouble}");
 
     let story = story.after([Resolve(NotRefunded)]);
-    assert_eq!((named(&story), story.payment().refunds[0].status), (Some(1), Failed));
+    assert_eq!((named(&story), story.payment().tender.refunds[0].status), (Some(1), Failed));
     assert_eq!(story.payment().trouble(), story.payment().last_error);
 }
 

@@ -4,7 +4,7 @@ use payonce_core::*;
 use payonce_simulator::scenario::{
     Configuration, Faults, Kind, SECOND, Scenario, Settings, span, step,
 };
-use payonce_simulator::store::{ModelStore, Written};
+use payonce_simulator::store::ModelStore;
 use uuid::Uuid;
 
 use crate::questions::Question;
@@ -174,7 +174,7 @@ impl Story {
         let Some(input) = self.input(what) else { return String::new() };
         self.lines += 1;
         let token = Uuid::from_u128(self.lines << 64);
-        let process = Process { id: self.process, asking: &[], peers: &self.peers };
+        let process = Process { id: self.process, peers: &self.peers };
         let setup = self.setup();
         let env = Env::new(self.now, token, &self.scenario.policy, &setup, process);
         let decision = match self.order.decide(&input, &env) {
@@ -198,7 +198,7 @@ impl Story {
             });
         }
         if let Some(change) = &decision.change {
-            assert_eq!(self.store.commit(&decision.order, change, token), Written::Won);
+            assert_eq!(self.store.commit(&decision.order, change, token), Ok(driver::Commit::Won));
             let name = |event: &Event| Json::of(&event.kind).as_str().replace('"', "");
             follows.extend(change.events.iter().map(name));
         }
@@ -259,7 +259,7 @@ impl Story {
             Move::Sends(input) => input,
             Move::Put(amount) => Input::SetTerms(stated(amount).resolve(None).unwrap()),
             Move::NewSecret => {
-                let revision = self.order.header.as_ref().expect("a PUT").revision;
+                let revision = self.order.order_terms.as_ref().expect("a PUT").revision;
                 self.browser = Caller::Browser { secret: Uuid::from_u128(self.lines), revision };
                 return None;
             }
@@ -287,7 +287,8 @@ impl Story {
             }
             Move::Sees(standing) => seen(standing, Vec::new()),
             Move::SeesRefunds(statuses) => {
-                let refunds = attempt.iter().flat_map(|attempt| &attempt.refunds).zip(statuses);
+                let refunds =
+                    attempt.iter().flat_map(|attempt| &attempt.tender.refunds).zip(statuses);
                 let refunds = refunds.map(|(refund, &status)| RefundSeen {
                     id: refund.id,
                     amount: refund.amount.get(),

@@ -5,21 +5,21 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 /// A lost claim costs about as much as this many needless reads.
 const READS_PER_LOST_CLAIM: u8 = 2;
-const MOST_READS_AHEAD: u8 = 64;
+const LARGEST_BUDGET: u8 = 64;
 
-/// How many more may be read first and turn out to be new.
+/// The budget for reading before claiming: +2 when the order existed, −1 when it did not.
 #[derive(Default)]
-pub struct FirstClicks(AtomicU8);
+pub struct ReadBeforeClaim(AtomicU8);
 
-impl FirstClicks {
-    pub fn are_worth_a_read(&self) -> bool {
+impl ReadBeforeClaim {
+    pub fn pays_off(&self) -> bool {
         self.0.load(Relaxed) > 0
     }
 
     /// An update that a race loses does no harm.
-    pub fn note(&self, was_stored: bool) {
-        let reads = self.0.load(Relaxed);
-        let reads = if was_stored { reads + READS_PER_LOST_CLAIM } else { reads.saturating_sub(1) };
-        self.0.store(reads.min(MOST_READS_AHEAD), Relaxed);
+    pub fn note(&self, existed: bool) {
+        let budget = self.0.load(Relaxed);
+        let budget = if existed { budget + READS_PER_LOST_CLAIM } else { budget.saturating_sub(1) };
+        self.0.store(budget.min(LARGEST_BUDGET), Relaxed);
     }
 }

@@ -1,10 +1,10 @@
 //! Payments, refunds and orders as merchants see them, in answers and in events.
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{
+use crate::{
     Attempt, CaptureMode, Failure, Metadata, Order, OrderStatus, PaymentStatus, Refund,
     RefundStatus, SagaState, Time,
 };
@@ -35,7 +35,7 @@ pub struct PaymentView<'a> {
     next_action: Option<NextAction<'a>>,
     #[serde(flatten)]
     details: Details<'a>,
-    #[serde(serialize_with = "as_text")]
+    #[serde(serialize_with = "crate::time::as_text")]
     #[schema(value_type = String, format = DateTime)]
     created_at: Time,
 }
@@ -46,7 +46,7 @@ pub struct NextAction<'a> {
     #[serde(rename = "type")]
     kind: &'static str,
     url: &'a str,
-    #[serde(serialize_with = "as_text")]
+    #[serde(serialize_with = "crate::time::as_text")]
     #[schema(value_type = String, format = DateTime)]
     expires_at: Time,
 }
@@ -85,7 +85,7 @@ pub struct RefundView<'a> {
     #[schema(value_type = Option<Object>)]
     metadata: Option<&'a Metadata>,
     failure: Option<&'a Failure>,
-    #[serde(serialize_with = "as_text")]
+    #[serde(serialize_with = "crate::time::as_text")]
     #[schema(value_type = String, format = DateTime)]
     created_at: Time,
 }
@@ -109,15 +109,15 @@ pub struct OrderView<'a> {
 }
 
 impl Audience {
-    pub(super) fn of(client_secret: Option<Uuid>) -> Self {
+    pub(crate) fn of(client_secret: Option<Uuid>) -> Self {
         if client_secret.is_some() { Self::Buyer } else { Self::Merchant }
     }
 }
 
 impl Attempt {
     /// Who sent its checkout, and so who can be given that checkout's answer.
-    pub(super) fn audience(&self) -> Audience {
-        Audience::of(self.client_secret)
+    pub(crate) fn audience(&self) -> Audience {
+        Audience::of(self.checkout.client_secret)
     }
 
     pub fn view(&self) -> PaymentView<'_> {
@@ -132,11 +132,11 @@ impl Attempt {
             saga_state: self.saga_state(),
             amount: self.terms.amount.get(),
             currency: self.terms.currency.as_str(),
-            captured_amount: self.captured(),
-            refunded_amount: self.refunded(),
-            provider: &self.route.provider,
-            pg_payment_id: self.pg_payment_id.as_deref(),
-            failure: self.failure.as_deref(),
+            captured_amount: self.tender.captured(),
+            refunded_amount: self.tender.refunded(),
+            provider: &self.tender.route.provider,
+            pg_payment_id: self.tender.pg_payment_id.as_deref(),
+            failure: self.failure(),
             next_action: self.next_action().map(|(url, expires_at)| NextAction {
                 kind: "redirect",
                 url,
@@ -168,7 +168,7 @@ impl Refund {
 
 impl Order {
     /// From the `PUT`, or else from the latest checkout.
-    pub fn terms(&self) -> Option<&super::Terms> {
+    pub fn terms(&self) -> Option<&crate::Terms> {
         self.agreed_terms().or(self.attempts.last().map(|attempt| &attempt.terms))
     }
 
@@ -185,14 +185,17 @@ impl Order {
             currency: terms.map(|terms| terms.currency.as_str()),
             details: terms.map(|terms| Details::of(terms, audience)).unwrap_or_default(),
             provider_order_id: self.provider_order_id(),
-            cancel_reason: self.header.as_ref().and_then(|header| header.cancel_reason.as_deref()),
+            cancel_reason: self
+                .order_terms
+                .as_ref()
+                .and_then(|order_terms| order_terms.cancel_reason.as_deref()),
             payments: self.attempts.iter().map(|attempt| attempt.view_for(audience)).collect(),
         }
     }
 }
 
 impl<'a> Details<'a> {
-    fn of(terms: &'a super::Terms, audience: Audience) -> Self {
+    fn of(terms: &'a crate::Terms, audience: Audience) -> Self {
         let is_merchant = audience == Audience::Merchant;
         Self {
             capture: if_any(&terms.capture).copied(),
@@ -205,9 +208,5 @@ impl<'a> Details<'a> {
 }
 
 fn if_any<T: Default + PartialEq>(value: &T) -> Option<&T> {
-    (!super::is_default(value)).then_some(value)
-}
-
-pub(super) fn as_text<S: Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(time)
+    (!crate::is_default(value)).then_some(value)
 }

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::decide::Draft;
-use super::{
-    Attempt, Audience, Awaited, IdempotencyKey, Money, Order, OrderStatus, PaymentId, ProviderName,
-    Rejection, RequestKey, StatedTerms, Step, StepState, Token,
+use crate::{
+    Attempt, Audience, Awaited, CheckoutRequest, Draft, IdempotencyKey, Order, OrderStatus,
+    PaymentId, ProviderName, Rejection, RequestKey, SagaPhase, StatedTerms, Step, StepState,
+    Tender, Token,
 };
 
 /// Enough for a buyer with a drawer full of cards, too few to test stolen ones.
-pub const ATTEMPTS_PER_CLIENT_SECRET: usize = 10;
+const ATTEMPTS_PER_CLIENT_SECRET: usize = 10;
 /// Bounds what one order costs to load; a year of weekly retries fits.
 const ATTEMPTS_PER_ORDER: usize = 100;
 
@@ -28,7 +28,7 @@ pub struct Checkout {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Caller {
     Merchant,
-    /// The holder of client secret `secret`, made for that [`super::Header::revision`] of the order.
+    /// The holder of client secret `secret`, made for that [`crate::Header::revision`] of the order.
     Browser {
         secret: Uuid,
         revision: Uuid,
@@ -36,7 +36,7 @@ pub enum Caller {
 }
 
 /// What a copy of an order, perhaps out of date, can say about a click.
-pub enum Known<'a> {
+pub enum Recognition<'a> {
     /// It repeats the request that began this attempt.
     Repeat(&'a Attempt),
     Rejected(Rejection),
@@ -46,21 +46,21 @@ pub enum Known<'a> {
 
 impl Order {
     /// Keys and cancellations are for good; "in progress" and "paid" hold only while `is_recent`.
-    pub fn recognize(&self, checkout: &Checkout, is_recent: bool) -> Known<'_> {
+    pub fn recognize(&self, checkout: &Checkout, is_recent: bool) -> Recognition<'_> {
         match self.judge(checkout) {
-            Ok(Some(attempt)) => Known::Repeat(attempt),
-            Err(Rejection::KeyReused) => Known::Rejected(Rejection::KeyReused),
+            Ok(Some(attempt)) => Recognition::Repeat(attempt),
+            Err(Rejection::KeyReused) => Recognition::Rejected(Rejection::KeyReused),
             Err(rejection) => match self.status() {
-                OrderStatus::Cancelled => Known::Rejected(rejection),
-                OrderStatus::Paid if is_recent => Known::Rejected(rejection),
+                OrderStatus::Cancelled => Recognition::Rejected(rejection),
+                OrderStatus::Paid if is_recent => Recognition::Rejected(rejection),
                 OrderStatus::InProgress
                     if is_recent && matches!(rejection, Rejection::OrderInProgress(_)) =>
                 {
-                    Known::Rejected(rejection)
+                    Recognition::Rejected(rejection)
                 }
-                _ => Known::Nothing,
+                _ => Recognition::Nothing,
             },
-            Ok(None) => Known::Nothing,
+            Ok(None) => Recognition::Nothing,
         }
     }
 
@@ -68,7 +68,8 @@ impl Order {
     fn judge(&self, checkout: &Checkout) -> Result<Option<&Attempt>, Rejection> {
         let secret = checkout.caller.secret();
         let has_key = |attempt: &&Arc<Attempt>| {
-            attempt.key == checkout.key && attempt.client_secret.is_some() == secret.is_some()
+            attempt.checkout.key == checkout.key
+                && attempt.checkout.client_secret.is_some() == secret.is_some()
         };
         if let Some(attempt) = self.attempts.iter().find(has_key) {
             return if checkout.repeats(attempt) {
@@ -80,7 +81,8 @@ impl Order {
         self.require_current(checkout.caller)?;
         self.require_open_for(checkout.terms.amount, checkout.terms.currency.as_ref())?;
 
-        let by_this_secret = self.attempts.iter().filter(|attempt| attempt.client_secret == secret);
+        let by_this_secret =
+            self.attempts.iter().filter(|attempt| attempt.checkout.client_secret == secret);
         if secret.is_some() && by_this_secret.count() >= ATTEMPTS_PER_CLIENT_SECRET {
             return Err(Rejection::Forbidden("this client secret has used its ten attempts"));
         }
@@ -90,10 +92,13 @@ impl Order {
         Ok(None)
     }
 
-    pub(super) fn require_current(&self, caller: Caller) -> Result<(), Rejection> {
+    pub(crate) fn require_current(&self, caller: Caller) -> Result<(), Rejection> {
         match caller {
             Caller::Browser { revision, .. }
-                if self.header.as_ref().is_none_or(|header| header.revision != revision) =>
+                if self
+                    .order_terms
+                    .as_ref()
+                    .is_none_or(|order_terms| order_terms.revision != revision) =>
             {
                 Err(Rejection::Forbidden(
                     "the order's terms have changed since this client secret was made",
@@ -105,7 +110,7 @@ impl Order {
 }
 
 impl Draft<'_> {
-    pub(super) fn checkout(&mut self, checkout: &Checkout) -> Result<Awaited, Rejection> {
+    pub(crate) fn checkout(&mut self, checkout: &Checkout) -> Result<Awaited, Rejection> {
         if let Some(id) = self.order.judge(checkout)?.map(|attempt| attempt.id) {
             self.replayed = true;
             return Ok(Awaited::Checkout(id));
@@ -120,34 +125,28 @@ impl Draft<'_> {
             order_id: order.id.clone(),
             number: order.attempts.len(),
             created_at: env.now,
-            key: checkout.key.clone(),
-            client_secret: checkout.caller.secret(),
-            fingerprint: checkout.fingerprint().as_str().into(),
+            checkout: CheckoutRequest {
+                key: checkout.key.clone(),
+                client_secret: checkout.caller.secret(),
+                fingerprint: checkout.fingerprint().as_str().into(),
+                inherits_terms: order.agreed_terms().is_some(),
+                return_url: checkout.return_url.clone(),
+            },
             terms,
-            inherits_terms: order.agreed_terms().is_some(),
-            route: plan.route,
-            token: Some(checkout.token.clone()),
-            return_url: checkout.return_url.clone(),
-            provider_order_id: order.provider_order_id(),
-            pg_payment_id: None,
-            money: Money::Unsent,
             steps: plan
                 .steps
                 .iter()
                 .map(|plan| Step { plan: plan.clone(), state: StepState::Waiting })
                 .collect(),
+            tender: Tender::new(
+                id.0,
+                plan.route,
+                checkout.token.clone(),
+                order.provider_order_id(),
+            ),
             captures: Vec::new(),
-            refunds: Vec::new(),
-            completed: false,
-            failure: None,
-            ended: None,
+            phase: SagaPhase::Running,
             answer: None,
-            errand: None,
-            closing: None,
-            watch: None,
-            prompts: None,
-            closed_in: 0,
-            stray: false,
             retries: 0,
             busy_since: None,
             last_error: None,
@@ -167,14 +166,14 @@ impl Draft<'_> {
 impl Checkout {
     fn repeats(&self, attempt: &Attempt) -> bool {
         let same_provider = match &self.provider {
-            Some(provider) => *provider == attempt.route.provider,
-            None => !attempt.route.chosen,
+            Some(provider) => *provider == attempt.tender.route.provider,
+            None => !attempt.tender.route.chosen,
         };
-        let terms = self.terms.resolve(attempt.inherits_terms.then_some(&attempt.terms));
+        let terms = self.terms.resolve(attempt.checkout.inherits_terms.then_some(&attempt.terms));
         same_provider
             && terms.is_ok_and(|terms| terms == attempt.terms)
-            && self.return_url == attempt.return_url
-            && self.fingerprint() == *attempt.fingerprint
+            && self.return_url == attempt.checkout.return_url
+            && self.fingerprint() == *attempt.checkout.fingerprint
     }
 
     /// Salted with the key, so that stored rows do not show which payments share a card.

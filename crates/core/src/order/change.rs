@@ -7,10 +7,9 @@ use std::sync::Arc;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::view::as_text;
-use super::{
+use crate::{
     Attempt, Audience, Env, IdempotencyKey, Input, Json, Note, Order, OrderId, Outcome, Refund,
-    RefundId, RefundStatus, SagaState, StepId, StepOutcome, Time,
+    RefundId, RefundStatus, SagaPhase, StepId, StepOutcome, Time,
 };
 
 #[derive(Clone, Debug)]
@@ -21,7 +20,7 @@ pub struct Change {
     pub note: Option<String>,
     /// Claimed together with the order's version, or not at all.
     pub key: Option<RequestKey>,
-    pub header_changed: bool,
+    pub order_terms_changed: bool,
     pub attempts: Vec<Arc<Attempt>>,
     pub refunds: Vec<(Arc<Attempt>, Arc<Refund>)>,
     pub events: Vec<Event>,
@@ -41,7 +40,7 @@ pub struct Event {
     pub id: Uuid,
     #[serde(rename = "type")]
     pub kind: EventType,
-    #[serde(serialize_with = "as_text")]
+    #[serde(serialize_with = "crate::time::as_text")]
     #[schema(value_type = String, format = DateTime)]
     pub timestamp: Time,
     #[schema(value_type = String)]
@@ -92,7 +91,7 @@ pub enum MovementKind {
 }
 
 impl Change {
-    pub(super) fn between(
+    pub(crate) fn between(
         before: &Order,
         after: &Order,
         input: &Input,
@@ -104,7 +103,7 @@ impl Change {
             cause: input.into(),
             note: note(input, after),
             key,
-            header_changed: before.header != after.header,
+            order_terms_changed: before.order_terms != after.order_terms,
             attempts: Vec::new(),
             refunds: Vec::new(),
             events: Vec::new(),
@@ -143,11 +142,11 @@ impl Change {
         let mut moved = |kind, refund_id, amount| {
             self.movements.push(Movement { kind, attempt: new.clone(), refund_id, amount });
         };
-        if new.captured() > old.map_or(0, Attempt::captured) {
-            moved(MovementKind::Capture, None, new.captured());
+        if new.tender.captured() > old.map_or(0, |old| old.tender.captured()) {
+            moved(MovementKind::Capture, None, new.tender.captured());
         }
-        for refund in &new.refunds {
-            let earlier = old.and_then(|old| old.refunds.get(refund.number));
+        for refund in &new.tender.refunds {
+            let earlier = old.and_then(|old| old.tender.refunds.get(refund.number));
             if earlier == Some(refund) {
                 continue;
             }
@@ -191,12 +190,12 @@ impl Change {
 
 /// The latest event that an attempt has earned.
 fn milestone(attempt: &Attempt) -> Option<EventType> {
-    match attempt.ended {
-        Some(SagaState::Failed) => Some(EventType::PaymentFailed),
-        Some(_) => Some(EventType::PaymentCompensated),
-        None if attempt.completed => Some(EventType::PaymentCompleted),
-        None if attempt.answer.is_some() => Some(EventType::PaymentAuthorized),
-        None => attempt.next_action().map(|_| EventType::PaymentActionRequired),
+    match attempt.phase {
+        SagaPhase::Ended { undid_something: false, .. } => Some(EventType::PaymentFailed),
+        SagaPhase::Ended { .. } => Some(EventType::PaymentCompensated),
+        _ if attempt.has_completed() => Some(EventType::PaymentCompleted),
+        _ if attempt.answer.is_some() => Some(EventType::PaymentAuthorized),
+        _ => attempt.next_action().map(|_| EventType::PaymentActionRequired),
     }
 }
 

@@ -5,10 +5,9 @@ use std::mem::{Discriminant, discriminant};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::saga::Saga;
-use super::{Attempt, Money, Note, Refund, RefundId, Step, StepName, StepState, Time};
+use crate::{Attempt, Money, Note, Refund, RefundId, Saga, Step, StepName, StepState, Time};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Review {
     /// New whenever the case changes, so that a decision about an older one is refused.
     pub id: Uuid,
@@ -63,22 +62,24 @@ pub enum Work {
 
 /// An open review, and all that an operator's outcome would be taken to be about.
 #[derive(PartialEq)]
-pub(super) struct Case {
+pub(crate) struct Case {
     review: Uuid,
     money: Option<Discriminant<Money>>,
     has_failed: bool,
     refunded: i64,
-    disputed: Option<usize>,
+    contradicted: Option<usize>,
     work: Vec<Work>,
 }
 
 impl Attempt {
     /// All that it is waiting for, money first. A step that only waits its turn is left out.
     pub fn stuck(&self) -> Vec<Stuck> {
-        let refunds = self.refunds.iter().filter_map(|refund| refund.stuck());
-        let owed = (self.failure.is_some() && self.refundable() > 0)
-            .then(|| Work::Refund { refund_id: None, amount: self.refundable() });
-        let unsent = owed.into_iter().chain(self.stray.then_some(Work::LateCharge));
+        let refunds = self.tender.refunds.iter().filter_map(|refund| refund.stuck());
+        let owed = (self.failure().is_some() && self.tender.refundable() > 0)
+            .then(|| Work::Refund { refund_id: None, amount: self.tender.refundable() });
+        let unsent = owed
+            .into_iter()
+            .chain(self.tender.unacknowledged_late_charge.then_some(Work::LateCharge));
         (self.stuck_payment().into_iter())
             .chain(refunds)
             .chain(unsent.map(|work| Stuck { work, last_error: None }))
@@ -87,55 +88,53 @@ impl Attempt {
     }
 
     fn stuck_payment(&self) -> Option<Stuck> {
-        let work = match self.money {
+        let work = match self.tender.money {
             Money::Authorizing { .. } | Money::Unknown { .. } => Work::Authorization,
-            Money::Unsent if self.errand.is_some() => Work::Authorization,
+            Money::Unsent if self.tender.request.is_some() => Work::Authorization,
             Money::RequiresAction { .. } | Money::Held { .. } if self.is_going_back() => Work::Void,
             _ if self.is_ready_to_capture() => {
                 Work::Capture { amount: self.amount_to_capture()?.get() }
             }
             _ => return None,
         };
-        Some(Stuck { work, last_error: self.errand.as_ref().and_then(|(_, it)| it.error.clone()) })
+        Some(Stuck {
+            work,
+            last_error: self.tender.request.as_ref().and_then(|(_, it)| it.error.clone()),
+        })
     }
 
     /// The refund that `refunded_externally` and `not_refunded` would be taken to be about.
     pub fn refund_in_review(&self) -> Option<&Refund> {
-        Some(&self.refunds[self.disputed_refund().or(self.oldest_pending_refund())?])
+        Some(
+            &self.tender.refunds
+                [self.tender.contradicted_refund().or(self.tender.oldest_pending_refund())?],
+        )
     }
 
     /// The case in one line. Another refund's errors must not hide a dispute.
     pub fn trouble(&self) -> Option<Note> {
-        match self.disputed_refund() {
-            Some(number) => self.refunds[number].stuck()?.last_error,
+        match self.tender.contradicted_refund() {
+            Some(number) => self.tender.refunds[number].stuck()?.last_error,
             None => self.last_error.clone(),
         }
     }
 
-    pub(super) fn case(&self) -> Option<Case> {
+    pub(crate) fn case(&self) -> Option<Case> {
         Some(Case {
             review: self.review.as_ref()?.id,
-            money: (!self.money.is_in_doubt()).then(|| discriminant(&self.money)),
-            has_failed: self.failure.is_some(),
-            refunded: self.refunded(),
-            disputed: self.disputed_refund(),
+            money: (!self.tender.money.is_in_doubt()).then(|| discriminant(&self.tender.money)),
+            has_failed: self.failure().is_some(),
+            refunded: self.tender.refunded(),
+            contradicted: self.tender.contradicted_refund(),
             work: self.stuck().into_iter().map(|stuck| stuck.work).collect(),
         })
-    }
-
-    pub(super) fn oldest_pending_refund(&self) -> Option<usize> {
-        self.refunds.iter().position(|refund| refund.is_pending())
-    }
-
-    fn disputed_refund(&self) -> Option<usize> {
-        self.refunds.iter().position(|refund| refund.is_disputed())
     }
 }
 
 impl Refund {
     fn stuck(&self) -> Option<Stuck> {
         let id = self.id;
-        let last_error = if self.is_disputed() {
+        let last_error = if self.is_contradicted() {
             Some(Note::new(format!("the provider failed refund {id}, which was declared made")))
         } else {
             self.is_pending().then(|| self.tries.error.clone())?
@@ -159,7 +158,7 @@ impl Step {
 
 impl Saga<'_> {
     /// Otherwise what an operator found about one step or refund would be applied to the next.
-    pub(super) fn renew_review_if_moved_on(&mut self, before: Option<Case>) {
+    pub(crate) fn renew_review_if_moved_on(&mut self, before: Option<Case>) {
         if before.is_some()
             && (self.just_resolved || before != self.attempt.case())
             && let Some(review) = &mut self.attempt.review
@@ -169,7 +168,7 @@ impl Saga<'_> {
     }
 
     /// Opens, keeps or closes the attempt's case. Returns when one will open if nothing moves.
-    pub(super) fn update_review(&mut self, is_blocked: bool) -> Option<Time> {
+    pub(crate) fn update_review(&mut self, is_blocked: bool) -> Option<Time> {
         let earlier = self.attempt.review.take();
         let (reason, mut since) = if is_blocked {
             (ReviewReason::ConfigurationMissing, self.env.now)
@@ -201,21 +200,24 @@ impl Saga<'_> {
     fn concern(&self) -> Option<(ReviewReason, Time)> {
         let attempt = &*self.attempt;
         let since = attempt.busy_since.unwrap_or(attempt.created_at);
-        let waits_for_buyer =
-            matches!(attempt.money, Money::RequiresAction { .. }) && attempt.closing.is_none();
-        if let Some(number) = attempt.disputed_refund() {
-            return Some((ReviewReason::RefundUnresolved, attempt.refunds[number].created_at));
+        let waits_for_buyer = matches!(attempt.tender.money, Money::RequiresAction { .. })
+            && attempt.tender.pending_void_reason.is_none();
+        if let Some(number) = attempt.tender.contradicted_refund() {
+            return Some((
+                ReviewReason::RefundUnresolved,
+                attempt.tender.refunds[number].created_at,
+            ));
         }
-        let reason = if attempt.stray {
+        let reason = if attempt.tender.unacknowledged_late_charge {
             ReviewReason::LateCharge
         } else if attempt.steps.iter().any(Step::awaits_configuration) {
             return Some((ReviewReason::ConfigurationMissing, self.env.now));
-        } else if attempt.money.is_in_doubt() {
+        } else if attempt.tender.money.is_in_doubt() {
             ReviewReason::PaymentUnknown
-        } else if attempt.failure.is_some() {
+        } else if attempt.failure().is_some() {
             (!attempt.is_undone()).then_some(ReviewReason::CompensationFailed)?
-        } else if attempt.completed {
-            let oldest = attempt.refunds.iter().find(|refund| refund.is_pending())?;
+        } else if attempt.has_completed() {
+            let oldest = attempt.tender.refunds.iter().find(|refund| refund.is_pending())?;
             return Some((ReviewReason::RefundUnresolved, oldest.created_at));
         } else {
             (!waits_for_buyer && !attempt.awaits_manual_capture())

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use super::refund::External;
-use super::saga::Saga;
-use super::{Amount, Attempt, Failure, Money, Rejection, Setup, StepName, StepState, Work};
+use crate::{
+    Amount, Attempt, ExternalRefund, Failure, Money, Rejection, Saga, Setup, StepName, StepState,
+    Work,
+};
 
 const DOES_NOT_FIT: Rejection =
     Rejection::InvalidState("that outcome does not fit this case as it stands now");
@@ -81,11 +82,11 @@ impl Attempt {
                 "restore this payment's provider to the configuration first",
             ));
         };
-        let is_undecided =
-            self.money.is_in_doubt() || matches!(self.money, Money::RequiresAction { .. });
-        let is_held = matches!(self.money, Money::Held { .. });
+        let is_undecided = self.tender.money.is_in_doubt()
+            || matches!(self.tender.money, Money::RequiresAction { .. });
+        let is_held = matches!(self.tender.money, Money::Held { .. });
         let refund = self.refund_in_review();
-        let is_owed = self.failure.is_some() && self.refunded() < self.captured();
+        let is_owed = self.failure().is_some() && self.tender.refunded() < self.tender.captured();
 
         Ok(match (outcome, refund) {
             (Charged, _) if is_undecided && self.captures_at_once(&rules) => {
@@ -101,11 +102,15 @@ impl Attempt {
             (RefundedExternally, _) if is_held && self.is_going_back() => {
                 Finding::NoMoney(Money::Voided)
             }
-            (RefundedExternally, _) if is_owed && !refund.is_some_and(|it| it.is_disputed()) => {
+            (RefundedExternally, _)
+                if is_owed && !refund.is_some_and(|it| it.is_contradicted()) =>
+            {
                 Finding::AllReturned
             }
             (RefundedExternally, Some(refund)) => Finding::RefundMade(refund.number),
-            (RefundedExternally, None) if self.stray => Finding::LateChargeNoted,
+            (RefundedExternally, None) if self.tender.unacknowledged_late_charge => {
+                Finding::LateChargeNoted
+            }
             (NotRefunded, Some(refund)) => Finding::RefundNotMade(refund.number),
             _ => return Err(DOES_NOT_FIT),
         })
@@ -130,17 +135,17 @@ impl Attempt {
 }
 
 impl Saga<'_> {
-    pub(super) fn retry_now(&mut self) {
+    pub(crate) fn retry_now(&mut self) {
         let now = self.env.now;
         self.attempt.retries += 1;
         self.attempt.steps.iter_mut().for_each(|step| step.hurry(now));
-        if let Some(watch) = &mut self.attempt.watch {
-            (watch.rounds, watch.next_at) = (0, now);
+        if let Some(polling) = &mut self.attempt.tender.polling {
+            (polling.rounds, polling.next_at) = (0, now);
         }
     }
 
     /// Takes an operator's word for what the provider or a step would not tell us.
-    pub(super) fn resolve(&mut self, resolution: &Resolution) -> Result<(), Rejection> {
+    pub(crate) fn resolve(&mut self, resolution: &Resolution) -> Result<(), Rejection> {
         let Resolution { outcome, step, .. } = resolution;
         let finding = self.attempt.finding(*outcome, step.as_ref(), self.env.setup)?;
         self.just_resolved = true;
@@ -149,7 +154,7 @@ impl Saga<'_> {
                 self.attempt.steps[place].state = StepState::Undone;
                 return Ok(());
             }
-            Finding::Approved(money) => self.without_proof(|saga| saga.take_money(money)),
+            Finding::Approved(money) => self.settle_without_proof(|saga| saga.take_money(money)),
             Finding::OnlyHeld => self.retry_now(),
             Finding::Captured(amount) => self.take_money(Money::Captured { amount }),
             Finding::NoMoney(money) => {
@@ -157,31 +162,36 @@ impl Saga<'_> {
                 self.give_up(money, Failure::gateway("not_charged", why));
             }
             Finding::AllReturned => self.record_all_returned(),
-            Finding::RefundMade(number) if self.attempt.refunds[number].is_disputed() => {
-                self.refund_mut(number).external = Some(External::Upheld);
+            Finding::RefundMade(number)
+                if self.attempt.tender.refunds[number].is_contradicted() =>
+            {
+                self.attempt.tender.refund_mut(number).external = Some(ExternalRefund::Upheld);
             }
             Finding::RefundMade(number) => self.settle_externally(number),
-            Finding::RefundNotMade(number) if self.attempt.refunds[number].is_disputed() => {
-                self.refund_mut(number).external = None;
+            Finding::RefundNotMade(number)
+                if self.attempt.tender.refunds[number].is_contradicted() =>
+            {
+                self.attempt.tender.refund_mut(number).external = None;
                 self.fail_refund_for_provider(number);
             }
             Finding::RefundNotMade(number) => {
                 let why = "an operator found that the refund was not made";
                 self.settle_refund(number, Some(Failure::gateway("not_refunded", why)));
-                self.stay_wary();
+                self.keep_polling();
             }
             Finding::LateChargeNoted => {}
         }
         // Whoever declares a late charge returned has taken note of it.
-        self.attempt.stray &= !self.attempt.has_returned_the_money();
+        self.attempt.tender.unacknowledged_late_charge &=
+            !self.attempt.tender.has_returned_the_money();
         Ok(())
     }
 
     fn record_all_returned(&mut self) {
-        if let Ok(rest) = Amount::new(self.attempt.refundable()) {
+        if let Ok(rest) = Amount::new(self.attempt.tender.refundable()) {
             self.add_refund(rest, None);
         }
-        while let Some(number) = self.attempt.oldest_pending_refund() {
+        while let Some(number) = self.attempt.tender.oldest_pending_refund() {
             self.settle_externally(number);
         }
     }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::{
+use crate::{
     Amount, Caller, Checkout, IdempotencyKey, KeyDigest, Metadata, Operation, Outcome, PaymentId,
     ProviderCall, Resolution, StepAction, StepCall, StepId, StepOutcome, Terms, Ticket,
 };

@@ -2,18 +2,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::saga::Saga;
-use super::tries::Tries;
-use super::{
-    Amount, Answer, Failure, FailureSource, IdempotencyKey, Metadata, RefundId, RefundSeen, Time,
-    is_default,
+use crate::{
+    Amount, Answer, Failure, FailureSource, IdempotencyKey, Metadata, RefundId, RefundSeen, Saga,
+    Time, Tries,
 };
 
 /// A provider that fails this many compensating refunds in a row needs an operator, not another.
 const COMPENSATING_REFUNDS: usize = 5;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refund {
     pub id: RefundId,
     /// Its place among the payment's refunds, from zero.
@@ -22,40 +19,31 @@ pub struct Refund {
     pub amount: Amount,
     pub status: RefundStatus,
     /// `None` for a compensation.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) request: Option<Requested>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) tries: Tries,
+    pub(crate) request: Option<RefundAsked>,
+    pub(crate) tries: Tries,
     /// The provider has it, so it needs watching and no resending.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) accepted: bool,
+    pub(crate) accepted: bool,
     /// An operator said that the buyer has the money, perhaps by another way than the provider.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) external: Option<External>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) failure: Option<Box<Failure>>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) answer: Option<Answer>,
+    pub(crate) external: Option<ExternalRefund>,
+    pub(crate) failure: Option<Box<Failure>>,
+    pub(crate) answer: Option<Answer>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) enum External {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ExternalRefund {
     Declared,
     /// The provider has since failed it. Only the operator knows whether the buyer is still owed.
-    Disputed,
+    Contradicted,
     /// The operator stands by it even so.
     Upheld,
 }
 
 /// What the merchant asked for, as asked.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Requested {
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct RefundAsked {
     pub key: IdempotencyKey,
     pub amount: Option<Amount>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub reason: Option<Arc<str>>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub metadata: Metadata,
 }
 
@@ -87,11 +75,11 @@ impl Refund {
         self.request.is_none()
     }
 
-    pub fn is_disputed(&self) -> bool {
-        self.external == Some(External::Disputed)
+    pub fn is_contradicted(&self) -> bool {
+        self.external == Some(ExternalRefund::Contradicted)
     }
 
-    pub(super) fn is_pending(&self) -> bool {
+    pub(crate) fn is_pending(&self) -> bool {
         self.status == RefundStatus::Pending
     }
 
@@ -103,9 +91,9 @@ impl Refund {
 
 impl Saga<'_> {
     /// The caller has checked `amount` against the balance.
-    pub(super) fn add_refund(&mut self, amount: Amount, request: Option<Requested>) -> usize {
-        let number = self.attempt.refunds.len();
-        self.attempt.refunds.push(Arc::new(Refund {
+    pub(crate) fn add_refund(&mut self, amount: Amount, request: Option<RefundAsked>) -> usize {
+        let number = self.attempt.tender.refunds.len();
+        self.attempt.tender.refunds.push(Arc::new(Refund {
             id: RefundId(self.env.new_id()),
             number,
             created_at: self.env.now,
@@ -122,12 +110,13 @@ impl Saga<'_> {
     }
 
     /// Reserves whatever a failed saga still owes the buyer.
-    pub(super) fn compensate_capture(&mut self) {
+    pub(crate) fn compensate_capture(&mut self) {
         let attempt = &self.attempt;
-        let (Some(_), Ok(owed)) = (&attempt.failure, Amount::new(attempt.refundable())) else {
+        let (Some(_), Ok(owed)) = (&attempt.failure(), Amount::new(attempt.tender.refundable()))
+        else {
             return;
         };
-        let failed = attempt.refunds.iter().filter(|refund| refund.is_compensation());
+        let failed = attempt.tender.refunds.iter().filter(|refund| refund.is_compensation());
         let failed = failed.filter(|refund| refund.status == RefundStatus::Failed).count();
         // After a failure, look-ups and their back-off set the pace.
         if failed == 0 || (self.just_looked && failed < COMPENSATING_REFUNDS + attempt.retries) {
@@ -136,33 +125,36 @@ impl Saga<'_> {
     }
 
     /// Returns false if the provider's refund is not the one we asked for.
-    pub(super) fn observe_refund(&mut self, seen: &RefundSeen) -> bool {
-        let Some(number) = self.refund_number(seen.id) else { return true };
-        let refund = &self.attempt.refunds[number];
+    pub(crate) fn observe_refund(&mut self, seen: &RefundSeen) -> bool {
+        let Some(number) = self.attempt.tender.refund_number(seen.id) else { return true };
+        let refund = &self.attempt.tender.refunds[number];
         if let Some(external) = refund.external {
-            if external == External::Declared && seen.status == RefundStatus::Failed {
-                self.refund_mut(number).external = Some(External::Disputed);
+            if external == ExternalRefund::Declared && seen.status == RefundStatus::Failed {
+                self.attempt.tender.refund_mut(number).external =
+                    Some(ExternalRefund::Contradicted);
             }
             return true;
         }
         if seen.amount != refund.amount.get() {
             // Resending cannot help, and the other refunds need not wait for it.
-            self.refund_mut(number).accepted = true;
+            self.attempt.tender.refund_mut(number).accepted = true;
             return false;
         }
         match seen.status {
-            RefundStatus::Pending if refund.is_pending() => self.refund_mut(number).accepted = true,
+            RefundStatus::Pending if refund.is_pending() => {
+                self.attempt.tender.refund_mut(number).accepted = true
+            }
             RefundStatus::Succeeded if refund.is_pending() => self.settle_refund(number, None),
             RefundStatus::Pending | RefundStatus::Succeeded if refund.was_given_up() => {
                 // A later refund may have reserved its amount, until the provider refuses that one.
                 if seen.status == RefundStatus::Succeeded
-                    && seen.amount <= self.attempt.refundable()
+                    && seen.amount <= self.attempt.tender.refundable()
                 {
                     self.settle_refund(number, None);
                 } else if seen.status == RefundStatus::Pending
-                    || self.attempt.oldest_pending_refund().is_some()
+                    || self.attempt.tender.oldest_pending_refund().is_some()
                 {
-                    self.stay_wary();
+                    self.keep_polling();
                 }
             }
             RefundStatus::Failed
@@ -177,9 +169,9 @@ impl Saga<'_> {
 
     /// Fails the merchant's refunds that were refused and that a look-up has since not found.
     /// A refused compensation is sent again instead.
-    pub(super) fn fail_refused_refunds(&mut self) {
-        for number in 0..self.attempt.refunds.len() {
-            let refund = &self.attempt.refunds[number];
+    pub(crate) fn fail_refused_refunds(&mut self) {
+        for number in 0..self.attempt.tender.refunds.len() {
+            let refund = &self.attempt.tender.refunds[number];
             if refund.is_pending()
                 && !refund.accepted
                 && !refund.is_compensation()
@@ -195,17 +187,17 @@ impl Saga<'_> {
         }
     }
 
-    pub(super) fn fail_refund_for_provider(&mut self, number: usize) {
+    pub(crate) fn fail_refund_for_provider(&mut self, number: usize) {
         let failure = Failure::provider("refund_failed", "the provider failed the refund", None);
         self.settle_refund(number, Some(failure));
     }
 
-    pub(super) fn settle_externally(&mut self, number: usize) {
-        self.refund_mut(number).external = Some(External::Declared);
+    pub(crate) fn settle_externally(&mut self, number: usize) {
+        self.attempt.tender.refund_mut(number).external = Some(ExternalRefund::Declared);
         self.settle_refund(number, None);
     }
 
-    pub(super) fn settle_refund(&mut self, number: usize, failure: Option<Failure>) {
+    pub(crate) fn settle_refund(&mut self, number: usize, failure: Option<Failure>) {
         match &failure {
             Some(failure) => self.attempt.last_error = Some(failure.message.clone()),
             None => self.note_progress(),
@@ -214,19 +206,11 @@ impl Saga<'_> {
             status: if failure.is_some() { RefundStatus::Failed } else { RefundStatus::Succeeded },
             failure: failure.map(Box::new),
             tries: Tries::default(),
-            ..Refund::clone(&self.attempt.refunds[number])
+            ..Refund::clone(&self.attempt.tender.refunds[number])
         };
         if !refund.is_compensation() && refund.answer.is_none() {
             refund.answer = Some(Answer::to_refund(self.attempt, &refund));
         }
-        self.attempt.refunds[number] = Arc::new(refund);
-    }
-
-    pub(super) fn refund_number(&self, id: RefundId) -> Option<usize> {
-        self.attempt.refunds.iter().rposition(|refund| refund.id == id)
-    }
-
-    pub(super) fn refund_mut(&mut self, number: usize) -> &mut Refund {
-        Arc::make_mut(&mut self.attempt.refunds[number])
+        self.attempt.tender.refunds[number] = Arc::new(refund);
     }
 }

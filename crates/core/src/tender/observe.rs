@@ -1,11 +1,9 @@
 //! What a provider's answer proves. Results come late, twice and out of order, so each moves the
 //! money only forwards, and one that cannot be trusted proves nothing.
 
-use super::provider_calls::Errand;
-use super::saga::Saga;
-use super::{
+use crate::{
     Amount, CaptureMode, Decline, Failure, FailureSource, KeyDigest, Money, Note, Observation,
-    Operation, Outcome, Rules, Standing, Ticket,
+    Operation, Outcome, RequestKind, Rules, Saga, Standing, Ticket,
 };
 
 /// Rides out a dropped connection or a rate limit while the buyer is still waiting.
@@ -15,7 +13,7 @@ const SENDS_BEFORE_GIVING_UP: u32 = 3;
 const ROUNDS_OF_DISAGREEMENT: u32 = 40;
 
 impl Saga<'_> {
-    pub(super) fn on_provider_result(
+    pub(crate) fn on_provider_result(
         &mut self,
         operation: Operation,
         ticket: Ticket,
@@ -32,13 +30,17 @@ impl Saga<'_> {
             }
             Outcome::Seen(Observation { standing: Standing::Declined(_), .. })
                 if operation == Operation::LookUp
-                    && self.authorization().is_some_and(|tries| ticket.version < tries.latest) =>
+                    && self
+                        .attempt
+                        .tender
+                        .authorization()
+                        .is_some_and(|tries| ticket.version < tries.latest) =>
             {
                 Err(Note::new("the decline was read before the authorization was resent"))
             }
-            Outcome::Seen(seen) => {
-                self.observe(seen, ticket, &rules).map(|()| self.attempt.route.key = Some(key))
-            }
+            Outcome::Seen(seen) => self
+                .observe(seen, ticket, &rules)
+                .map(|()| self.attempt.tender.route.key = Some(key)),
             Outcome::NotFound if self.doubts_absence(key, &rules) => Err(Note::new(
                 "not found, but under another key than the one that sent it; if the old key still \
                 works, list it after the new one",
@@ -62,29 +64,32 @@ impl Saga<'_> {
             }
             Outcome::Unknown(error) => Err(error.clone()),
         };
-        if let Money::Authorizing { arrives_by } = self.attempt.money {
-            self.attempt.money = Money::Unknown { arrives_by };
+        if let Money::Authorizing { arrives_by } = self.attempt.tender.money {
+            self.attempt.tender.money = Money::Unknown { arrives_by };
         }
         if matches!(outcome, Outcome::Seen(_) | Outcome::NotFound) {
-            self.end_spent_watch(ticket);
+            self.stop_polling_if_spent(ticket);
         }
         match proved {
             Ok(()) if operation == Operation::LookUp => self.on_looked_up(ticket, outcome),
             Ok(()) => {}
             Err(error) => {
                 let error = Note::new(format!("{}: {error}", <&str>::from(operation)));
-                if let Some(tries) = self.tries_mut(operation).filter(|tries| tries.count > 0) {
+                if let Some(tries) =
+                    self.attempt.tender.tries_mut(operation).filter(|tries| tries.count > 0)
+                {
                     tries.error = Some(error.clone());
                 }
-                if self.attempt.watch.is_some() {
+                if self.attempt.tender.polling.is_some() {
                     self.attempt.last_error = Some(error);
                 }
-                let did_nothing = self.tries(operation).is_some_and(|tries| !tries.may_have_run());
+                let did_nothing =
+                    self.attempt.tender.tries(operation).is_some_and(|tries| !tries.may_have_run());
                 if matches!(operation, Operation::Authorize { .. })
                     && did_nothing
-                    && self.attempt.money.is_in_doubt()
+                    && self.attempt.tender.money.is_in_doubt()
                 {
-                    self.attempt.money = Money::Unsent;
+                    self.attempt.tender.money = Money::Unsent;
                     self.retry_or_fail_unsent(operation, outcome, &rules);
                 }
             }
@@ -93,28 +98,34 @@ impl Saga<'_> {
 
     /// Looking for news that may never come ends on the provider's answer, believed or not, and
     /// never on the clock alone: no process may have been running meanwhile.
-    fn end_spent_watch(&mut self, ticket: Ticket) {
-        let Some(watch) = &mut self.attempt.watch else { return };
-        if watch.wary_until.take_if(|until| ticket.at >= *until).is_some() {
-            watch.is_payable = false;
+    fn stop_polling_if_spent(&mut self, ticket: Ticket) {
+        let Some(polling) = &mut self.attempt.tender.polling else { return };
+        if polling.poll_until.take_if(|until| ticket.at >= *until).is_some() {
+            polling.is_payable = false;
         }
-        if watch.rounds >= ROUNDS_OF_DISAGREEMENT {
-            watch.owed_since.take_if(|since| ticket.version >= *since);
+        if polling.rounds >= ROUNDS_OF_DISAGREEMENT {
+            polling.look_up_owed_since.take_if(|since| ticket.version >= *since);
         }
     }
 
     /// Unless this result settles the request, a look-up follows: at once, and then with back-off.
     fn stop_awaiting(&mut self, operation: Operation, ticket: Ticket) {
         let env = self.env;
-        if let Some(tries) = self.tries_mut(operation).filter(|tries| tries.is_latest(ticket)) {
+        if let Some(tries) =
+            self.attempt.tender.tries_mut(operation).filter(|tries| tries.is_latest(ticket))
+        {
             tries.awaited_by = None;
         }
-        if let Some(watch) =
-            self.attempt.watch.as_mut().filter(|watch| watch.last_sent == ticket.version)
+        if let Some(polling) = self
+            .attempt
+            .tender
+            .polling
+            .as_mut()
+            .filter(|polling| polling.last_sent == ticket.version)
         {
-            watch.awaiting = false;
-            watch.next_at =
-                if watch.rounds == 0 { env.now } else { env.now + env.back_off(watch.rounds) };
+            polling.awaits_result = false;
+            polling.next_at =
+                if polling.rounds == 0 { env.now } else { env.now + env.back_off(polling.rounds) };
         }
     }
 
@@ -124,18 +135,18 @@ impl Saga<'_> {
         ticket: Ticket,
         refusal: Option<&Decline>,
     ) {
-        if let Some(tries) = self.tries_mut(operation) {
+        if let Some(tries) = self.attempt.tender.tries_mut(operation) {
             tries.record_no_effect(ticket, refusal);
         }
     }
 
     /// Preparing moves no money, so even an unknown outcome may simply be tried again.
     fn on_prepared(&mut self, ticket: Ticket, outcome: &Outcome, rules: &Rules) {
-        let Some(tries) = self.tries(Operation::Prepare) else { return };
+        let Some(tries) = self.attempt.tender.tries(Operation::Prepare) else { return };
         match outcome {
             Outcome::Seen(seen) if seen.id.is_some() && self.has_our_total(seen) => {
-                self.attempt.pg_payment_id = seen.id.clone();
-                self.attempt.errand = None;
+                self.attempt.tender.pg_payment_id = seen.id.clone();
+                self.attempt.tender.request = None;
                 self.note_progress();
             }
             _ if tries.is_latest(ticket) => {
@@ -147,7 +158,7 @@ impl Saga<'_> {
     }
 
     fn retry_or_fail_unsent(&mut self, operation: Operation, outcome: &Outcome, rules: &Rules) {
-        let Some(tries) = self.tries(operation) else { return };
+        let Some(tries) = self.attempt.tender.tries(operation) else { return };
         // A buyer who was told nothing for this long has left, and must not be charged now.
         let is_timely = self.env.now < tries.first.at + rules.timeout;
         let failure = match outcome {
@@ -162,7 +173,7 @@ impl Saga<'_> {
                 )
             },
             _ if tries.count < SENDS_BEFORE_GIVING_UP && is_timely => {
-                self.watch().next_at = self.env.now + self.env.back_off(tries.count);
+                self.polling().next_at = self.env.now + self.env.back_off(tries.count);
                 return;
             }
             _ => unreached(),
@@ -171,9 +182,9 @@ impl Saga<'_> {
     }
 
     /// After an outage of our own, the buyer of a payment that never left has gone too.
-    pub(super) fn drop_overdue_resend(&mut self, rules: &Rules) {
-        let was_due = self.attempt.watch.as_ref().map(|watch| watch.next_at);
-        if self.attempt.money == Money::Unsent
+    pub(crate) fn drop_overdue_resend(&mut self, rules: &Rules) {
+        let was_due = self.attempt.tender.polling.as_ref().map(|polling| polling.next_at);
+        if self.attempt.tender.money == Money::Unsent
             && was_due.is_some_and(|at| self.env.now >= at + rules.timeout)
         {
             self.fail(unreached());
@@ -181,15 +192,15 @@ impl Saga<'_> {
     }
 
     fn on_looked_up(&mut self, ticket: Ticket, outcome: &Outcome) {
-        let Some(watch) = &mut self.attempt.watch else { return };
-        watch.owed_since.take_if(|since| ticket.version >= *since);
+        let Some(polling) = &mut self.attempt.tender.polling else { return };
+        polling.look_up_owed_since.take_if(|since| ticket.version >= *since);
         // An authorization that the provider has is waited for, never resent.
         let is_being_processed = matches!(outcome, Outcome::Seen(_))
-            && self.attempt.money.is_in_doubt()
-            && self.attempt.closing.is_none();
-        self.just_looked = ticket.version > watch.last_sent
+            && self.attempt.tender.money.is_in_doubt()
+            && self.attempt.tender.pending_void_reason.is_none();
+        self.just_looked = ticket.version > polling.last_sent
             && !is_being_processed
-            && self.attempt.money != Money::Unsent;
+            && self.attempt.tender.money != Money::Unsent;
         if self.just_looked {
             self.fail_refused_refunds();
             self.fail_refused_capture();
@@ -198,7 +209,7 @@ impl Saga<'_> {
 
     /// The provider refused a capture, and has since shown that it still only holds the money.
     fn fail_refused_capture(&mut self) {
-        let Some((Errand::Capture, tries)) = &self.attempt.errand else { return };
+        let Some((RequestKind::Capture, tries)) = &self.attempt.tender.request else { return };
         let failure = |refusal| {
             Failure::provider("capture_refused", "the provider refused the capture", Some(refusal))
         };
@@ -207,7 +218,7 @@ impl Saga<'_> {
             (CaptureMode::Automatic, Some(refusal), _) => self.fail(failure(refusal)),
             (CaptureMode::Manual, _, Some(refusal)) => {
                 self.answer_open_capture(Some(&failure(refusal)));
-                self.attempt.errand = None;
+                self.attempt.tender.request = None;
                 self.note_progress();
             }
             _ => {}
@@ -215,9 +226,9 @@ impl Saga<'_> {
     }
 
     fn observe_absence(&mut self, ticket: Ticket, rules: &Rules) -> Result<(), Note> {
-        match self.attempt.money {
+        match self.attempt.tender.money {
             Money::Authorizing { arrives_by } | Money::Unknown { arrives_by } => {
-                self.attempt.money = Money::Unknown { arrives_by };
+                self.attempt.tender.money = Money::Unknown { arrives_by };
                 self.attempt.last_error =
                     Some(Note::new("the provider has not received the payment"));
                 self.shut_out_if_overdue(ticket.at, rules);
@@ -235,11 +246,11 @@ impl Saga<'_> {
             return Err(Note::new("the provider's amount or currency differs from ours"));
         }
         self.observe_standing(&seen.standing, ticket, rules)?;
-        if self.attempt.pg_payment_id.is_none() {
-            self.attempt.pg_payment_id = seen.id.clone();
+        if self.attempt.tender.pg_payment_id.is_none() {
+            self.attempt.tender.pg_payment_id = seen.id.clone();
         }
-        if self.attempt.money.is_in_hand() || self.attempt.money.is_gone() {
-            self.attempt.token = None;
+        if self.attempt.tender.money.is_approved() || self.attempt.tender.money.is_released() {
+            self.attempt.tender.token = None;
         }
         for refund in &seen.refunds {
             if !self.observe_refund(refund) {
@@ -264,7 +275,7 @@ impl Saga<'_> {
         ticket: Ticket,
         rules: &Rules,
     ) -> Result<(), Note> {
-        let money = &self.attempt.money;
+        let money = &self.attempt.tender.money;
         let is_undecided =
             money.is_in_doubt() || matches!(money, Money::Unsent | Money::RequiresAction { .. });
         let declined = |decline: &Decline| {
@@ -288,22 +299,21 @@ impl Saga<'_> {
             }
             // This may be old news of a hold that has since been voided.
             (Standing::Held { .. }, gone)
-                if gone.is_gone() && ticket.version < self.attempt.closed_in =>
+                if gone.is_released()
+                    && ticket.version < self.attempt.tender.released_in_version =>
             {
                 self.demand_look_up(self.env.now)
             }
             (Standing::Held { expires_at }, _) => {
                 self.take_money(Money::Held { expires_at: *expires_at })
             }
-            (_, gone) if gone.is_gone() => self.observe_given_up(standing),
+            (_, gone) if gone.is_released() => self.observe_given_up(standing),
             (Standing::Voided, _) => self.on_voided(),
             (Standing::Declined(decline), _) if is_undecided => {
                 self.set_money(Money::Absent);
                 self.fail(declined(decline));
             }
-            (Standing::Failing(decline), _) if is_undecided => {
-                self.begin_closing(declined(decline))
-            }
+            (Standing::Failing(decline), _) if is_undecided => self.begin_void(declined(decline)),
             (Standing::RequiresAction { url }, _) if money.is_in_doubt() => {
                 self.set_money(Money::RequiresAction {
                     url: url.clone(),
@@ -318,14 +328,15 @@ impl Saga<'_> {
 
     /// A payment that arrived after we gave it up is watched while it is open, and voided if it can be.
     fn observe_given_up(&mut self, standing: &Standing) {
-        let Some(watch) = self.attempt.watch.as_mut().filter(|watch| watch.wary_until.is_some())
+        let Some(polling) =
+            self.attempt.tender.polling.as_mut().filter(|polling| polling.poll_until.is_some())
         else {
             return;
         };
-        watch.is_payable =
+        polling.is_payable =
             matches!(standing, Standing::RequiresAction { .. } | Standing::Failing(_));
-        if watch.is_payable || *standing == Standing::Pending {
-            self.stay_wary();
+        if polling.is_payable || *standing == Standing::Pending {
+            self.keep_polling();
         }
     }
 
@@ -333,30 +344,31 @@ impl Saga<'_> {
     fn expected_capture(&self, captured: i64) -> Option<Amount> {
         let (attempt, captured) = (&*self.attempt, Amount::new(captured).ok()?);
         let expected = attempt.amount_to_capture().unwrap_or(attempt.terms.amount);
-        let is_expected =
-            captured == expected || (attempt.failure.is_some() && captured <= attempt.terms.amount);
+        let is_expected = captured == expected
+            || (attempt.failure().is_some() && captured <= attempt.terms.amount);
         is_expected.then_some(captured)
     }
 
-    pub(super) fn take_money(&mut self, money: Money) {
+    pub(crate) fn take_money(&mut self, money: Money) {
         let attempt = &mut *self.attempt;
-        attempt.stray |= attempt.money.is_gone();
-        if !matches!(attempt.money, Money::Authorizing { .. } | Money::Held { .. }) {
+        attempt.tender.unacknowledged_late_charge |= attempt.tender.money.is_released();
+        if !matches!(attempt.tender.money, Money::Authorizing { .. } | Money::Held { .. }) {
             attempt.busy_since = Some(self.env.now);
         }
         self.set_money(money);
     }
 
     fn on_voided(&mut self) {
-        let closing = self.attempt.closing.take();
-        let never_held = match &closing {
-            Some(closing) => {
-                self.attempt.money.is_in_doubt() || closing.source == FailureSource::Provider
+        let pending_void_reason = self.attempt.tender.pending_void_reason.take();
+        let never_held = match &pending_void_reason {
+            Some(pending_void_reason) => {
+                self.attempt.tender.money.is_in_doubt()
+                    || pending_void_reason.source == FailureSource::Provider
             }
-            None => self.attempt.money == Money::Unsent,
+            None => self.attempt.tender.money == Money::Unsent,
         };
         self.set_money(if never_held { Money::Absent } else { Money::Voided });
-        self.fail(closing.map_or_else(
+        self.fail(pending_void_reason.map_or_else(
             || {
                 Failure::provider(
                     "hold_expired",
@@ -364,7 +376,7 @@ impl Saga<'_> {
                     None,
                 )
             },
-            |closing| *closing,
+            |pending_void_reason| *pending_void_reason,
         ));
     }
 }

@@ -1,12 +1,12 @@
 //! What callers are told. A final answer is rendered once and stored, so it never changes.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::{
+use crate::{
     Attempt, Audience, Failure, Json, Money, Order, PaymentId, PaymentView, Problem, Refund,
 };
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Answer {
     pub status: u16,
     pub body: Json,
@@ -43,16 +43,16 @@ impl Answer {
         Self { status: 200, body: Json::of(body) }
     }
 
-    pub(super) fn to_checkout(attempt: &Attempt) -> Self {
+    pub(crate) fn to_checkout(attempt: &Attempt) -> Self {
         let payment = attempt.view_for(attempt.audience());
-        Self::about_payment(&payment, "payment_failed", attempt.failure.as_deref())
+        Self::about_payment(&payment, "payment_failed", attempt.failure())
     }
 
-    pub(super) fn to_capture(attempt: &Attempt, failure: Option<&Failure>) -> Self {
+    pub(crate) fn to_capture(attempt: &Attempt, failure: Option<&Failure>) -> Self {
         Self::about_payment(&attempt.view(), "capture_failed", failure)
     }
 
-    pub(super) fn to_refund(attempt: &Attempt, refund: &Refund) -> Self {
+    pub(crate) fn to_refund(attempt: &Attempt, refund: &Refund) -> Self {
         let Some(failure) = &refund.failure else { return Self::success(&refund.view(attempt)) };
         let mut problem = Problem::new(402, "refund_failed", failure.message.to_string());
         problem.refund = Some(Json::of(&refund.view(attempt)));
@@ -88,15 +88,13 @@ impl Order {
                 self.attempt(payment)?.captures.get(index)?.answer.clone()?
             }
             Awaited::Refund(payment, number) => {
-                self.attempt(payment)?.refunds.get(number)?.answer.clone()?
+                self.attempt(payment)?.tender.refunds.get(number)?.answer.clone()?
             }
             Awaited::End(payment, audience) => {
-                let ended = self.attempt(payment).filter(|it| it.ended.is_some())?;
+                let ended = self.attempt(payment).filter(|it| it.has_ended())?;
                 Answer::success(&ended.view_for(audience))
             }
-            Awaited::Cancellation
-                if self.attempts.iter().any(|attempt| attempt.ended.is_none()) =>
-            {
+            Awaited::Cancellation if self.attempts.iter().any(|attempt| !attempt.has_ended()) => {
                 return None;
             }
             Awaited::Cancellation | Awaited::Order | Awaited::Nothing => {
@@ -115,7 +113,7 @@ impl Order {
         };
         let about_refund = |payment, number| {
             let attempt = self.attempt(payment)?;
-            let refund: &Refund = attempt.refunds.get(number).map(AsRef::as_ref)?;
+            let refund: &Refund = attempt.tender.refunds.get(number).map(AsRef::as_ref)?;
             Some((Json::of(&refund.view(attempt)), format!("/refunds/{}", refund.id)))
         };
         let found = match awaited {
@@ -138,10 +136,10 @@ const PATH_SEGMENT: &percent_encoding::AsciiSet =
 
 impl Attempt {
     /// Where the buyer must go, unless the payment is already being voided.
-    pub fn next_action(&self) -> Option<(&str, super::Time)> {
-        match &self.money {
+    pub fn next_action(&self) -> Option<(&str, crate::Time)> {
+        match &self.tender.money {
             Money::RequiresAction { url, expires_at }
-                if self.failure.is_none() && self.closing.is_none() =>
+                if self.failure().is_none() && self.tender.pending_void_reason.is_none() =>
             {
                 Some((url, *expires_at))
             }

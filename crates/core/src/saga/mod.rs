@@ -1,12 +1,20 @@
 //! Moves one attempt along. An input only records facts; [`Saga::advance`] then works out what
 //! follows from them, so a reply, a poll, a restart and an operator all have the same consequences.
 
-use super::{
-    Answer, Attempt, Env, Failure, KeyDigest, Money, Note, Operation, Phase, SagaState, Step,
-    StepAction, StepState, Ticket, Time,
-};
+mod attempt;
+mod resolution;
+mod review;
+mod step;
 
-pub(super) struct Saga<'a> {
+use crate::{Answer, Env, Failure, KeyDigest, Money, Note, Operation, Ticket, Time};
+pub(crate) use attempt::CaptureRequest;
+pub use attempt::{Attempt, CheckoutRequest, SagaPhase, SagaState};
+pub use resolution::{Resolution, ReviewOutcome};
+pub use review::{Review, ReviewReason, Stuck, Work};
+pub(crate) use step::Progress;
+pub use step::{Phase, Step, StepAction, StepCall, StepId, StepOutcome, StepPlan, StepState};
+
+pub(crate) struct Saga<'a> {
     pub attempt: &'a mut Attempt,
     pub env: &'a Env<'a>,
     /// For the calls that this decision releases.
@@ -18,37 +26,37 @@ pub(super) struct Saga<'a> {
     pub just_resolved: bool,
 }
 
-pub(super) enum Call {
-    Provider { operation: Operation, series: i32, key: KeyDigest },
+pub(crate) enum Call {
+    Provider { operation: Operation, idempotency_generation: i32, key: KeyDigest },
     Step { index: usize, action: StepAction, deadline: Time },
 }
 
 impl Saga<'_> {
     pub fn advance(&mut self) {
         let rules = self.env.setup.rules(self.attempt);
-        if let (None, Ok(rules)) = (&self.attempt.failure, &rules) {
+        if let (None, Ok(rules)) = (self.attempt.failure(), &rules) {
             if self.missing_step().is_none() {
                 self.do_next_step(rules);
             }
-            self.close_abandoned_action();
+            self.void_abandoned_action();
             self.drop_overdue_resend(rules);
         }
-        if self.attempt.failure.is_some() {
-            if self.attempt.money == Money::Unsent {
+        if self.attempt.failure().is_some() {
+            if self.attempt.tender.money == Money::Unsent {
                 self.set_money(Money::Absent);
             }
             self.compensate_capture();
             // Until the outcome is known there is no telling what is to be undone.
-            if !self.attempt.money.is_in_doubt() {
+            if !self.attempt.tender.money.is_in_doubt() {
                 self.undo_steps();
             }
         }
-        let is_going_forwards = !self.attempt.completed && self.attempt.failure.is_none();
+        let is_going_forwards = self.attempt.phase == SagaPhase::Running;
         let mut missing = self.missing_step();
         match rules {
-            Ok(rules) => self.talk_to_provider(&rules),
+            Ok(rules) => self.call_provider(&rules),
             Err(provider) if is_going_forwards || self.expects_news() => missing = Some(provider),
-            Err(_) => self.stop_watching(),
+            Err(_) => self.stop_polling(),
         }
         let is_blocked = missing.is_some();
         self.attempt.last_error = missing.or(self.attempt.last_error.take());
@@ -68,7 +76,9 @@ impl Saga<'_> {
     fn set_due_time(&mut self, review_at: Option<Time>, is_blocked: bool) {
         let (env, attempt) = (self.env, &mut *self.attempt);
         let steps = attempt.steps.iter().filter_map(Step::due_at);
-        let work = steps.chain(attempt.watch.as_ref().map(|watch| watch.next_at)).chain(review_at);
+        let work = steps
+            .chain(attempt.tender.polling.as_ref().map(|polling| polling.next_at))
+            .chain(review_at);
         attempt.due_at = if is_blocked {
             // What is overdue waits for a process that has the configuration.
             let later = work.chain(attempt.due_at).filter(|at| *at > env.now);
@@ -84,9 +94,10 @@ impl Saga<'_> {
 
     /// Turns the saga around. The first reason stands.
     pub fn fail(&mut self, failure: Failure) {
-        if self.attempt.failure.is_none() {
-            self.attempt.failure = Some(Box::new(failure));
-            if !self.attempt.money.is_in_doubt() {
+        if self.attempt.failure().is_none() {
+            let (failure, had_completed) = (Box::new(failure), self.attempt.has_completed());
+            self.attempt.phase = SagaPhase::Compensating { failure, had_completed };
+            if !self.attempt.tender.money.is_in_doubt() {
                 self.attempt.busy_since = Some(self.env.now);
             }
             self.interrupt_steps();
@@ -96,38 +107,44 @@ impl Saga<'_> {
 
     pub fn set_money(&mut self, money: Money) {
         let attempt = &mut *self.attempt;
-        if money.is_gone() {
-            attempt.closed_in = self.ticket.version;
+        if money.is_released() {
+            attempt.tender.released_in_version = self.ticket.version;
         }
-        if money.is_gone() || matches!(money, Money::Captured { .. }) {
-            attempt.closing = None;
+        if money.is_released() || matches!(money, Money::Captured { .. }) {
+            attempt.tender.pending_void_reason = None;
         }
-        attempt.money = money;
-        attempt.token = None;
-        attempt.errand = None;
+        attempt.tender.money = money;
+        attempt.tender.token = None;
+        attempt.tender.request = None;
         self.note_progress();
     }
 
     /// Marks the saga completed or ended once it is, and fixes the answers that have become final.
     fn conclude(&mut self) {
         let attempt = &mut *self.attempt;
-        if attempt.failure.is_none() {
-            attempt.completed =
-                attempt.captured() > 0 && attempt.is_done_through(Phase::AfterCapture);
-        } else if attempt.ended.is_none() && attempt.is_undone() {
-            let undid_something = attempt.money != Money::Absent
-                || attempt.steps.iter().any(|step| step.state == StepState::Undone);
-            attempt.ended =
-                Some(if undid_something { SagaState::Compensated } else { SagaState::Failed });
+        match &attempt.phase {
+            SagaPhase::Running
+                if attempt.tender.captured() > 0
+                    && attempt.is_done_through(Phase::AfterCapture) =>
+            {
+                attempt.phase = SagaPhase::Completed;
+            }
+            SagaPhase::Compensating { failure, had_completed } if attempt.is_undone() => {
+                let undid_something = attempt.tender.money != Money::Absent
+                    || attempt.steps.iter().any(|step| step.state == StepState::Undone);
+                let (failure, had_completed) = (failure.clone(), *had_completed);
+                attempt.phase = SagaPhase::Ended { failure, had_completed, undid_something };
+            }
+            _ => {}
         }
 
-        let is_over = attempt.completed || attempt.ended.is_some();
+        let is_over = attempt.has_completed() || attempt.has_ended();
         if attempt.answer.is_none() && (is_over || attempt.awaits_manual_capture()) {
             attempt.answer = Some(Answer::to_checkout(attempt));
         }
         if is_over {
-            let failure = attempt.failure.clone();
-            self.answer_open_capture(failure.as_deref());
+            let failure = attempt.failure().cloned();
+            self.answer_open_capture(failure.as_ref());
         }
     }
 
@@ -141,11 +158,7 @@ impl Saga<'_> {
 
 impl Attempt {
     /// The buyer has all of their money, and no step is left to undo.
-    pub(super) fn is_undone(&self) -> bool {
-        self.has_returned_the_money() && !self.steps.iter().any(Step::needs_undo)
-    }
-
-    pub(super) fn has_returned_the_money(&self) -> bool {
-        self.money.is_gone() || (self.captured() > 0 && self.refunded() == self.captured())
+    pub(crate) fn is_undone(&self) -> bool {
+        self.tender.has_returned_the_money() && !self.steps.iter().any(Step::needs_undo)
     }
 }

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Amount, Attempt, KeyDigest, Note, RefundId, RefundStatus, Ticket, Time};
+use crate::{Amount, Attempt, KeyDigest, Note, RefundId, RefundStatus, Ticket, Time};
 
 /// What a provider can do for one attempt.
 #[derive(Clone, Copy, Debug)]
@@ -38,13 +36,13 @@ pub enum ShutOut {
 
 #[derive(Clone, Debug)]
 pub struct ProviderCall {
-    /// As committed. Its id is our reference at the provider.
+    /// As committed.
     pub attempt: Arc<Attempt>,
     pub operation: Operation,
     pub ticket: Ticket,
     /// For idempotency keys: the same on every resend while any send may have run, and new once
     /// all are proven to have done nothing.
-    pub series: i32,
+    pub idempotency_generation: i32,
     pub key: KeyDigest,
 }
 
@@ -123,7 +121,7 @@ pub struct RefundSeen {
 }
 
 /// A provider's or a step's reason for saying no.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decline {
     pub code: Note,
     pub message: Option<Note>,

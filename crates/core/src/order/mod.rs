@@ -1,9 +1,27 @@
+//! An order, and [`Order::decide`]: what each input does to it, and what its callers are told.
+
+mod answer;
+mod change;
+mod checkout;
+mod decide;
+mod footprint;
+mod input;
+mod requests;
+mod view;
+
+pub use answer::{Answer, Awaited, Reply};
+pub use change::{Change, Event, EventType, Movement, MovementKind, RequestKey};
+pub use checkout::{Caller, Checkout, Recognition};
+pub use decide::Decision;
+pub(crate) use decide::Draft;
+pub use input::{Effect, Input, RefundRequest};
+pub use view::{Audience, NextAction, OrderView, PaymentView, RefundView};
+
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use crate::{Amount, Attempt, Currency, OrderId, PaymentId, Rejection, Terms, Time};
+use serde::Serialize;
 use uuid::Uuid;
-
-use super::{Amount, Attempt, Currency, OrderId, PaymentId, Rejection, Terms, Time};
 
 /// One order and all that was tried for it. Cheap to clone.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,15 +32,14 @@ pub struct Order {
     pub version: i32,
     /// The number of events so far.
     pub sequence: i32,
-    pub header: Option<Arc<Header>>,
+    pub order_terms: Option<Arc<OrderTerms>>,
     /// Oldest first. Only the last can be live.
     pub attempts: Vec<Arc<Attempt>>,
 }
 
 /// What is known of an order apart from its attempts. A one-call checkout has none.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Header {
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OrderTerms {
     pub order_id: OrderId,
     pub terms: Option<Terms>,
     /// New whenever the terms change; a client secret pays only under the one it was made for.
@@ -43,7 +60,7 @@ pub enum OrderStatus {
 impl Order {
     /// An order that nothing has happened to.
     pub fn new(id: OrderId) -> Self {
-        Self { id, version: 0, sequence: 0, header: None, attempts: Vec::new() }
+        Self { id, version: 0, sequence: 0, order_terms: None, attempts: Vec::new() }
     }
 
     pub fn exists(&self) -> bool {
@@ -65,7 +82,7 @@ impl Order {
             return Err(Rejection::OrderCancelled);
         }
         match self.live_attempt() {
-            Some(live) if live.completed => Err(Rejection::OrderAlreadyPaid(live.id)),
+            Some(live) if live.has_completed() => Err(Rejection::OrderAlreadyPaid(live.id)),
             Some(live) => Err(Rejection::OrderInProgress(live.id)),
             None => Ok(()),
         }
@@ -73,7 +90,7 @@ impl Order {
 
     /// A 409 tells the caller to follow the payment that holds the order. One who states another
     /// price must not, or a dearer order would ship on the strength of that payment.
-    pub(super) fn require_open_for(
+    pub(crate) fn require_open_for(
         &self,
         amount: Option<Amount>,
         currency: Option<&Currency>,
@@ -98,12 +115,12 @@ impl Order {
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.header.as_ref().is_some_and(|header| header.cancelled_at.is_some())
+        self.order_terms.as_ref().is_some_and(|order_terms| order_terms.cancelled_at.is_some())
     }
 
     /// The terms that a `PUT` set.
     pub fn agreed_terms(&self) -> Option<&Terms> {
-        self.header.as_ref()?.terms.as_ref()
+        self.order_terms.as_ref()?.terms.as_ref()
     }
 
     pub fn due_at(&self) -> Option<Time> {
@@ -113,9 +130,9 @@ impl Order {
     /// The order's name in a provider's own window: the live attempt's, or else the next one's.
     pub fn provider_order_id(&self) -> Option<Uuid> {
         if let Some(live) = self.live_attempt() {
-            return Some(live.provider_order_id());
+            return Some(live.tender.provider_order_id());
         }
-        let revision = self.header.as_ref().map(|header| header.revision);
+        let revision = self.order_terms.as_ref().map(|order_terms| order_terms.revision);
         let last_attempt = self.attempts.last().map(|attempt| attempt.id.0);
         if revision.is_none() && last_attempt.is_none() {
             return None;

@@ -1,6 +1,6 @@
 //! Roughly how many bytes an order takes in memory, so that a cache can be bounded in bytes.
 
-use super::{Answer, Attempt, Order, Refund, Step, Terms};
+use crate::{Answer, Attempt, Order, Refund, Step, Terms};
 
 /// Ids, keys and other short texts, each in an allocation of its own.
 const SMALL_PARTS: usize = 400;
@@ -17,7 +17,7 @@ impl Order {
 
 impl Attempt {
     fn footprint(&self) -> usize {
-        let refunds = self.refunds.iter().map(|refund| {
+        let refunds = self.tender.refunds.iter().map(|refund| {
             let metadata =
                 refund.request.as_ref().map_or(0, |request| request.metadata.as_str().len());
             size_of::<Refund>() + SMALL_PARTS + metadata + answer(&refund.answer)
@@ -25,8 +25,8 @@ impl Attempt {
         let captures = self.captures.iter().map(|request| SMALL_PARTS + answer(&request.answer));
         size_of::<Self>()
             + SMALL_PARTS
-            + self.key.as_str().len()
-            + self.return_url.as_deref().map_or(0, str::len)
+            + self.checkout.key.as_str().len()
+            + self.checkout.return_url.as_deref().map_or(0, str::len)
             + self.terms.footprint()
             + self.steps.len() * size_of::<Step>()
             + answer(&self.answer)

@@ -3,10 +3,7 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::saga::Saga;
-use super::{Money, Time};
+use crate::{Money, Saga, Time};
 
 /// Providers send a few events about one change, and these are all followed up at once.
 const PROMPTS_WITHOUT_PAUSE: u32 = 3;
@@ -14,22 +11,26 @@ const PROMPTS_WITHOUT_PAUSE: u32 = 3;
 const LONGEST_PAUSE: Duration = Duration::from_mins(4);
 
 /// The prompts since the payment last moved.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Prompts {
-    count: u32,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Prompts {
+    pub count: u32,
     /// The next prompt's look-up comes no sooner.
-    quiet_until: Time,
+    pub quiet_until: Time,
     /// The latest prompt's look-up has not left yet, so it will serve further prompts too.
     pub is_waiting: bool,
 }
 
 impl Saga<'_> {
-    pub(super) fn on_prompt(&mut self) {
+    pub(crate) fn on_prompt(&mut self) {
         let now = self.env.now;
-        let earlier = self.attempt.prompts.unwrap_or_default();
-        let is_owed = self.attempt.watch.as_ref().is_some_and(|watch| watch.owed_since.is_some());
-        if (is_owed && earlier.is_waiting) || self.attempt.money == Money::Unsent {
+        let earlier = self.attempt.tender.prompts.unwrap_or_default();
+        let is_owed = self
+            .attempt
+            .tender
+            .polling
+            .as_ref()
+            .is_some_and(|polling| polling.look_up_owed_since.is_some());
+        if (is_owed && earlier.is_waiting) || self.attempt.tender.money == Money::Unsent {
             return;
         }
         let was_lately = now < earlier.quiet_until + LONGEST_PAUSE;
@@ -41,7 +42,7 @@ impl Saga<'_> {
             }
             None => look_at,
         };
-        self.attempt.prompts = Some(Prompts { count, quiet_until, is_waiting: true });
+        self.attempt.tender.prompts = Some(Prompts { count, quiet_until, is_waiting: true });
         self.demand_look_up(look_at);
     }
 }

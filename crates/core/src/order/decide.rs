@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::saga::{Call, Saga};
-use super::{
-    Attempt, Awaited, Change, Effect, Env, Input, Order, PaymentId, ProviderCall, Rejection,
-    RequestKey, StepCall, Ticket,
+use crate::{
+    Attempt, Awaited, Call, Change, Effect, Env, Input, Order, PaymentId, ProviderCall, Rejection,
+    RequestKey, Saga, StepCall, Ticket,
 };
 
 pub struct Decision {
@@ -22,7 +21,7 @@ pub struct Decision {
 }
 
 /// The next order while it is being worked out.
-pub(super) struct Draft<'a> {
+pub(crate) struct Draft<'a> {
     pub order: Order,
     pub env: &'a Env<'a>,
     pub key: Option<RequestKey>,
@@ -124,8 +123,14 @@ impl Draft<'_> {
         self.effects.extend(saga.calls.into_iter().map(|call| {
             let attempt = attempt.clone();
             match call {
-                Call::Provider { operation, series, key } => {
-                    Effect::Provider(ProviderCall { attempt, operation, ticket, series, key })
+                Call::Provider { operation, idempotency_generation, key } => {
+                    Effect::Provider(ProviderCall {
+                        attempt,
+                        operation,
+                        ticket,
+                        idempotency_generation,
+                        key,
+                    })
                 }
                 Call::Step { index, action, deadline } => {
                     Effect::Step(StepCall { attempt, index, action, ticket, deadline })

@@ -7,11 +7,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::saga::{Call, Saga};
-use super::tries::Tries;
-use super::{
-    Amount, Attempt, Decline, Failure, Invalid, Money, Note, PaymentId, Rules, StepName, Ticket,
-    Time, is_default,
+use crate::{
+    Amount, Attempt, Call, Decline, Failure, Invalid, Money, Note, PaymentId, Rules, Saga,
+    StepName, Ticket, Time, Tries,
 };
 
 /// Lets the process that made a call report its timeout before another takes the call for lost.
@@ -26,8 +24,7 @@ pub enum Phase {
 }
 
 /// The part of a step's configuration that an attempt keeps.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StepPlan {
     pub name: StepName,
     pub phase: Phase,
@@ -38,15 +35,13 @@ pub struct StepPlan {
     pub deadline_ms: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Step {
     pub plan: StepPlan,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub state: StepState,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum StepState {
     #[default]
     Waiting,
@@ -60,20 +55,17 @@ pub enum StepState {
     Undone,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Progress {
-    pub(super) tries: Tries,
-    deadline: Time,
-    next_at: Time,
+    pub(crate) tries: Tries,
+    pub(crate) deadline: Time,
+    pub(crate) next_at: Time,
     /// The service answered 202.
-    accepted: bool,
+    pub(crate) accepted: bool,
     /// It could not be sent, since the step has left the configuration.
-    #[serde(default, skip_serializing_if = "is_default")]
-    is_unconfigured: bool,
+    pub(crate) is_unconfigured: bool,
     /// How many of its tries were [`StepOutcome::HeldBack`].
-    #[serde(default, skip_serializing_if = "is_default")]
-    held_back: u32,
+    pub(crate) held_back: u32,
 }
 
 #[derive(
@@ -133,7 +125,7 @@ impl StepCall {
 
     /// After a partial capture, later steps hear of what was really charged.
     pub fn amount(&self) -> Amount {
-        match (self.plan().phase, &self.attempt.money) {
+        match (self.plan().phase, &self.attempt.tender.money) {
             (Phase::AfterCapture, Money::Captured { amount }) => *amount,
             _ => self.attempt.terms.amount,
         }
@@ -141,7 +133,7 @@ impl StepCall {
 }
 
 impl StepPlan {
-    pub(super) fn is_not_configured(&self) -> Note {
+    pub(crate) fn is_not_configured(&self) -> Note {
         Note::new(format!("step {} is not configured", self.name))
     }
 }
@@ -153,15 +145,15 @@ impl Progress {
 }
 
 impl Step {
-    pub(super) fn awaits_configuration(&self) -> bool {
+    pub(crate) fn awaits_configuration(&self) -> bool {
         matches!(&self.state, StepState::Undoing(progress) if progress.is_unconfigured)
     }
 
-    pub(super) fn needs_undo(&self) -> bool {
+    pub(crate) fn needs_undo(&self) -> bool {
         !matches!(self.state, StepState::Waiting | StepState::Refused | StepState::Undone)
     }
 
-    pub(super) fn due_at(&self) -> Option<Time> {
+    pub(crate) fn due_at(&self) -> Option<Time> {
         match &self.state {
             StepState::Doing(progress) => Some(progress.next_at.min(progress.deadline)),
             StepState::Undoing(progress) => Some(progress.next_at),
@@ -170,7 +162,7 @@ impl Step {
     }
 
     /// For an operator's retry. A `do` is left alone, since hurrying it would use up its attempts.
-    pub(super) fn hurry(&mut self, now: Time) {
+    pub(crate) fn hurry(&mut self, now: Time) {
         if let StepState::Undoing(progress) = &mut self.state {
             progress.next_at = now;
         }
@@ -186,7 +178,7 @@ impl Step {
 }
 
 impl Saga<'_> {
-    pub(super) fn do_next_step(&mut self, rules: &Rules) {
+    pub(crate) fn do_next_step(&mut self, rules: &Rules) {
         let Some(index) = self.attempt.steps.iter().position(|step| step.state != StepState::Done)
         else {
             return;
@@ -211,7 +203,7 @@ impl Saga<'_> {
     }
 
     /// One at a time and in reverse, except that a step which is not configured holds up no other.
-    pub(super) fn undo_steps(&mut self) {
+    pub(crate) fn undo_steps(&mut self) {
         let mut is_its_turn = true;
         for index in (0..self.attempt.steps.len()).rev() {
             let step = &self.attempt.steps[index];
@@ -240,7 +232,7 @@ impl Saga<'_> {
     }
 
     /// A result without a ticket came through the inbox, and speaks for the latest try.
-    pub(super) fn on_step_result(
+    pub(crate) fn on_step_result(
         &mut self,
         index: usize,
         action: StepAction,
@@ -296,9 +288,11 @@ impl Saga<'_> {
         match phase {
             Phase::BeforeAuthorize => true,
             Phase::BeforeCapture => {
-                !rules.holds || (self.attempt.money.is_in_hand() && self.attempt.closing.is_none())
+                !rules.holds
+                    || (self.attempt.tender.money.is_approved()
+                        && self.attempt.tender.pending_void_reason.is_none())
             }
-            Phase::AfterCapture => matches!(self.attempt.money, Money::Captured { .. }),
+            Phase::AfterCapture => matches!(self.attempt.tender.money, Money::Captured { .. }),
         }
     }
 
@@ -327,7 +321,7 @@ impl Saga<'_> {
     }
 
     /// A `do` that is under way when the saga fails may still happen.
-    pub(super) fn interrupt_steps(&mut self) {
+    pub(crate) fn interrupt_steps(&mut self) {
         for step in &mut self.attempt.steps {
             if matches!(step.state, StepState::Doing(_)) {
                 step.state = StepState::Uncertain;

@@ -2,12 +2,9 @@
 
 use std::sync::Arc;
 
-use super::attempt::CaptureRequest;
-use super::decide::Draft;
-use super::refund::Requested;
-use super::{
-    Amount, Awaited, Caller, Failure, Header, IdempotencyKey, Money, PaymentId, RefundRequest,
-    Rejection, RequestKey, Terms,
+use crate::{
+    Amount, Awaited, Caller, CaptureRequest, Draft, Failure, IdempotencyKey, Money, OrderTerms,
+    PaymentId, RefundAsked, RefundRequest, Rejection, RequestKey, Terms,
 };
 
 /// These two bound what one payment costs to load.
@@ -15,7 +12,7 @@ const REFUNDS_PER_PAYMENT: usize = 500;
 const CAPTURES_PER_PAYMENT: usize = 20;
 
 impl Draft<'_> {
-    pub(super) fn set_terms(&mut self, terms: &Terms) -> Result<Awaited, Rejection> {
+    pub(crate) fn set_terms(&mut self, terms: &Terms) -> Result<Awaited, Rejection> {
         if self.order.agreed_terms() != Some(terms) {
             let is_paid_on_these = !self.order.is_cancelled()
                 && self.order.live_attempt().is_some_and(|live| live.terms == *terms);
@@ -23,19 +20,19 @@ impl Draft<'_> {
                 self.order.require_open_for(Some(terms.amount), Some(&terms.currency))?;
             }
             let revision = self.env.new_id();
-            let header = self.header();
-            header.terms = Some(terms.clone());
-            header.revision = revision;
+            let order_terms = self.order_terms();
+            order_terms.terms = Some(terms.clone());
+            order_terms.revision = revision;
         }
         Ok(Awaited::Order)
     }
 
-    pub(super) fn cancel(&mut self, reason: Option<&Arc<str>>) -> Result<Awaited, Rejection> {
+    pub(crate) fn cancel(&mut self, reason: Option<&Arc<str>>) -> Result<Awaited, Rejection> {
         if !self.order.is_cancelled() {
             let now = self.env.now;
-            let header = self.header();
-            header.cancelled_at = Some(now);
-            header.cancel_reason = reason.cloned();
+            let order_terms = self.order_terms();
+            order_terms.cancelled_at = Some(now);
+            order_terms.cancel_reason = reason.cloned();
             if let Some(live) = self.order.live_attempt().map(|live| live.id) {
                 self.run(live, |saga| {
                     saga.fail(Failure::gateway("order_cancelled", "the order was cancelled"));
@@ -46,22 +43,24 @@ impl Draft<'_> {
         Ok(Awaited::Cancellation)
     }
 
-    pub(super) fn void(
+    pub(crate) fn void(
         &mut self,
         payment: PaymentId,
         caller: Caller,
     ) -> Result<Awaited, Rejection> {
         self.order.require_current(caller)?;
         let (attempt, end) = (self.attempt(payment)?, Awaited::End(payment, caller.audience()));
-        if attempt.failure.is_some() && !attempt.completed {
+        if attempt.failure().is_some() && !attempt.has_completed() {
             return Ok(end);
         }
-        if caller != Caller::Merchant && !matches!(attempt.money, Money::RequiresAction { .. }) {
+        if caller != Caller::Merchant
+            && !matches!(attempt.tender.money, Money::RequiresAction { .. })
+        {
             return Err(Rejection::Forbidden(
                 "a client secret can void a payment only while it requires action",
             ));
         }
-        if attempt.completed {
+        if attempt.has_completed() {
             return Err(Rejection::InvalidState(
                 "this payment has completed; refund it or cancel its order",
             ));
@@ -72,7 +71,7 @@ impl Draft<'_> {
         })
     }
 
-    pub(super) fn capture(
+    pub(crate) fn capture(
         &mut self,
         payment: PaymentId,
         key: &IdempotencyKey,
@@ -111,12 +110,12 @@ impl Draft<'_> {
         })
     }
 
-    pub(super) fn refund(&mut self, request: &RefundRequest) -> Result<Awaited, Rejection> {
+    pub(crate) fn refund(&mut self, request: &RefundRequest) -> Result<Awaited, Rejection> {
         let RefundRequest { payment, key, amount, reason, metadata } = request.clone();
-        let requested = Requested { key: key.clone(), amount, reason, metadata };
+        let requested = RefundAsked { key: key.clone(), amount, reason, metadata };
         let attempt = self.attempt(payment)?;
         let earlier = self.order.attempts.iter().find_map(|attempt| {
-            let mut refunds = attempt.refunds.iter();
+            let mut refunds = attempt.tender.refunds.iter();
             let refund =
                 refunds.find(|refund| refund.request.as_ref().is_some_and(|it| it.key == key))?;
             Some((
@@ -127,14 +126,14 @@ impl Draft<'_> {
         if let Some((number, is_same)) = earlier {
             return self.replay(is_same, Awaited::Refund(payment, number));
         }
-        if !attempt.completed {
+        if !attempt.has_completed() {
             return Err(Rejection::InvalidState("only a completed payment can be refunded"));
         }
-        let left = attempt.refundable();
+        let left = attempt.tender.refundable();
         let amount = amount.or(Amount::new(left).ok()).filter(|amount| amount.get() <= left);
         let amount = amount.ok_or(Rejection::RefundExceedsBalance(left))?;
         self.env.setup.check_part(attempt, amount)?;
-        if attempt.refunds.len() >= REFUNDS_PER_PAYMENT {
+        if attempt.tender.refunds.len() >= REFUNDS_PER_PAYMENT {
             return Err(Rejection::InvalidState(
                 "this payment has had 500 refunds; cancel its order to return the rest",
             ));
@@ -151,10 +150,10 @@ impl Draft<'_> {
         if is_same_request { Ok(awaited) } else { Err(Rejection::KeyReused) }
     }
 
-    fn header(&mut self) -> &mut Header {
+    fn order_terms(&mut self) -> &mut OrderTerms {
         let (order, env) = (&mut self.order, self.env);
-        Arc::make_mut(order.header.get_or_insert_with(|| {
-            Arc::new(Header {
+        Arc::make_mut(order.order_terms.get_or_insert_with(|| {
+            Arc::new(OrderTerms {
                 order_id: order.id.clone(),
                 terms: None,
                 revision: env.new_id(),

@@ -1,12 +1,10 @@
-use serde::{Deserialize, Serialize};
-
-use super::{Decline, KeyDigest, Note, ProcessId, Time, is_default};
+use crate::{Decline, KeyDigest, Note, ProcessId, Time};
 
 /// With more sends than this in doubt, the doubt is kept and the list is not.
 const MOST_OVERTAKEN: usize = 8;
 
 /// Says when a call was released, so that its result is judged by what was known then.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Ticket {
     /// The order's version that the releasing commit wrote.
     pub version: i32,
@@ -14,33 +12,25 @@ pub struct Ticket {
 }
 
 /// The sends of one request, and whether any of them may have taken effect.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Tries {
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Tries {
     pub count: u32,
     /// The earliest send that may have run. Its idempotency key serves every resend.
     pub first: Ticket,
     /// The version that released the latest send.
     pub latest: i32,
-    #[serde(skip_serializing_if = "is_default")]
-    latest_did_nothing: bool,
-    #[serde(skip_serializing_if = "is_default")]
-    earlier_in_doubt: bool,
+    pub latest_did_nothing: bool,
+    pub earlier_in_doubt: bool,
     /// The earlier sends that are in doubt, since their own results may yet clear them. If this is
     /// empty while `earlier_in_doubt`, none can.
-    #[serde(skip_serializing_if = "is_default")]
-    overtaken: Vec<i32>,
+    pub overtaken: Vec<i32>,
     /// The process that is waiting for the latest send's answer, and when it will give up.
-    #[serde(skip_serializing_if = "is_default")]
     pub awaited_by: Option<(ProcessId, Time)>,
     /// The API key under which the provider knows our idempotency key, if it keeps them apart.
-    #[serde(skip_serializing_if = "is_default")]
     pub key_scope: KeyDigest,
     /// Why the provider refused the latest send.
-    #[serde(skip_serializing_if = "is_default")]
     pub refusal: Option<Decline>,
     /// What last went wrong, for an operator.
-    #[serde(skip_serializing_if = "is_default")]
     pub error: Option<Note>,
 }
 

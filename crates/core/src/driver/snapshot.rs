@@ -1,0 +1,47 @@
+//! Which clicks a copy of an order can answer by itself, with neither a driver nor the database.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Answered;
+use crate::{Attempt, Awaited, Checkout, Order, OrderStatus, Recognition, Rejection};
+
+/// Another process may have moved an order on, so "in progress" and "paid" are believed this long.
+pub const SNAPSHOT_TTL: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Snapshot {
+    pub order: Arc<Order>,
+    /// A moment at which `order` was the latest.
+    pub confirmed_at: Instant,
+}
+
+pub enum Recalled {
+    Answer(Result<Answered, Rejection>),
+    /// The order was paid, so the click loses for good. But it may since have been cancelled, which
+    /// is the better thing to say if the database tells us promptly.
+    WasPaid(Rejection),
+    Nothing,
+}
+
+impl Snapshot {
+    /// `has_driver`: this process is driving the order. If not, it is another process that moves an
+    /// order in progress along, and we would not hear of its end.
+    pub fn recall(self, checkout: &Checkout, has_driver: bool, now: Instant) -> Recalled {
+        let Self { order, confirmed_at } = self;
+        let is_recent = now - confirmed_at < SNAPSHOT_TTL;
+        let is_paid = order.status() == OrderStatus::Paid;
+        match order.recognize(checkout, is_paid || (is_recent && has_driver)) {
+            Recognition::Repeat(Attempt { id, answer: Some(answer), .. }) => {
+                let (reply, awaited) = (answer.clone().into(), Awaited::Checkout(*id));
+                Recalled::Answer(Ok(Answered { reply, awaited, replayed: true, order }))
+            }
+            Recognition::Rejected(Rejection::KeyReused) => {
+                Recalled::Answer(Err(Rejection::KeyReused))
+            }
+            Recognition::Rejected(why) if is_paid && !is_recent => Recalled::WasPaid(why),
+            Recognition::Rejected(why) => Recalled::Answer(Err(why)),
+            Recognition::Repeat(_) | Recognition::Nothing => Recalled::Nothing,
+        }
+    }
+}

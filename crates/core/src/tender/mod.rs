@@ -1,0 +1,252 @@
+//! One payment at one provider: what is known of its money, and what to ask the provider next.
+
+mod api_keys;
+mod observe;
+mod polling;
+mod prompts;
+mod provider;
+mod refund;
+mod sending;
+mod tries;
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use uuid::Uuid;
+
+pub use api_keys::KeyDigest;
+
+use crate::{Amount, Failure, ProviderName, RefundId, Time, Token};
+pub(crate) use polling::PollSchedule;
+pub(crate) use prompts::Prompts;
+pub use provider::{
+    Decline, Observation, Operation, Outcome, ProviderCall, RefundSeen, Rules, ShutOut, Standing,
+};
+pub(crate) use refund::{ExternalRefund, RefundAsked};
+pub use refund::{Refund, RefundStatus};
+pub(crate) use sending::RequestKind;
+pub use tries::Ticket;
+pub(crate) use tries::Tries;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tender {
+    /// Our name for it at the provider.
+    pub reference: Uuid,
+    pub route: Route,
+    /// Kept only until the authorization's outcome is known.
+    pub token: Option<Token>,
+    pub(crate) provider_order_id: Option<Uuid>,
+    /// The provider's name for it.
+    pub pg_payment_id: Option<Arc<str>>,
+    pub money: Money,
+    pub refunds: Vec<Arc<Refund>>,
+    /// The latest request about the payment itself. Each refund keeps its own.
+    pub(crate) request: Option<(RequestKind, Tries)>,
+    /// We are voiding it for this reason, which becomes the saga's failure unless it is captured first.
+    pub(crate) pending_void_reason: Option<Box<Failure>>,
+    pub(crate) polling: Option<PollSchedule>,
+    pub(crate) prompts: Option<Prompts>,
+    /// The order's version at which the money was last judged absent or voided.
+    pub(crate) released_in_version: i32,
+    /// Money turned up after we had given the payment up, and no operator has taken note of it.
+    pub(crate) unacknowledged_late_charge: bool,
+}
+
+/// The provider account that an attempt is pinned to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub provider: ProviderName,
+    pub account: Arc<str>,
+    /// Absent in attempts that 0.1.0 stored.
+    pub kind: Option<Arc<str>>,
+    /// The API key that sent the charge, or under which the provider last showed the payment.
+    pub key: Option<KeyDigest>,
+    /// The request named a provider other than the merchant's default.
+    pub chosen: bool,
+}
+
+/// What is known of the buyer's money.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Money {
+    /// No authorization can have reached the provider.
+    Unsent,
+    /// One is on its way, and will have arrived by then if it ever does in good order.
+    Authorizing {
+        arrives_by: Time,
+    },
+    Unknown {
+        arrives_by: Time,
+    },
+    RequiresAction {
+        url: Arc<str>,
+        expires_at: Time,
+    },
+    Held {
+        expires_at: Option<Time>,
+    },
+    Captured {
+        amount: Amount,
+    },
+    Voided,
+    /// Declined, never sent, or shut out.
+    Absent,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    serde::Deserialize,
+    strum::IntoStaticStr,
+    utoipa::ToSchema,
+)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum PaymentStatus {
+    Authorizing,
+    Unknown,
+    RequiresAction,
+    Authorized,
+    Captured,
+    Voided,
+    Refunded,
+    Failed,
+}
+
+impl Tender {
+    pub(crate) fn new(
+        reference: Uuid,
+        route: Route,
+        token: Token,
+        provider_order_id: Option<Uuid>,
+    ) -> Self {
+        Self {
+            reference,
+            route,
+            token: Some(token),
+            provider_order_id,
+            pg_payment_id: None,
+            money: Money::Unsent,
+            refunds: Vec::new(),
+            request: None,
+            pending_void_reason: None,
+            polling: None,
+            prompts: None,
+            released_in_version: 0,
+            unacknowledged_late_charge: false,
+        }
+    }
+
+    pub fn status(&self) -> PaymentStatus {
+        match self.money {
+            Money::Unsent | Money::Authorizing { .. } => PaymentStatus::Authorizing,
+            Money::Unknown { .. } => PaymentStatus::Unknown,
+            Money::RequiresAction { .. } => PaymentStatus::RequiresAction,
+            Money::Held { .. } => PaymentStatus::Authorized,
+            Money::Captured { amount } if self.refunded() == amount.get() => {
+                PaymentStatus::Refunded
+            }
+            Money::Captured { .. } => PaymentStatus::Captured,
+            Money::Voided => PaymentStatus::Voided,
+            Money::Absent => PaymentStatus::Failed,
+        }
+    }
+
+    pub fn provider_order_id(&self) -> Uuid {
+        self.provider_order_id.unwrap_or(self.reference)
+    }
+
+    pub fn captured(&self) -> i64 {
+        match self.money {
+            Money::Captured { amount } => amount.get(),
+            _ => 0,
+        }
+    }
+
+    /// What has gone back to the buyer.
+    pub fn refunded(&self) -> i64 {
+        self.sum_of_refunds(|status| status == RefundStatus::Succeeded)
+    }
+
+    /// The most that the provider can still have to refund from.
+    pub fn balance_at_provider(&self) -> i64 {
+        let confirmed = self
+            .refunds
+            .iter()
+            .filter(|it| it.status == RefundStatus::Succeeded && it.external.is_none());
+        self.captured() - confirmed.map(|refund| refund.amount.get()).sum::<i64>()
+    }
+
+    /// What has gone back or may yet: only a failed refund frees its amount.
+    pub fn reserved(&self) -> i64 {
+        self.sum_of_refunds(|status| status != RefundStatus::Failed)
+    }
+
+    /// The one balance that refunds, cancels and compensations draw on.
+    pub(crate) fn refundable(&self) -> i64 {
+        self.captured() - self.reserved()
+    }
+
+    fn sum_of_refunds(&self, counts: impl Fn(RefundStatus) -> bool) -> i64 {
+        let counted = self.refunds.iter().filter(|refund| counts(refund.status));
+        counted.map(|refund| refund.amount.get()).sum()
+    }
+
+    pub(crate) fn has_returned_the_money(&self) -> bool {
+        self.money.is_released() || (self.captured() > 0 && self.refunded() == self.captured())
+    }
+
+    pub(crate) fn authorization(&self) -> Option<&Tries> {
+        self.tries(Operation::Authorize { capture: true })
+    }
+
+    pub(crate) fn tries(&self, operation: Operation) -> Option<&Tries> {
+        if let Operation::Refund { id, .. } = operation {
+            return Some(&self.refunds[self.refund_number(id)?].tries);
+        }
+        let (request, tries) = self.request.as_ref()?;
+        (Some(*request) == RequestKind::of(operation)).then_some(tries)
+    }
+
+    pub(crate) fn tries_mut(&mut self, operation: Operation) -> Option<&mut Tries> {
+        if let Operation::Refund { id, .. } = operation {
+            let number = self.refund_number(id)?;
+            return Some(&mut self.refund_mut(number).tries);
+        }
+        let (request, tries) = self.request.as_mut()?;
+        (Some(*request) == RequestKind::of(operation)).then_some(tries)
+    }
+
+    pub(crate) fn refund_number(&self, id: RefundId) -> Option<usize> {
+        self.refunds.iter().rposition(|refund| refund.id == id)
+    }
+
+    pub(crate) fn refund_mut(&mut self, number: usize) -> &mut Refund {
+        Arc::make_mut(&mut self.refunds[number])
+    }
+
+    pub(crate) fn oldest_pending_refund(&self) -> Option<usize> {
+        self.refunds.iter().position(|refund| refund.is_pending())
+    }
+
+    pub(crate) fn contradicted_refund(&self) -> Option<usize> {
+        self.refunds.iter().position(|refund| refund.is_contradicted())
+    }
+}
+
+impl Money {
+    pub(crate) fn is_approved(&self) -> bool {
+        matches!(self, Self::Held { .. } | Self::Captured { .. })
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        matches!(self, Self::Authorizing { .. } | Self::Unknown { .. })
+    }
+
+    pub(crate) fn is_released(&self) -> bool {
+        matches!(self, Self::Voided | Self::Absent)
+    }
+}

@@ -1,0 +1,225 @@
+//! What to ask the provider next, and when. A request is sent at once the first time; after that
+//! it is always read before it is resent.
+
+use std::time::Duration;
+
+use crate::{
+    Call, Env, Failure, KeyDigest, Money, Operation, Phase, PollSchedule, Rules, Saga, ShutOut,
+    Time, Tries,
+};
+
+/// How long a request may go unanswered before any process may look it up. This is what finds the
+/// work of a killed process, so it is short.
+const TAKE_OVER_AFTER: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RequestKind {
+    Prepare,
+    Authorize,
+    Capture,
+    Void,
+}
+
+impl RequestKind {
+    pub(crate) fn of(operation: Operation) -> Option<Self> {
+        match operation {
+            Operation::Prepare => Some(Self::Prepare),
+            Operation::Authorize { .. } => Some(Self::Authorize),
+            Operation::Capture { .. } => Some(Self::Capture),
+            Operation::Void => Some(Self::Void),
+            Operation::LookUp | Operation::Refund { .. } => None,
+        }
+    }
+}
+
+impl Saga<'_> {
+    pub(crate) fn call_provider(&mut self, rules: &Rules) {
+        let wanted_request = self.wanted_request(rules);
+        if wanted_request.is_none() && !self.expects_news() {
+            return self.stop_polling();
+        }
+        let now = self.env.now;
+        let is_in_flight = self.env.calls.contains(&Some(self.attempt.id));
+        let wanted_request = wanted_request.and_then(|it| Some((it, self.key_to_send(it, rules)?)));
+        let is_new = wanted_request.is_some_and(|(operation, _)| {
+            self.attempt.tender.tries(operation).is_none_or(|it| it.count == 0)
+        });
+        let first_look = now + self.pause(0);
+        let polling = self
+            .attempt
+            .tender
+            .polling
+            .get_or_insert_with(|| PollSchedule { next_at: first_look, ..PollSchedule::default() });
+        let is_due = now >= polling.next_at && !is_in_flight;
+
+        match wanted_request {
+            Some((operation, key)) if !polling.awaits_result && (is_new || self.just_looked) => {
+                self.send(operation, key, rules)
+            }
+            // Nothing has left yet, so there is nothing to look up.
+            Some((operation, key)) if is_due && self.attempt.tender.money == Money::Unsent => {
+                self.send(operation, key, rules)
+            }
+            _ if is_due && self.attempt.tender.money != Money::Unsent => self.look_up(rules),
+            _ => {}
+        }
+    }
+
+    /// The request that the facts call for, if it is safe to send.
+    fn wanted_request(&self, rules: &Rules) -> Option<Operation> {
+        let attempt = &*self.attempt;
+        let is_safe = |operation: Operation, window: Duration| {
+            let in_doubt =
+                self.attempt.tender.tries(operation).filter(|tries| tries.may_have_run());
+            in_doubt.is_none_or(|tries| {
+                self.env.now + rules.timeout < tries.first.at + window
+                    && !self.is_awaited_by_a_peer(tries)
+                    && self.key_to_send(operation, rules).is_some()
+            })
+        };
+        let is_deduplicated = |operation: &Operation| is_safe(*operation, rules.deduplicates_for);
+        let authorize = Operation::Authorize { capture: attempt.captures_at_once(rules) };
+        let is_going_back = attempt.is_going_back();
+
+        match attempt.tender.money {
+            _ if self.missing_step().is_some() => None,
+            Money::Unsent => {
+                let phase = if rules.holds { Phase::BeforeAuthorize } else { Phase::BeforeCapture };
+                let needs_preparing = rules.prepares && attempt.tender.pg_payment_id.is_none();
+                attempt.is_done_through(phase).then_some(if needs_preparing {
+                    Operation::Prepare
+                } else {
+                    authorize
+                })
+            }
+            Money::Authorizing { .. } | Money::Unknown { .. }
+                if attempt.tender.pending_void_reason.is_some() =>
+            {
+                Some(Operation::Void).filter(is_deduplicated)
+            }
+            Money::Authorizing { .. } | Money::Unknown { .. } => {
+                let may_resend = !is_going_back
+                    && self.attempt.tender.tries(authorize).is_some_and(Tries::may_have_run)
+                    && !rules.resend_authorization_for.is_zero()
+                    && is_safe(authorize, rules.resend_authorization_for);
+                may_resend.then_some(authorize)
+            }
+            Money::RequiresAction { .. } | Money::Held { .. } if is_going_back => {
+                Some(Operation::Void).filter(is_deduplicated)
+            }
+            Money::Voided | Money::Absent => attempt
+                .tender
+                .polling
+                .as_ref()
+                .filter(|polling| polling.is_payable)
+                .map(|_| Operation::Void),
+            Money::Held { .. } if attempt.is_ready_to_capture() => attempt
+                .amount_to_capture()
+                .map(|amount| Operation::Capture { amount })
+                .filter(is_deduplicated),
+            // One refund at a time, taking turns so that a stuck one holds up no other.
+            Money::Captured { .. } => (attempt.tender.refunds.iter())
+                .filter(|refund| refund.is_pending() && !refund.accepted)
+                .map(|refund| {
+                    (
+                        refund.tries.latest,
+                        Operation::Refund { id: refund.id, amount: refund.amount },
+                    )
+                })
+                .filter(|(_, operation)| is_deduplicated(operation))
+                .min_by_key(|(last_sent, _)| *last_sent)
+                .map(|(_, operation)| operation),
+            _ => None,
+        }
+    }
+
+    /// A resend would be in doubt itself when the first send's refusal came, so a slow refusal
+    /// could never become final.
+    fn is_awaited_by_a_peer(&self, tries: &Tries) -> bool {
+        let Env { now, process, .. } = self.env;
+        tries.awaited_by.is_some_and(|(peer, until)| *now < until && process.peers.contains(&peer))
+    }
+
+    fn send(&mut self, operation: Operation, key: KeyDigest, rules: &Rules) {
+        let (now, ticket) = (self.env.now, self.ticket);
+        if let Some(request) = RequestKind::of(operation)
+            && self.attempt.tender.tries(operation).is_none()
+        {
+            self.attempt.tender.request = Some((request, Tries::default()));
+        }
+        let sender = self.env.process.id;
+        let Some(tries) = self.attempt.tender.tries_mut(operation) else { return };
+        tries.record_send(ticket);
+        tries.key_scope = rules.key_scope(key);
+        tries.awaited_by = Some((sender, now + rules.timeout));
+        let idempotency_generation = tries.first.version;
+        self.calls.push(Call::Provider { operation, idempotency_generation, key });
+
+        if matches!(operation, Operation::Authorize { .. }) {
+            let arrives_by = now + rules.timeout;
+            self.attempt.tender.money = match self.attempt.tender.money {
+                Money::Unsent => {
+                    self.attempt.tender.route.key = Some(key);
+                    Money::Authorizing { arrives_by }
+                }
+                _ => Money::Unknown { arrives_by },
+            };
+        }
+        let polling = self.polling();
+        polling.last_sent = ticket.version;
+        polling.awaits_result = true;
+        polling.next_at = now + TAKE_OVER_AFTER.min(rules.timeout);
+    }
+
+    /// A buyer who walked away could come back and pay, so the payment has to be voided.
+    pub(crate) fn void_abandoned_action(&mut self) {
+        if matches!(self.attempt.tender.money, Money::RequiresAction { expires_at, .. } if self.env.now >= expires_at)
+        {
+            self.begin_void(Failure::gateway(
+                "action_timeout",
+                "the buyer did not finish authenticating in time",
+            ));
+        }
+    }
+
+    /// "Not found" is no failure, since the request may still be on its way: it must be shut out.
+    pub(crate) fn shut_out_if_overdue(&mut self, looked_at: Time, rules: &Rules) {
+        let Money::Unknown { arrives_by } = self.attempt.tender.money else { return };
+        let failure =
+            Failure::gateway("provider_timeout", "the provider never received the payment");
+        match rules.shut_out {
+            ShutOut::Void if looked_at >= arrives_by => self.begin_void(failure),
+            ShutOut::Expiry(wait) if looked_at >= arrives_by + wait => {
+                self.give_up(Money::Absent, failure)
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn begin_void(&mut self, failure: Failure) {
+        if self.attempt.tender.pending_void_reason.is_none() {
+            self.attempt.tender.pending_void_reason = Some(Box::new(failure));
+            if !self.attempt.tender.money.is_in_doubt() {
+                self.attempt.busy_since = Some(self.env.now);
+            }
+            self.seek_a_key_to_void();
+        }
+    }
+
+    /// Fails the attempt without the provider's word for it, and so keeps looking.
+    pub(crate) fn give_up(&mut self, money: Money, failure: Failure) {
+        self.settle_without_proof(|saga| saga.set_money(money));
+        self.fail(failure);
+        self.keep_polling();
+    }
+
+    /// Keeps the token through `settle`, where the provider may know the payment by nothing else.
+    pub(crate) fn settle_without_proof(&mut self, settle: impl FnOnce(&mut Self)) {
+        let token = self.attempt.tender.token.take();
+        settle(self);
+        let rules = self.env.setup.rules(self.attempt);
+        let expires = rules.is_ok_and(|rules| matches!(rules.shut_out, ShutOut::Expiry(_)));
+        self.attempt.tender.token =
+            token.filter(|_| expires && self.attempt.tender.pg_payment_id.is_none());
+    }
+}

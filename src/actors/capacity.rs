@@ -1,0 +1,51 @@
+//! How many orders may have an actor, so that one merchant cannot take every place. With 20,000
+//! places and two merchants, a busy one is refused at 15,000, and each is always allowed 2,500.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::error::Error;
+use crate::merchants::Merchant;
+
+pub(super) struct Capacity {
+    active: AtomicUsize,
+    /// The active orders that a request started. Due work is bounded by its supervisor instead: it
+    /// must go on under any load, and at a provider that hangs it must not crowd out checkouts.
+    admitted: AtomicUsize,
+    most: usize,
+    equal_share: usize,
+}
+
+impl Capacity {
+    pub fn new(most: usize, merchants: usize) -> Self {
+        let equal_share = most.div_ceil(merchants.max(1));
+        Self { active: 0.into(), admitted: 0.into(), most, equal_share }
+    }
+
+    pub fn active(&self) -> usize {
+        self.active.load(Relaxed)
+    }
+
+    pub fn take(&self, merchant: &Merchant, is_due_work: bool) -> Result<(), Error> {
+        if !is_due_work {
+            let (all, own) = (self.admitted.load(Relaxed), merchant.admitted_orders.load(Relaxed));
+            let has_room = all < self.most / 4 * 3
+                || own < self.equal_share.div_ceil(4)
+                || (all < self.most && own < self.equal_share);
+            if !has_room {
+                return Err(Error::Overloaded("too many orders are in progress"));
+            }
+            self.admitted.fetch_add(1, Relaxed);
+            merchant.admitted_orders.fetch_add(1, Relaxed);
+        }
+        self.active.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    pub fn give_back(&self, merchant: &Merchant, is_due_work: bool) {
+        if !is_due_work {
+            self.admitted.fetch_sub(1, Relaxed);
+            merchant.admitted_orders.fetch_sub(1, Relaxed);
+        }
+        self.active.fetch_sub(1, Relaxed);
+    }
+}

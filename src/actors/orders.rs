@@ -1,0 +1,158 @@
+//! The handle through which everything reaches an order: memory answers what it can, and the
+//! order's actor the rest.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use actix::Actor;
+use payonce_core::driver::{Answered, LONGEST_QUEUE_TIME, Recalled, Snapshot};
+use payonce_core::{Awaited, Checkout, Input, Order, OrderId, Policy};
+use payonce_platform::config::Config;
+use payonce_platform::traces::Trace;
+use tokio::sync::oneshot;
+use tokio::time::{timeout, timeout_at};
+
+use super::order::{OrderActor, Request, Sender};
+use super::read_before_claim::ReadBeforeClaim;
+use super::registry::Registry;
+use super::shards::Shards;
+use crate::error::Error;
+use crate::merchants::Merchant;
+use crate::store::{OrderRef, Store};
+
+/// How long a click watches for the commit of another click on its order.
+const WATCH_FOR: Duration = Duration::from_millis(100);
+/// How long a click on an order that was paid a while ago waits to learn whether it was cancelled.
+const PAID_RECHECK_TIMEOUT: Duration = Duration::from_millis(500);
+/// A request that has made this many actors panic is not sent to another.
+const MOST_DELIVERIES: usize = 3;
+
+pub struct Orders {
+    pub shards: Shards,
+    pub policy: Policy,
+    pub(super) store: Arc<Store>,
+    pub(super) wait: Duration,
+    pub(super) registry: Registry,
+    pub(super) read_before_claim: ReadBeforeClaim,
+}
+
+impl Orders {
+    pub fn new(config: &Config, store: Arc<Store>) -> Result<Self, Error> {
+        let retry = &config.retry;
+        Ok(Self {
+            shards: Shards::start(config.actors.shards)?,
+            policy: Policy {
+                first_delay: retry.first_delay,
+                max_delay: retry.max_delay,
+                review_after: retry.review_after,
+            },
+            store,
+            wait: config.server.wait,
+            registry: Registry::new(config.server.max_active_orders, config.merchants.len()),
+            read_before_claim: ReadBeforeClaim::default(),
+        })
+    }
+
+    /// Has the order's actor decide on `input`, and waits for the outcome or for the wait to end.
+    /// The work is the actor's, and goes on if this future is dropped.
+    pub async fn submit(
+        self: &Arc<Self>,
+        merchant: &Arc<Merchant>,
+        id: &OrderId,
+        input: Input,
+    ) -> Result<Answered, Error> {
+        let at = OrderRef { merchant: merchant.name.clone(), key: id.key() };
+        let recalled = match &input {
+            Input::Checkout(checkout) => {
+                if self.read_before_claim.pays_off() && !self.registry.knows(&at) {
+                    self.read_into_cache(&at, id).await?;
+                }
+                self.recall(&at, checkout).await
+            }
+            _ => Recalled::Nothing,
+        };
+        match recalled {
+            Recalled::Answer(answer) => Ok(answer.inspect(tag_trace)?),
+            Recalled::WasPaid(rejection) => {
+                match timeout(PAID_RECHECK_TIMEOUT, self.ask(merchant, &at, id, input)).await {
+                    Ok(current) if !current.as_ref().is_err_and(Error::is_temporary) => current,
+                    _ => Err(rejection.into()),
+                }
+            }
+            Recalled::Nothing => self.ask(merchant, &at, id, input).await,
+        }
+    }
+
+    /// How many orders have an actor.
+    pub fn active(&self) -> usize {
+        self.registry.active()
+    }
+
+    async fn read_into_cache(&self, at: &OrderRef, id: &OrderId) -> Result<(), Error> {
+        let confirmed_at = Instant::now();
+        let order = Arc::new(self.store.order(&at.merchant, id).await?);
+        self.read_before_claim.note(order.exists());
+        self.registry.offer(at, Snapshot { order, confirmed_at });
+        Ok(())
+    }
+
+    /// A click that comes while another is being paid is mostly answered by what that one commits.
+    /// So it watches for that briefly on its own thread, which spares the actor a message.
+    async fn recall(&self, at: &OrderRef, checkout: &Checkout) -> Recalled {
+        let mut until = None;
+        loop {
+            let (snapshot, has_actor, next_snapshot) = self.registry.snapshot(at);
+            let recalled = snapshot
+                .map_or(Recalled::Nothing, |it| it.recall(checkout, has_actor, Instant::now()));
+            let (Recalled::Nothing, Some(next)) = (&recalled, next_snapshot) else {
+                return recalled;
+            };
+            let until = until.get_or_insert_with(|| Instant::now() + WATCH_FOR.min(self.wait));
+            if timeout_at((*until).into(), next).await.is_err() {
+                return Recalled::Nothing;
+            }
+        }
+    }
+
+    async fn ask(
+        self: &Arc<Self>,
+        merchant: &Arc<Merchant>,
+        at: &OrderRef,
+        id: &OrderId,
+        input: Input,
+    ) -> Result<Answered, Error> {
+        let input = Arc::new(input);
+        // Every input is safe to repeat, so one that an actor dropped as it panicked is sent again.
+        for _ in 0..MOST_DELIVERIES {
+            let (reply, answer) = oneshot::channel();
+            let sender = Sender { reply: Some(reply), trace: Trace::current() };
+            let request = Request { input: input.clone(), sender, arrived: Instant::now() };
+            self.registry.deliver(at, merchant, request, |cached| {
+                let guess = cached.unwrap_or_else(|| Arc::new(Order::new(id.clone())));
+                let shard = self.shards.next();
+                let actor = OrderActor::new(
+                    self.clone(),
+                    shard.clone(),
+                    merchant.clone(),
+                    at.clone(),
+                    guess,
+                );
+                (OrderActor::start_in_arbiter(&shard.arbiter, |_| actor), shard)
+            })?;
+            match timeout(self.wait + LONGEST_QUEUE_TIME, answer).await {
+                Ok(Ok(answer)) => return answer,
+                Ok(Err(_)) => {}
+                Err(_) => return Err(Error::DatabaseUnavailable),
+            }
+        }
+        Err(Error::Internal)
+    }
+}
+
+fn tag_trace(Answered { awaited, order, .. }: &Answered) {
+    if let Awaited::Checkout(payment) = awaited
+        && let Some(attempt) = order.attempt(*payment)
+    {
+        Trace::current().tag(attempt);
+    }
+}
