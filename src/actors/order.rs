@@ -97,8 +97,10 @@ impl OrderActor {
             return;
         }
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            fail::fail_point!("order_actor_decides");
             let event = event(self);
+            if let Event::Request { .. } | Event::Result { .. } = event {
+                fail::fail_point!("order_actor_decides");
+            }
             self.driver.handle(event, Instant::now());
             while let Some(action) = self.next_action() {
                 self.carry_out(action, ctx);

@@ -28,7 +28,7 @@ pub struct Checkout {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Caller {
     Merchant,
-    /// The holder of client secret `secret`, made for that [`crate::Header::revision`] of the order.
+    /// The holder of client secret `secret`, made for that [`crate::OrderTerms::revision`] of the order.
     Browser {
         secret: Uuid,
         revision: Uuid,
@@ -45,7 +45,8 @@ pub enum Recognition<'a> {
 }
 
 impl Order {
-    /// Keys and cancellations are for good; "in progress" and "paid" hold only while `is_recent`.
+    /// A used key and a cancellation never change, so any copy can tell those. "In progress" and
+    /// "paid" are told only by a copy that `is_recent`.
     pub fn recognize(&self, checkout: &Checkout, is_recent: bool) -> Recognition<'_> {
         match self.judge(checkout) {
             Ok(Some(attempt)) => Recognition::Repeat(attempt),

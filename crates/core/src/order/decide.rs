@@ -123,7 +123,7 @@ impl Draft<'_> {
         self.effects.extend(saga.calls.into_iter().map(|call| {
             let attempt = attempt.clone();
             match call {
-                Call::Provider { operation, idempotency_generation, key } => {
+                Call::Provider(operation, idempotency_generation, key) => {
                     Effect::Provider(ProviderCall {
                         attempt,
                         operation,
@@ -140,7 +140,7 @@ impl Draft<'_> {
         Ok(result)
     }
 
-    /// For news, which cannot be refused.
+    /// Like [`Self::run`], for results and due work, which cannot be refused.
     fn record(
         &mut self,
         payment: PaymentId,

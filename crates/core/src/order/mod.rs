@@ -37,7 +37,7 @@ pub struct Order {
     pub attempts: Vec<Arc<Attempt>>,
 }
 
-/// What is known of an order apart from its attempts. A one-call checkout has none.
+/// What a `PUT` or a cancel has said about an order. One that was only checked out has none.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OrderTerms {
     pub order_id: OrderId,

@@ -1,4 +1,4 @@
-//! What a merchant can ask of an order, apart from paying it.
+//! What a merchant can ask of an order apart from paying it: set terms, cancel, void, capture, refund.
 
 use std::sync::Arc;
 

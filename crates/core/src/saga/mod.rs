@@ -27,8 +27,13 @@ pub(crate) struct Saga<'a> {
 }
 
 pub(crate) enum Call {
-    Provider { operation: Operation, idempotency_generation: i32, key: KeyDigest },
-    Step { index: usize, action: StepAction, deadline: Time },
+    /// With its idempotency generation.
+    Provider(Operation, i32, KeyDigest),
+    Step {
+        index: usize,
+        action: StepAction,
+        deadline: Time,
+    },
 }
 
 impl Saga<'_> {
@@ -56,7 +61,7 @@ impl Saga<'_> {
         match rules {
             Ok(rules) => self.call_provider(&rules),
             Err(provider) if is_going_forwards || self.expects_news() => missing = Some(provider),
-            Err(_) => self.stop_polling(),
+            Err(_) => self.attempt.tender.stop_polling(),
         }
         let is_blocked = missing.is_some();
         self.attempt.last_error = missing.or(self.attempt.last_error.take());

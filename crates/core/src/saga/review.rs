@@ -111,7 +111,7 @@ impl Attempt {
         )
     }
 
-    /// The case in one line. Another refund's errors must not hide a dispute.
+    /// The case in one line. Another refund's errors must not hide a contradicted one.
     pub fn trouble(&self) -> Option<Note> {
         match self.tender.contradicted_refund() {
             Some(number) => self.tender.refunds[number].stuck()?.last_error,

@@ -40,18 +40,14 @@ impl Saga<'_> {
 
     /// The configured key that is known to be of the account that was sent the charge.
     fn trusted_key(&self, rules: &Rules) -> Option<KeyDigest> {
-        if let Some(trusted) = self.attempt.tender.route.key {
+        let tender = &self.attempt.tender;
+        if let Some(trusted) = tender.route.key {
             return self.keys().find(|key| *key == trusted);
         }
         // 0.1.0 stored neither the provider's kind nor, except at Toss, the key. Only Stripe names a
         // payment before charging it, and in a rotation the oldest key is the one that was in use.
-        let (_, sent) = self
-            .attempt
-            .tender
-            .request
-            .as_ref()
-            .filter(|_| self.attempt.tender.money.is_in_doubt())?;
-        let is_same_kind = self.attempt.tender.pg_payment_id.is_some() == rules.prepares;
+        let (_, sent) = tender.request.as_ref().filter(|_| tender.money.is_in_doubt())?;
+        let is_same_kind = tender.pg_payment_id.is_some() == rules.prepares;
         self.keys().filter(|key| is_same_kind && sent.key_scope == rules.key_scope(*key)).last()
     }
 

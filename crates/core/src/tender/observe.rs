@@ -8,9 +8,6 @@ use crate::{
 
 /// Rides out a dropped connection or a rate limit while the buyer is still waiting.
 const SENDS_BEFORE_GIVING_UP: u32 = 3;
-/// Some hours by default. A provider that still contradicts a settled payment after that is a
-/// matter for reconciliation.
-const ROUNDS_OF_DISAGREEMENT: u32 = 40;
 
 impl Saga<'_> {
     pub(crate) fn on_provider_result(
@@ -24,17 +21,14 @@ impl Saga<'_> {
         if operation != Operation::LookUp {
             self.stop_awaiting(operation, ticket);
         }
+        let authorization = self.attempt.tender.authorization();
+        let was_resent_since = authorization.is_some_and(|tries| ticket.version < tries.latest);
         let proved = match outcome {
             _ if operation == Operation::Prepare => {
                 return self.on_prepared(ticket, outcome, &rules);
             }
             Outcome::Seen(Observation { standing: Standing::Declined(_), .. })
-                if operation == Operation::LookUp
-                    && self
-                        .attempt
-                        .tender
-                        .authorization()
-                        .is_some_and(|tries| ticket.version < tries.latest) =>
+                if operation == Operation::LookUp && was_resent_since =>
             {
                 Err(Note::new("the decline was read before the authorization was resent"))
             }
@@ -68,61 +62,46 @@ impl Saga<'_> {
             self.attempt.tender.money = Money::Unknown { arrives_by };
         }
         if matches!(outcome, Outcome::Seen(_) | Outcome::NotFound) {
-            self.stop_polling_if_spent(ticket);
+            self.attempt.tender.stop_polling_if_spent(ticket);
         }
         match proved {
             Ok(()) if operation == Operation::LookUp => self.on_looked_up(ticket, outcome),
             Ok(()) => {}
-            Err(error) => {
-                let error = Note::new(format!("{}: {error}", <&str>::from(operation)));
-                if let Some(tries) =
-                    self.attempt.tender.tries_mut(operation).filter(|tries| tries.count > 0)
-                {
-                    tries.error = Some(error.clone());
-                }
-                if self.attempt.tender.polling.is_some() {
-                    self.attempt.last_error = Some(error);
-                }
-                let did_nothing =
-                    self.attempt.tender.tries(operation).is_some_and(|tries| !tries.may_have_run());
-                if matches!(operation, Operation::Authorize { .. })
-                    && did_nothing
-                    && self.attempt.tender.money.is_in_doubt()
-                {
-                    self.attempt.tender.money = Money::Unsent;
-                    self.retry_or_fail_unsent(operation, outcome, &rules);
-                }
-            }
+            Err(error) => self.on_proved_nothing(operation, outcome, &error, &rules),
         }
     }
 
-    /// Looking for news that may never come ends on the provider's answer, believed or not, and
-    /// never on the clock alone: no process may have been running meanwhile.
-    fn stop_polling_if_spent(&mut self, ticket: Ticket) {
-        let Some(polling) = &mut self.attempt.tender.polling else { return };
-        if polling.poll_until.take_if(|until| ticket.at >= *until).is_some() {
-            polling.is_payable = false;
+    /// Notes the error. If no send of the authorization can have run, the payment is unsent again.
+    fn on_proved_nothing(
+        &mut self,
+        operation: Operation,
+        outcome: &Outcome,
+        error: &Note,
+        rules: &Rules,
+    ) {
+        let error = Note::new(format!("{}: {error}", <&str>::from(operation)));
+        let tender = &mut self.attempt.tender;
+        if tender.polling.is_some() {
+            self.attempt.last_error = Some(error.clone());
         }
-        if polling.rounds >= ROUNDS_OF_DISAGREEMENT {
-            polling.look_up_owed_since.take_if(|since| ticket.version >= *since);
+        let Some(tries) = tender.tries_mut(operation).filter(|tries| tries.count > 0) else {
+            return;
+        };
+        tries.error = Some(error);
+        let is_authorization = matches!(operation, Operation::Authorize { .. });
+        if is_authorization && !tries.may_have_run() && tender.money.is_in_doubt() {
+            tender.money = Money::Unsent;
+            self.retry_or_fail_unsent(operation, outcome, rules);
         }
     }
 
     /// Unless this result settles the request, a look-up follows: at once, and then with back-off.
     fn stop_awaiting(&mut self, operation: Operation, ticket: Ticket) {
-        let env = self.env;
-        if let Some(tries) =
-            self.attempt.tender.tries_mut(operation).filter(|tries| tries.is_latest(ticket))
-        {
+        let (env, tender) = (self.env, &mut self.attempt.tender);
+        if let Some(tries) = tender.tries_mut(operation).filter(|tries| tries.is_latest(ticket)) {
             tries.awaited_by = None;
         }
-        if let Some(polling) = self
-            .attempt
-            .tender
-            .polling
-            .as_mut()
-            .filter(|polling| polling.last_sent == ticket.version)
-        {
+        if let Some(polling) = tender.polling.as_mut().filter(|it| it.last_sent == ticket.version) {
             polling.awaits_result = false;
             polling.next_at =
                 if polling.rounds == 0 { env.now } else { env.now + env.back_off(polling.rounds) };
@@ -176,18 +155,18 @@ impl Saga<'_> {
                 self.polling().next_at = self.env.now + self.env.back_off(tries.count);
                 return;
             }
-            _ => unreached(),
+            _ => provider_unreachable(),
         };
         self.fail(failure);
     }
 
-    /// After an outage of our own, the buyer of a payment that never left has gone too.
+    /// A resend that is long overdue, as after our own outage, would charge a buyer who has left.
     pub(crate) fn drop_overdue_resend(&mut self, rules: &Rules) {
         let was_due = self.attempt.tender.polling.as_ref().map(|polling| polling.next_at);
         if self.attempt.tender.money == Money::Unsent
             && was_due.is_some_and(|at| self.env.now >= at + rules.timeout)
         {
-            self.fail(unreached());
+            self.fail(provider_unreachable());
         }
     }
 
@@ -268,7 +247,7 @@ impl Saga<'_> {
         })
     }
 
-    /// The allow-list of moves.
+    /// Lists the moves that the provider's word can cause. Anything else contradicts our record.
     fn observe_standing(
         &mut self,
         standing: &Standing,
@@ -326,7 +305,7 @@ impl Saga<'_> {
         Ok(())
     }
 
-    /// A payment that arrived after we gave it up is watched while it is open, and voided if it can be.
+    /// A payment that arrived after we gave it up is polled while it is open, and voided if it can be.
     fn observe_given_up(&mut self, standing: &Standing) {
         let Some(polling) =
             self.attempt.tender.polling.as_mut().filter(|polling| polling.poll_until.is_some())
@@ -381,7 +360,7 @@ impl Saga<'_> {
     }
 }
 
-fn unreached() -> Failure {
+fn provider_unreachable() -> Failure {
     Failure::gateway("provider_unavailable", "the provider could not be reached")
 }
 

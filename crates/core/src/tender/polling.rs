@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Call, Money, Operation, Rules, Saga, Time};
+use crate::{Call, Money, Operation, Rules, Saga, Tender, Ticket, Time};
 
 /// Someone is waiting at a 3-D Secure page, so back-off stops growing at this many doublings.
 const ACTION_DOUBLINGS: u32 = 4;
@@ -10,38 +10,63 @@ const ACTION_DOUBLINGS: u32 = 4;
 const HOLD_SLOWDOWN: u32 = 12;
 /// Longer than any queue between us and a provider keeps a request.
 const POLL_AFTER_GIVING_UP: Duration = Duration::from_hours(24);
+/// Some hours by default. A provider that still contradicts a settled payment after this many
+/// look-ups is a matter for reconciliation.
+const ROUNDS_OF_DISAGREEMENT: u32 = 40;
 
 /// Present while the provider has something left to tell us.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct PollSchedule {
     pub next_at: Time,
-    /// Rounds since anything moved.
+    /// Look-ups since the payment last changed, which set the back-off.
     pub rounds: u32,
     /// The version that released our last request.
     pub last_sent: i32,
     /// That request's result is still expected.
     pub awaits_result: bool,
-    /// A look-up released at this version or later is owed.
+    /// A webhook, say, calls for a look-up that leaves at this version of the order or later.
     pub look_up_owed_since: Option<i32>,
-    /// Something was given up without proof, so look-ups go on until one from after this time.
+    /// Something was given up without proof, so look-ups go on until one after this time is answered.
     pub poll_until: Option<Time>,
     /// The attempt was given up, yet the provider shows that the buyer could still pay it.
     pub is_payable: bool,
 }
 
+impl Tender {
+    pub(crate) fn is_owed_a_look_up(&self) -> bool {
+        self.polling.as_ref().is_some_and(|polling| polling.look_up_owed_since.is_some())
+    }
+
+    pub(crate) fn stop_polling(&mut self) {
+        self.polling = None;
+        self.token.take_if(|_| self.money.is_released());
+    }
+
+    /// Polling for news that may never come ends on an answer from the provider, believed or not.
+    /// The clock alone cannot end it, since no process may have been running meanwhile.
+    pub(crate) fn stop_polling_if_spent(&mut self, answered: Ticket) {
+        let Some(polling) = &mut self.polling else { return };
+        if polling.poll_until.take_if(|until| answered.at >= *until).is_some() {
+            polling.is_payable = false;
+        }
+        if polling.rounds >= ROUNDS_OF_DISAGREEMENT {
+            polling.look_up_owed_since.take_if(|since| answered.version >= *since);
+        }
+    }
+}
+
 impl Saga<'_> {
     pub(crate) fn expects_news(&self) -> bool {
-        let attempt = &*self.attempt;
-        let is_owed_a_look = attempt.tender.polling.as_ref().is_some_and(|polling| {
-            polling.look_up_owed_since.is_some() || polling.poll_until.is_some()
-        });
-        match attempt.tender.money {
+        let tender = &self.attempt.tender;
+        let is_polled = tender.is_owed_a_look_up()
+            || tender.polling.as_ref().is_some_and(|polling| polling.poll_until.is_some());
+        match tender.money {
             Money::Unsent => false,
-            Money::Voided | Money::Absent => is_owed_a_look,
+            Money::Voided | Money::Absent => is_polled,
             Money::Captured { .. } => {
-                is_owed_a_look
-                    || attempt.tender.refunds.iter().any(|refund| refund.is_pending())
-                    || (attempt.failure().is_some() && attempt.tender.refundable() > 0)
+                is_polled
+                    || tender.oldest_pending_refund().is_some()
+                    || (self.attempt.failure().is_some() && tender.refundable() > 0)
             }
             _ => true,
         }
@@ -55,26 +80,16 @@ impl Saga<'_> {
         if let Some(prompts) = &mut self.attempt.tender.prompts {
             prompts.is_waiting = false;
         }
-        let (idempotency_generation, key) =
-            (self.ticket.version, self.key_to_look_up(rounds, rules));
-        self.calls.push(Call::Provider {
-            operation: Operation::LookUp,
-            idempotency_generation,
-            key,
-        });
+        let key = self.key_to_look_up(rounds, rules);
+        self.calls.push(Call::Provider(Operation::LookUp, self.ticket.version, key));
     }
 
     /// The time to the next look-up: back-off, cut short by the next moment that matters.
     pub(crate) fn pause(&self, rounds: u32) -> Duration {
-        let (attempt, env) = (&*self.attempt, self.env);
-        let is_settling = attempt.is_going_back()
-            || attempt.tender.request.is_some()
-            || attempt
-                .tender
-                .polling
-                .as_ref()
-                .is_some_and(|polling| polling.look_up_owed_since.is_some());
-        let (pause, moment) = match attempt.tender.money {
+        let (tender, env) = (&self.attempt.tender, self.env);
+        let is_settling =
+            self.attempt.is_going_back() || tender.request.is_some() || tender.is_owed_a_look_up();
+        let (pause, moment) = match tender.money {
             Money::Authorizing { arrives_by } | Money::Unknown { arrives_by } => {
                 (env.back_off(rounds), Some(arrives_by))
             }
@@ -91,29 +106,22 @@ impl Saga<'_> {
             .map_or(pause, |moment| pause.min(moment - env.now))
     }
 
-    pub(crate) fn stop_polling(&mut self) {
-        self.attempt.tender.polling = None;
-        self.attempt.tender.token.take_if(|_| self.attempt.tender.money.is_released());
-    }
-
+    /// For a day, since something was given up without proof.
     pub(crate) fn keep_polling(&mut self) {
         self.polling().poll_until = Some(self.env.now + POLL_AFTER_GIVING_UP);
     }
 
     /// Asks for a look-up that is newer than anything known now, to leave by `at`.
     pub(crate) fn demand_look_up(&mut self, at: Time) {
-        let polling = self
-            .attempt
-            .tender
-            .polling
-            .get_or_insert(PollSchedule { next_at: at, ..PollSchedule::default() });
+        let fresh = PollSchedule { next_at: at, ..PollSchedule::default() };
+        let polling = self.attempt.tender.polling.get_or_insert(fresh);
         polling.look_up_owed_since = Some(self.ticket.version);
         if !polling.awaits_result {
             polling.next_at = polling.next_at.min(at);
         }
     }
 
-    /// Something moved, so the next question starts without back-off.
+    /// The payment has changed, so the next look-up comes without back-off.
     pub(crate) fn note_progress(&mut self) {
         let next_at = self.env.now + self.pause(0);
         self.attempt.tender.prompts = None;

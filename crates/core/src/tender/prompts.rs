@@ -24,12 +24,7 @@ impl Saga<'_> {
     pub(crate) fn on_prompt(&mut self) {
         let now = self.env.now;
         let earlier = self.attempt.tender.prompts.unwrap_or_default();
-        let is_owed = self
-            .attempt
-            .tender
-            .polling
-            .as_ref()
-            .is_some_and(|polling| polling.look_up_owed_since.is_some());
+        let is_owed = self.attempt.tender.is_owed_a_look_up();
         if (is_owed && earlier.is_waiting) || self.attempt.tender.money == Money::Unsent {
             return;
         }

@@ -86,8 +86,8 @@ pub struct Observation {
     /// The provider's id for the payment.
     pub id: Option<Arc<str>>,
     pub standing: Standing,
-    /// The payment's amount in our minor units, and its currency. The saga believes no standing
-    /// that holds money without them.
+    /// The payment's amount in our minor units, and its currency. The saga believes that money
+    /// is held or captured only if they are ours.
     pub total: Option<(i64, String)>,
     pub refunds: Vec<RefundSeen>,
 }

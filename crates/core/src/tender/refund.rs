@@ -21,7 +21,7 @@ pub struct Refund {
     /// `None` for a compensation.
     pub(crate) request: Option<RefundAsked>,
     pub(crate) tries: Tries,
-    /// The provider has it, so it needs watching and no resending.
+    /// The provider has it, so it is polled and not resent.
     pub(crate) accepted: bool,
     /// An operator said that the buyer has the money, perhaps by another way than the provider.
     pub(crate) external: Option<ExternalRefund>,

@@ -34,44 +34,36 @@ impl RequestKind {
 
 impl Saga<'_> {
     pub(crate) fn call_provider(&mut self, rules: &Rules) {
-        let wanted_request = self.wanted_request(rules);
-        if wanted_request.is_none() && !self.expects_news() {
-            return self.stop_polling();
+        let wanted = self.wanted_request(rules);
+        if wanted.is_none() && !self.expects_news() {
+            return self.attempt.tender.stop_polling();
         }
-        let now = self.env.now;
+        let sendable = wanted.and_then(|it| Some((it, self.key_to_send(it, rules)?)));
+        let fresh = PollSchedule { next_at: self.env.now + self.pause(0), ..Default::default() };
         let is_in_flight = self.env.calls.contains(&Some(self.attempt.id));
-        let wanted_request = wanted_request.and_then(|it| Some((it, self.key_to_send(it, rules)?)));
-        let is_new = wanted_request.is_some_and(|(operation, _)| {
-            self.attempt.tender.tries(operation).is_none_or(|it| it.count == 0)
-        });
-        let first_look = now + self.pause(0);
-        let polling = self
-            .attempt
-            .tender
-            .polling
-            .get_or_insert_with(|| PollSchedule { next_at: first_look, ..PollSchedule::default() });
-        let is_due = now >= polling.next_at && !is_in_flight;
+        let tender = &mut self.attempt.tender;
+        let is_new = wanted.is_some_and(|it| tender.tries(it).is_none_or(|tries| tries.count == 0));
+        let is_unsent = tender.money == Money::Unsent;
+        let polling = tender.polling.get_or_insert(fresh);
+        let is_due = self.env.now >= polling.next_at && !is_in_flight;
+        let may_send = !polling.awaits_result && (is_new || self.just_looked);
 
-        match wanted_request {
-            Some((operation, key)) if !polling.awaits_result && (is_new || self.just_looked) => {
+        match sendable {
+            // While nothing has left, there is nothing to look up before a resend.
+            Some((operation, key)) if may_send || (is_due && is_unsent) => {
                 self.send(operation, key, rules)
             }
-            // Nothing has left yet, so there is nothing to look up.
-            Some((operation, key)) if is_due && self.attempt.tender.money == Money::Unsent => {
-                self.send(operation, key, rules)
-            }
-            _ if is_due && self.attempt.tender.money != Money::Unsent => self.look_up(rules),
+            _ if is_due && !is_unsent => self.look_up(rules),
             _ => {}
         }
     }
 
     /// The request that the facts call for, if it is safe to send.
     fn wanted_request(&self, rules: &Rules) -> Option<Operation> {
-        let attempt = &*self.attempt;
+        let (attempt, tender) = (&*self.attempt, &self.attempt.tender);
+        // The provider runs a resend at most once for this long after the first send.
         let is_safe = |operation: Operation, window: Duration| {
-            let in_doubt =
-                self.attempt.tender.tries(operation).filter(|tries| tries.may_have_run());
-            in_doubt.is_none_or(|tries| {
+            tender.tries(operation).filter(|tries| tries.may_have_run()).is_none_or(|tries| {
                 self.env.now + rules.timeout < tries.first.at + window
                     && !self.is_awaited_by_a_peer(tries)
                     && self.key_to_send(operation, rules).is_some()
@@ -79,53 +71,36 @@ impl Saga<'_> {
         };
         let is_deduplicated = |operation: &Operation| is_safe(*operation, rules.deduplicates_for);
         let authorize = Operation::Authorize { capture: attempt.captures_at_once(rules) };
-        let is_going_back = attempt.is_going_back();
+        let void = || Some(Operation::Void).filter(is_deduplicated);
 
-        match attempt.tender.money {
+        match tender.money {
             _ if self.missing_step().is_some() => None,
             Money::Unsent => {
                 let phase = if rules.holds { Phase::BeforeAuthorize } else { Phase::BeforeCapture };
-                let needs_preparing = rules.prepares && attempt.tender.pg_payment_id.is_none();
-                attempt.is_done_through(phase).then_some(if needs_preparing {
-                    Operation::Prepare
-                } else {
-                    authorize
-                })
+                let needs_preparing = rules.prepares && tender.pg_payment_id.is_none();
+                let first = if needs_preparing { Operation::Prepare } else { authorize };
+                attempt.is_done_through(phase).then_some(first)
             }
-            Money::Authorizing { .. } | Money::Unknown { .. }
-                if attempt.tender.pending_void_reason.is_some() =>
-            {
-                Some(Operation::Void).filter(is_deduplicated)
-            }
+            _ if tender.money.is_in_doubt() && tender.pending_void_reason.is_some() => void(),
             Money::Authorizing { .. } | Money::Unknown { .. } => {
-                let may_resend = !is_going_back
-                    && self.attempt.tender.tries(authorize).is_some_and(Tries::may_have_run)
+                let may_resend = !attempt.is_going_back()
+                    && tender.tries(authorize).is_some_and(Tries::may_have_run)
                     && !rules.resend_authorization_for.is_zero()
                     && is_safe(authorize, rules.resend_authorization_for);
                 may_resend.then_some(authorize)
             }
-            Money::RequiresAction { .. } | Money::Held { .. } if is_going_back => {
-                Some(Operation::Void).filter(is_deduplicated)
+            Money::RequiresAction { .. } | Money::Held { .. } if attempt.is_going_back() => void(),
+            Money::Voided | Money::Absent => {
+                tender.polling.as_ref()?.is_payable.then_some(Operation::Void)
             }
-            Money::Voided | Money::Absent => attempt
-                .tender
-                .polling
-                .as_ref()
-                .filter(|polling| polling.is_payable)
-                .map(|_| Operation::Void),
-            Money::Held { .. } if attempt.is_ready_to_capture() => attempt
-                .amount_to_capture()
-                .map(|amount| Operation::Capture { amount })
-                .filter(is_deduplicated),
+            Money::Held { .. } if attempt.is_ready_to_capture() => {
+                Some(Operation::Capture { amount: attempt.amount_to_capture()? })
+                    .filter(is_deduplicated)
+            }
             // One refund at a time, taking turns so that a stuck one holds up no other.
-            Money::Captured { .. } => (attempt.tender.refunds.iter())
+            Money::Captured { .. } => (tender.refunds.iter())
                 .filter(|refund| refund.is_pending() && !refund.accepted)
-                .map(|refund| {
-                    (
-                        refund.tries.latest,
-                        Operation::Refund { id: refund.id, amount: refund.amount },
-                    )
-                })
+                .map(|it| (it.tries.latest, Operation::Refund { id: it.id, amount: it.amount }))
                 .filter(|(_, operation)| is_deduplicated(operation))
                 .min_by_key(|(last_sent, _)| *last_sent)
                 .map(|(_, operation)| operation),
@@ -153,7 +128,7 @@ impl Saga<'_> {
         tries.key_scope = rules.key_scope(key);
         tries.awaited_by = Some((sender, now + rules.timeout));
         let idempotency_generation = tries.first.version;
-        self.calls.push(Call::Provider { operation, idempotency_generation, key });
+        self.calls.push(Call::Provider(operation, idempotency_generation, key));
 
         if matches!(operation, Operation::Authorize { .. }) {
             let arrives_by = now + rules.timeout;
