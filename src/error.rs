@@ -1,4 +1,4 @@
-use payonce_core::Rejection;
+use payonce_core::{Invalid, Rejection};
 
 /// Why a request was not carried out: by the payment rules, or by the gateway around them.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -29,4 +29,12 @@ impl Error {
             Self::Overloaded(_) | Self::ProviderUnavailable(_) | Self::DatabaseUnavailable
         )
     }
+}
+
+pub fn invalid(detail: impl Into<String>) -> Error {
+    Rejection::InvalidRequest(detail.into()).into()
+}
+
+pub fn named<T>(field: &str, value: Result<T, Invalid>) -> Result<T, Error> {
+    value.map_err(|cause| invalid(format!("{field} {cause}")))
 }

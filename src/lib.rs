@@ -1,23 +1,28 @@
 //! A payment gateway that never charges an order twice. `docs/architecture.md` is the map.
 
-pub mod actors;
-pub mod admin;
-pub mod api;
-pub mod books;
+/// The statement of this name in `sql/`.
+macro_rules! sql {
+    ($name:literal) => {
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/sql/", $name, ".sql"))
+    };
+}
+
+mod actors;
+mod app;
+mod books;
+mod case;
 pub mod cli;
 pub mod dev;
 mod error;
-pub mod events;
-pub mod frontend;
-pub mod gateway;
+mod events;
+mod http;
+mod json;
 pub mod local_postgres;
-pub mod merchants;
-pub mod metrics;
+mod merchants;
 pub mod providers;
-pub mod reviews;
+mod reviews;
 pub mod sandbox;
-pub mod server;
-pub mod steps;
+mod steps;
 pub mod store;
 pub mod storm;
 pub mod tune;

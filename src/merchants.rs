@@ -11,9 +11,8 @@ use payonce_core::{
 use payonce_platform::config::{Config, MerchantConfig, StepConfig};
 use payonce_platform::kafka::Broker;
 
-use crate::events::ReplyTokens;
 use crate::providers::{Provider, Providers};
-use crate::steps::{StepService, Topics};
+use crate::steps::{ReplyTokens, StepService, Topics};
 
 pub struct Merchants {
     by_name: BTreeMap<MerchantName, Arc<Merchant>>,
@@ -27,10 +26,11 @@ pub struct Merchant {
     /// Its secret keys' digests, current first, which also sign its client secrets.
     pub key_digests: Vec<blake3::Hash>,
     pub reply_tokens: ReplyTokens,
+    pub allowed_origins: Vec<String>,
     pub admitted_orders: AtomicUsize,
-    /// Those it may start payments with, the default first.
+    /// The providers that it may start payments with, the default first.
     offered: Vec<String>,
-    /// All of them, so that payments finish on a provider that it no longer offers.
+    /// Every provider, so that a payment can finish on one that the merchant no longer offers.
     providers: Arc<Providers>,
     steps: Vec<StepPlan>,
     services: BTreeMap<String, StepService>,
@@ -92,6 +92,7 @@ impl Merchant {
             name: name.into(),
             key_digests,
             reply_tokens,
+            allowed_origins: config.allowed_origins.clone(),
             admitted_orders: AtomicUsize::new(0),
             offered: config.providers.clone(),
             providers: providers.clone(),

@@ -1,88 +1,76 @@
 //! The review queue: everything that needs a person, from each part that can get stuck.
 
-use jiff::Timestamp;
-use payonce_core::{
-    Attempt, Currency, Input, MerchantName, Rejection, Resolution, ReviewOutcome, Stuck,
-};
-use serde::Serialize;
+use std::sync::Arc;
+
+use payonce_core::{Attempt, Input, MerchantName, Rejection};
 use uuid::Uuid;
 
+use crate::actors::Orders;
+use crate::books::Books;
+use crate::case::{Action, Case, LISTED};
 use crate::error::Error;
-use crate::gateway::Gateway;
+use crate::events::Deliveries;
+use crate::merchants::Merchants;
+use crate::store::Store;
 
-/// For each source, so that a flood of one kind hides no other.
-pub const LISTED: u16 = 1000;
-
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Case {
-    pub review_id: Uuid,
-    pub merchant: Option<String>,
-    pub order_id: Option<String>,
-    pub payment_id: Option<Uuid>,
-    /// The one that `refunded_externally` and `not_refunded` would settle.
-    pub refund_id: Option<Uuid>,
-    pub reason: String,
-    pub since: Timestamp,
-    pub last_error: Option<String>,
-    /// All that a payment's case is waiting for.
-    pub stuck: Vec<Stuck>,
-    /// Of the amounts in `stuck`.
-    pub currency: Option<Currency>,
-    /// Those that it accepts now.
-    pub outcomes: Vec<ReviewOutcome>,
+pub struct Reviews {
+    pub store: Arc<Store>,
+    pub merchants: Arc<Merchants>,
+    pub orders: Arc<Orders>,
+    pub deliveries: Arc<Deliveries>,
+    pub books: Arc<Books>,
 }
 
-pub enum Action {
-    Retry,
-    Resolve(Resolution),
-}
-
-/// Oldest first.
-pub async fn list(gateway: &Gateway) -> Result<Vec<Case>, Error> {
-    let payments = gateway.store.payments_in_review(None, LISTED).await?;
-    let cases = payments.iter().filter_map(|(merchant, it)| payment_case(gateway, merchant, it));
-    let mut cases: Vec<Case> = cases.collect();
-    cases.extend(crate::books::cases(gateway).await?);
-    cases.extend(crate::events::cases(gateway).await?);
-    cases.sort_by_key(|case| case.since);
-    Ok(cases)
-}
-
-/// Returns the case as it then stands, if it is a payment's and is still in the queue.
-pub async fn act(gateway: &Gateway, id: Uuid, action: &Action) -> Result<Option<Case>, Error> {
-    if let Some((merchant, attempt)) = gateway.store.payments_in_review(Some(id), 1).await?.pop() {
-        let input = match action {
-            Action::Retry => Input::Retry { review: id },
-            Action::Resolve(resolution) => {
-                Input::Resolve { review: id, resolution: resolution.clone() }
-            }
-        };
-        let owner = gateway.merchants.owner(&merchant);
-        let order = gateway.orders.submit(&owner, &attempt.order_id, input).await?.order;
-        return Ok(order.attempt(attempt.id).and_then(|now| payment_case(gateway, &merchant, now)));
+impl Reviews {
+    /// Oldest first.
+    pub async fn list(&self) -> Result<Vec<Case>, Error> {
+        let payments = self.store.payments_in_review(None, LISTED).await?;
+        let cases = payments.iter().filter_map(|(merchant, it)| self.payment_case(merchant, it));
+        let mut cases: Vec<Case> = cases.collect();
+        cases.extend(self.books.cases().await?);
+        cases.extend(self.deliveries.cases().await?);
+        cases.sort_by_key(|case| case.since);
+        Ok(cases)
     }
-    if crate::books::act(gateway, id, action).await?
-        || crate::events::act(gateway, id, action).await?
-    {
-        return Ok(None);
-    }
-    Err(Rejection::InvalidState("this case has moved on, or never was in the queue").into())
-}
 
-fn payment_case(gateway: &Gateway, merchant: &MerchantName, attempt: &Attempt) -> Option<Case> {
-    let review = attempt.review.as_ref()?;
-    Some(Case {
-        review_id: review.id,
-        merchant: Some(merchant.to_string()),
-        order_id: Some(attempt.order_id.to_string()),
-        payment_id: Some(attempt.id.0),
-        refund_id: attempt.refund_in_review().map(|refund| refund.id.0),
-        reason: <&str>::from(review.reason).into(),
-        since: review.since.into(),
-        last_error: attempt.trouble().map(|error| error.to_string()),
-        stuck: attempt.stuck(),
-        currency: Some(attempt.terms.currency.clone()),
-        outcomes: attempt.outcomes(&*gateway.merchants.owner(merchant)),
-    })
+    /// How many cases are about deliveries or differences, and so not about a payment's saga.
+    pub async fn count_other_cases(&self) -> Result<i64, Error> {
+        Ok(self.deliveries.count_cases().await? + self.books.count_cases().await?)
+    }
+
+    /// Returns the case as it then stands, if it is a payment's and is still in the queue.
+    pub async fn act(&self, id: Uuid, action: &Action) -> Result<Option<Case>, Error> {
+        if let Some((merchant, attempt)) = self.store.payments_in_review(Some(id), 1).await?.pop() {
+            let input = match action {
+                Action::Retry => Input::Retry { review: id },
+                Action::Resolve(resolution) => {
+                    Input::Resolve { review: id, resolution: resolution.clone() }
+                }
+            };
+            let owner = self.merchants.owner(&merchant);
+            let order = self.orders.submit(&owner, &attempt.order_id, input).await?.order;
+            return Ok(order.attempt(attempt.id).and_then(|now| self.payment_case(&merchant, now)));
+        }
+        if self.books.act(id, action).await? || self.deliveries.act(id, action).await? {
+            return Ok(None);
+        }
+        Err(Rejection::InvalidState("this case has moved on, or never was in the queue").into())
+    }
+
+    fn payment_case(&self, merchant: &MerchantName, attempt: &Attempt) -> Option<Case> {
+        let review = attempt.review.as_ref()?;
+        Some(Case {
+            review_id: review.id,
+            merchant: Some(merchant.to_string()),
+            order_id: Some(attempt.order_id.to_string()),
+            payment_id: Some(attempt.id.0),
+            refund_id: attempt.refund_in_review().map(|refund| refund.id.0),
+            reason: <&str>::from(review.reason).into(),
+            since: review.since.into(),
+            last_error: attempt.trouble().map(|error| error.to_string()),
+            stuck: attempt.stuck(),
+            currency: Some(attempt.terms.currency.clone()),
+            outcomes: attempt.outcomes(&*self.merchants.owner(merchant)),
+        })
+    }
 }

@@ -8,12 +8,6 @@ from unnest(
     $4::uuid[], $5::uuid[], $6::text[], $7::text[], $8::uuid[], $9::text[], $10::bigint[],
     $11::bigint[], $12::text[], $13::timestamptz[]
 ) as listed (id, digest, reference, kind, refund_id, order_id, amount, fee, currency, at)
-left join lateral (
-    select merchant, payment_id, provider from payment_attempts
-    where merchant = any($3) and payment_id = listed.id
-    union all
-    select merchant, payment_id, provider from payment_attempts where provider_order_id = listed.id
-    limit 1
-) as ours on true
+left join lateral payment_with_reference($3, listed.id) as ours on true
 -- Two configured providers may be one account, and then each lists the other's payments.
 where ours.provider is null or ours.provider = $1

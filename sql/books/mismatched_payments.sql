@@ -1,5 +1,5 @@
--- Payments whose movements in a period are not the same on both sides. Most have an innocent
--- reason, such as midnight, which only their whole history shows.
+-- Payments whose movements in a period are not the same on both sides. Most are harmless, as when
+-- the two sides date a capture on either side of midnight; the payment's whole history tells.
 select distinct subject from (
     select payment_id as subject, kind, amount, currency, 1 as side
     from settlement_lines

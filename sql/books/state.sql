@@ -3,7 +3,6 @@ select
     coalesce((
         select max(position) from order_journal
         where merchant = $1 and (events is not null or movements is not null)
-    ), 0) as last_position,
-    journal_horizon() as horizon
+    ), 0) as last_position
 from merchant_books
 where merchant = $1

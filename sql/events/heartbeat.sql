@@ -1,4 +1,4 @@
-with buried as (
+with expired as (
     delete from relay_processes where alive_until < now() - interval '1 hour' and id <> $1
 )
 insert into relay_processes (id, endpoints, alive_until)

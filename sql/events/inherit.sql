@@ -1,5 +1,5 @@
 -- Endpoint $1 takes on all that any of the endpoints $2 has yet to take, and tries it at once.
-with heir as (
+with successor as (
     update event_endpoints
     set (position, order_key, sequence) = (
         select position, order_key, sequence from event_endpoints
@@ -26,8 +26,8 @@ select
     -- One of them may have parked an order whose earlier events another has yet to read.
     least(next_sequence, (
         select min(sequence - cardinality(events) + 1) from order_journal
-        where merchant || '' = heir.merchant and order_key = parked.order_key
-            and (position, order_key, sequence) > (heir.position, heir.order_key, heir.sequence)
+        where merchant || '' = successor.merchant and order_key = parked.order_key
+            and (position, order_key, sequence) > (successor.position, successor.order_key, successor.sequence)
     )),
     last_sequence, since, (last_error is not null)::integer, last_error, now()
-from parked, heir
+from parked, successor

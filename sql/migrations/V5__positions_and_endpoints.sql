@@ -12,6 +12,25 @@ alter table provider_transactions add column id uuid primary key default new_row
 alter table settlement_lines add column id uuid primary key default new_row_id();
 alter table skipped_events add column id uuid primary key default new_row_id();
 
+create view attempts_with_refunds as
+select merchant, payment_id, review_id, state, array(
+    select state from refunds
+    where merchant = attempt.merchant and order_key = attempt.order_key and payment_id = attempt.payment_id
+) as refunds
+from payment_attempts as attempt;
+
+-- The payment that a provider lists under `reference`, which is its id or its provider_order_id.
+create function payment_with_reference(merchants text[], reference uuid)
+returns table (merchant text, payment_id uuid, provider text)
+language sql stable
+as $$
+    select merchant, payment_id, provider from payment_attempts
+    where merchant = any($1) and payment_id = $2
+    union all
+    select merchant, payment_id, provider from payment_attempts where provider_order_id = $2
+    limit 1
+$$;
+
 -- As outbox_page(), but it ends with the change that brings its events to `bytes`. Large values are
 -- stored apart from their rows, and those of later changes are never fetched.
 create function outbox_page_within(text, bigint, text, integer, horizon bigint, size bigint, bytes bigint)
@@ -85,11 +104,11 @@ as $$
     )
 $$;
 
--- The shift holds for one run of one server, and for one copy of this table. Anywhere else the
+-- The shift is valid for one run of one server, and for one copy of this table. Anywhere else the
 -- database may have been restored or moved, and readers may hold positions that it has never seen.
 alter table journal_clock add column server_started_at timestamptz, add column table_oid oid;
 
--- Moves positions up to the time in nanoseconds, unless the shift holds, and returns the shift.
+-- Moves positions up to the time in nanoseconds, unless the shift is valid, and returns the shift.
 -- Transaction ids rise far slower than that, so no copy of the database has come this far yet.
 create function rebase_positions() returns bigint language plpgsql
 as $$
@@ -128,7 +147,7 @@ begin
 end
 $$;
 
--- Writers and readers take the shift from here, so none uses one that no longer holds.
+-- Writers and readers take the shift from here, so none uses an outdated one.
 create view journal_shift as
 select case
     when server_started_at = pg_postmaster_start_time() and table_oid = tableoid then shift
@@ -136,7 +155,31 @@ select case
 end as shift
 from journal_clock;
 
+-- The lowest position at which a row can still appear. It ignores open transactions that do not
+-- write to the journal: a commit locks the journal before it gets its id, so a transaction with an
+-- id and without that lock either never writes there or has just ended. Read the journal in a LATER
+-- statement, which is sure to see the rows of one that has just ended.
 create or replace function journal_horizon() returns bigint language sql volatile
-    return (select pg_snapshot_xmin(pg_current_snapshot())::text::bigint + shift from journal_shift);
+return (
+    select shift + least(
+        pg_snapshot_xmax(pg_current_snapshot())::text::bigint,
+        (
+            select min(running::text::bigint)
+            from pg_snapshot_xip(pg_current_snapshot()) as running
+            where running::xid::text not in (
+                select unnest(array_agg(transactionid::text) filter (
+                    where locktype = 'transactionid' and mode = 'ExclusiveLock'
+                ))
+                from pg_locks
+                group by virtualtransaction
+                having bool_or(
+                    relation = 'order_journal'::regclass and mode = 'RowExclusiveLock'
+                    and database = (select oid from pg_database where datname = current_database())
+                ) is not true
+            )
+        )
+    )
+    from journal_shift
+);
 
 select rebase_positions();

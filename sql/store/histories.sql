@@ -1,7 +1,7 @@
 -- All that we know of these payments, in one snapshot: a row for each movement, made or in flight.
 select
     attempt.payment_id, attempt.status in ('FAILED', 'VOIDED') as is_given_up,
-    order_id_as_spelled(attempt.order_key, attempt.state) as order_id,
+    attempt.order_key,
     exists (
         select from payment_attempts as other
         where other.merchant = attempt.merchant and other.order_key = attempt.order_key

@@ -2,6 +2,7 @@
 -- those that an index serves; the others look through at most $10 payments, and the last of those
 -- is returned whether it matches or not, to say where the next page begins.
 -- A page ends after $9 payments, or with the one that brings it to $11 bytes.
+-- $12 and $13 repeat $5 and $6 when payment_attempts_unusual holds such payments.
 with examined as (
     select
         payment_id,
@@ -14,10 +15,7 @@ with examined as (
         row_number() over (order by payment_id desc rows unbounded preceding) = $10 as is_last
     from payment_attempts
     where case
-            when $4::text is null and (
-                $5::text not in ('AUTHORIZING', 'CAPTURED')
-                or $6::text not in ('ORDER_CREATED', 'COMPLETED')
-            )
+            when $4::text is null and coalesce($12::text, $13::text) is not null
             then merchant || '' = $1 -- by payment_attempts_unusual
             else merchant = $1
         end
@@ -26,8 +24,8 @@ with examined as (
         and ($4::text is null or payment_id = any(array(
             select payment_id from order_journal where merchant = $1 and order_key = $4
         )))
-        and ($5::text is null or $5 in ('AUTHORIZING', 'CAPTURED') or status = $5)
-        and ($6::text is null or $6 in ('ORDER_CREATED', 'COMPLETED') or saga_state = $6)
+        and ($12::text is null or status = $12)
+        and ($13::text is null or saga_state = $13)
     order by payment_id desc
     limit $10
 ),
@@ -37,8 +35,6 @@ candidates as (
 measured as (
     select
         payment_id,
-        order_key,
-        state,
         is_match,
         is_last or lead(true, 1, false) over newest_first as has_more,
         -- A length is known without fetching the value.
@@ -49,16 +45,13 @@ measured as (
     from candidates as attempt
     window newest_first as (order by payment_id desc)
 )
-select
-    payment_id,
-    is_match,
-    has_more,
-    state,
-    array(
-        select state from refunds
-        where merchant = $1 and order_key = attempt.order_key and payment_id = attempt.payment_id
-    ) as refunds
-from measured as attempt
+select payment_id, is_match, has_more, state, refunds
+from measured
+cross join lateral (
+    select state, refunds from attempts_with_refunds
+    where merchant = $1 and payment_id = measured.payment_id
+    limit 1
+) as attempt
 where coalesce(bytes_before, 0) < $11::bigint
 order by payment_id desc
 limit $9

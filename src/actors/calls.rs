@@ -56,7 +56,7 @@ async fn ask_step(merchant: &Merchant, call: &StepCall, trace: &Trace) -> StepOu
         }
         Err(missing) => StepOutcome::NotSent(missing),
     };
-    crate::metrics::steps::record(call, &outcome, began);
+    crate::steps::metrics::record(call, &outcome, began);
     if let StepOutcome::NotSent(error)
     | StepOutcome::HeldBack(error)
     | StepOutcome::Unknown(error) = &outcome

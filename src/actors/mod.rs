@@ -9,5 +9,5 @@ mod shards;
 mod supervisor;
 
 pub use registry::{Answered, Orders};
-pub use shards::{ShardLoad, Shards};
+pub use shards::half_the_cores;
 pub use supervisor::Supervisor;

@@ -14,13 +14,13 @@ use crate::error::Error;
 /// The count only decides where new actors start, so it can change under load with no hand-over.
 pub struct Shards {
     state: RwLock<State>,
-    turn: AtomicUsize,
+    next_index: AtomicUsize,
 }
 
 #[derive(Default)]
 struct State {
     count: usize,
-    /// Those past `count` finish their actors and then sleep until they are wanted again.
+    /// Shards beyond `count` finish their actors, and then idle until the count rises again.
     started: Vec<Arc<Shard>>,
 }
 
@@ -47,8 +47,8 @@ pub struct ShardLoad {
 impl Shards {
     /// Without a `count`, half the cores: HTTP workers and the store need the rest.
     pub fn start(count: Option<usize>) -> Result<Self, Error> {
-        let shards = Self { state: RwLock::default(), turn: AtomicUsize::new(0) };
-        shards.resize(count.unwrap_or_else(|| crate::server::half_the_cores().min(MAX_SHARDS)))?;
+        let shards = Self { state: RwLock::default(), next_index: AtomicUsize::new(0) };
+        shards.resize(count.unwrap_or_else(|| half_the_cores().min(MAX_SHARDS)))?;
         Ok(shards)
     }
 
@@ -87,7 +87,7 @@ impl Shards {
 
     pub(super) fn next(&self) -> Arc<Shard> {
         let state = self.read();
-        state.started[self.turn.fetch_add(1, Relaxed) % state.count].clone()
+        state.started[self.next_index.fetch_add(1, Relaxed) % state.count].clone()
     }
 
     fn read(&self) -> std::sync::RwLockReadGuard<'_, State> {
@@ -108,4 +108,8 @@ impl Shard {
         shard.arbiter.spawn_fn(move || drop(itself.runtime.set(Handle::current())));
         shard
     }
+}
+
+pub fn half_the_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2))
 }

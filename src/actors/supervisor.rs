@@ -10,15 +10,17 @@ use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 use payonce_core::{Input, PaymentId, Time};
 use payonce_platform::clock;
+use tokio_util::sync::CancellationToken;
 
-use crate::gateway::Gateway;
-use crate::store::{Duty, Lane};
+use super::Orders;
+use crate::merchants::Merchants;
+use crate::store::{DueOrder, Duty, Lane, Store};
 
 const TICK: Duration = Duration::from_millis(200);
 /// Every finished checkout leaves a dead index entry until the next vacuum, so most ticks read only
-/// what fell due lately, and one in this many reads it all.
+/// recently due work, and one tick in this many reads all of it.
 const TICKS_PER_FULL_SCAN: u32 = 15;
-const LATELY: Duration = Duration::from_secs(1);
+const RECENT: Duration = Duration::from_secs(1);
 /// For each lane, so that a backlog drains without a stampede and delays no other lane.
 const ORDERS_AT_ONCE: usize = 64;
 /// Between one lane's compensation retries, so that thousands of sagas stuck on a dead service
@@ -27,8 +29,8 @@ const COMPENSATION_PACE: Duration = Duration::from_millis(8);
 const PAGE: u16 = 1024;
 
 pub struct Supervisor {
-    gateway: Arc<Gateway>,
-    duty: Duty,
+    waker: Waker,
+    stopping: CancellationToken,
     ticks: u32,
     /// Lanes whose due work is being worked through.
     busy: HashSet<Lane>,
@@ -37,29 +39,34 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn start_all(gateway: &Arc<Gateway>) {
+    pub fn start_all(
+        store: &Arc<Store>,
+        merchants: &Arc<Merchants>,
+        orders: &Arc<Orders>,
+        stopping: &CancellationToken,
+    ) {
         for duty in [Duty::Polling, Duty::Compensation] {
-            Self {
-                gateway: gateway.clone(),
+            let waker = Waker {
+                store: store.clone(),
+                merchants: merchants.clone(),
+                orders: orders.clone(),
                 duty,
-                ticks: 0,
-                busy: HashSet::new(),
-                behind: HashSet::new(),
-            }
-            .start();
+            };
+            let (busy, behind) = Default::default();
+            Self { waker, stopping: stopping.clone(), ticks: 0, busy, behind }.start();
         }
     }
 
     fn scan(&mut self, ctx: &mut Context<Self>) {
-        if self.gateway.stopping.is_cancelled() {
+        if self.stopping.is_cancelled() {
             return ctx.stop();
         }
-        let (store, duty, now) = (self.gateway.store.clone(), self.duty, clock::timestamp());
+        let (store, duty, now) = (self.waker.store.clone(), self.waker.duty, clock::timestamp());
         let is_full = self.ticks.is_multiple_of(TICKS_PER_FULL_SCAN);
         let from = if is_full {
             Timestamp::UNIX_EPOCH
         } else {
-            Time(now.as_millisecond() - LATELY.as_millis() as i64).into()
+            Time(now.as_millisecond() - RECENT.as_millis() as i64).into()
         };
         self.ticks = self.ticks.wrapping_add(1);
 
@@ -81,9 +88,9 @@ impl Supervisor {
             self.behind.insert(lane);
             return;
         }
-        let round = wake_due_orders(self.gateway.clone(), self.duty, lane.clone(), since);
+        let round = self.waker.clone().wake_due_orders(lane.clone(), since);
         // A draining process leaves the rest to others, rather than begin calls that it may cut off.
-        let round = self.gateway.stopping.clone().run_until_cancelled_owned(round);
+        let round = self.stopping.clone().run_until_cancelled_owned(round);
         ctx.spawn(round.into_actor(self).map(move |_, supervisor, _| {
             supervisor.busy.remove(&lane);
             if supervisor.behind.remove(&lane) {
@@ -101,22 +108,32 @@ impl Actor for Supervisor {
     }
 }
 
-async fn wake_due_orders(gateway: Arc<Gateway>, duty: Duty, lane: Lane, since: Timestamp) {
-    let (owner, until) = (gateway.merchants.owner(&lane.merchant), clock::timestamp());
-    let mut after = (since, PaymentId::default());
-    while let Ok(page) = gateway.store.due_orders(&lane, after, until, PAGE).await {
-        let began = tokio::time::Instant::now();
-        let wake = async |(due, place): (&crate::store::DueOrder, u32)| {
-            if duty == Duty::Compensation {
-                tokio::time::sleep_until(began + COMPENSATION_PACE * place).await;
+#[derive(Clone)]
+struct Waker {
+    store: Arc<Store>,
+    merchants: Arc<Merchants>,
+    orders: Arc<Orders>,
+    duty: Duty,
+}
+
+impl Waker {
+    async fn wake_due_orders(self, lane: Lane, since: Timestamp) {
+        let (owner, until) = (self.merchants.owner(&lane.merchant), clock::timestamp());
+        let mut after = (since, PaymentId::default());
+        while let Ok(page) = self.store.due_orders(&lane, after, until, PAGE).await {
+            let began = tokio::time::Instant::now();
+            let wake = async |(due, index): (&DueOrder, u32)| {
+                if self.duty == Duty::Compensation {
+                    tokio::time::sleep_until(began + COMPENSATION_PACE * index).await;
+                }
+                // What fails stays due, and is found again.
+                let _ = self.orders.submit(&owner, &due.id, Input::Due).await;
+            };
+            stream::iter(page.iter().zip(0..)).for_each_concurrent(ORDERS_AT_ONCE, wake).await;
+            match page.get(usize::from(PAGE) - 1) {
+                Some(last) => after = last.place,
+                None => break,
             }
-            // What fails stays due, and is found again.
-            let _ = gateway.orders.submit(&owner, &due.id, Input::Due).await;
-        };
-        stream::iter(page.iter().zip(0..)).for_each_concurrent(ORDERS_AT_ONCE, wake).await;
-        match page.get(usize::from(PAGE) - 1) {
-            Some(last) => after = last.place,
-            None => break,
         }
     }
 }

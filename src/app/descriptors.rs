@@ -7,13 +7,13 @@ use rlimit::Resource;
 use super::half_the_cores;
 
 /// For the database connections beyond `pool_size`, Kafka, traces, the listeners and files.
-const FOR_THE_REST: usize = 64;
+const RESERVED: usize = 64;
 /// Each thread's event loop.
 const PER_THREAD: usize = 4;
 /// A few consoles, scrapers and health checks.
-const FEWEST_ADMIN_CONNECTIONS: usize = 32;
+const MIN_ADMIN_CONNECTIONS: usize = 32;
 /// With fewer, the gateway would start and then refuse nearly everyone.
-const FEWEST_CLIENTS: usize = 32;
+const MIN_CLIENTS: usize = 32;
 
 pub struct Budget {
     pub open_files: usize,
@@ -31,21 +31,21 @@ impl Budget {
             .map(|count| count.unwrap_or_else(half_the_cores));
         // Also for shards that are added later, and for a host that is tried at two addresses.
         let slack = open_files / 64;
-        let admin_connections = FEWEST_ADMIN_CONNECTIONS.max(open_files / 64);
-        let kept = (FOR_THE_REST + slack + admin_connections)
+        let admin_connections = MIN_ADMIN_CONNECTIONS.max(open_files / 64);
+        let kept = (RESERVED + slack + admin_connections)
             .saturating_add(config.database.pool_size)
             .saturating_add(threads.iter().sum::<usize>().saturating_mul(PER_THREAD));
         // A checkout in progress is one connection in and one out.
         let half = open_files.saturating_sub(kept) / 2;
         ensure!(
-            half >= FEWEST_CLIENTS,
+            half >= MIN_CLIENTS,
             "the limit on open files is {open_files}, too few to serve with; raise it (ulimit -n)"
         );
         Ok(Self { open_files, api_connections: half, admin_connections, call_sockets: half })
     }
 
-    /// Each is sure of a socket for its call. The last quarter is left for due work and webhooks,
-    /// and leaves connections on which to refuse the orders beyond these.
+    /// How many orders may be active, each with a socket for its call. A quarter of the sockets stays
+    /// free for due work and webhooks, and a quarter of the connections for refusing more orders.
     pub fn active_orders(&self) -> usize {
         self.call_sockets / 4 * 3
     }

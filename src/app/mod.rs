@@ -1,31 +1,26 @@
 //! Starts and drains the gateway.
 
-mod client_socket;
 mod descriptors;
-mod listener;
+mod gateway;
 
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::time::Duration;
 
-use actix_web::App;
-use actix_web::dev::ServerHandle;
-use actix_web::web::{Data, ServiceConfig};
 use anyhow::Context;
 use payonce_platform::config::Config;
-use payonce_platform::{outbound, traces};
+use payonce_platform::outbound;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::actors::Supervisor;
-use crate::gateway::Gateway;
-use crate::{admin, api, events, frontend, metrics};
+pub use crate::actors::half_the_cores;
+use crate::http::{Capacity, Listener, ServerHandle, ServiceConfig, metrics};
+use crate::{books, events, providers};
 pub use descriptors::Budget;
-use listener::{Capacity, Listener};
+pub use gateway::Gateway;
 
 pub struct Server {
     pub address: SocketAddr,
     pub admin_address: SocketAddr,
-    gateway: Arc<Gateway>,
+    gateway: Gateway,
     api: ServerHandle,
     admin: ServerHandle,
     events: events::Running,
@@ -54,13 +49,14 @@ impl Server {
         outbound::limit_sockets(budget.call_sockets);
         outbound::load_certificates();
 
-        let gateway = Arc::new(Gateway::connect(config).await?);
+        let gateway = Gateway::connect(config).await?;
         for warning in gateway.store.durability_warnings().await? {
             tracing::warn!("{warning}");
         }
-        let events = events::start(&gateway).await?;
-        crate::providers::start(&gateway).await?;
-        let (config, data) = (&gateway.config, Data::from(gateway.clone()));
+        let Gateway { config, store, providers, broker, merchants, orders, books, stopping } =
+            &gateway;
+        let events = events::start(config, broker.as_ref(), store, merchants, orders).await?;
+        providers::start(store, providers, stopping).await?;
         let bind = |key, address| {
             Listener::bind(address).with_context(|| format!("cannot listen on {address} ({key})"))
         };
@@ -68,29 +64,16 @@ impl Server {
         let admin = bind("admin.listen", config.admin.listen)?;
         let (address, admin_address) = (api.address, admin.address);
 
-        let shared = data.clone();
+        let (parts, timeout) = (gateway.parts_for_handlers(), config.server.shutdown_timeout);
         let workers = config.server.workers.unwrap_or_else(half_the_cores);
         let capacity = Capacity { workers, connections: budget.api_connections };
-        let api = api.serve(capacity, config.server.shutdown_timeout, move || {
-            App::new()
-                .app_data(shared.clone())
-                .wrap_fn(api::chunked::hang_up_if_unread)
-                .wrap_fn(traces::serve)
-                .configure(|app| api::cors::routes(app, &shared))
-                .configure(api::routes)
-                .configure(frontend::routes)
-                .configure(&more_routes)
-        })?;
+        let api =
+            api.serve_api(capacity, timeout, parts.clone(), merchants.clone(), more_routes)?;
         let capacity = Capacity { workers: 1, connections: budget.admin_connections };
-        let admin = admin.serve(capacity, config.server.shutdown_timeout, move || {
-            App::new()
-                .app_data(data.clone())
-                .wrap_fn(api::chunked::hang_up_if_unread)
-                .configure(admin::routes)
-        })?;
+        let admin = admin.serve_admin(capacity, timeout, parts)?;
 
-        Supervisor::start_all(&gateway);
-        crate::books::start(&gateway);
+        Supervisor::start_all(store, merchants, orders, stopping);
+        books::start(books, stopping);
         actix::spawn(metrics::log_duplicates());
         actix::spawn(metrics::activity::keep_sampling());
         Ok(Self { address, admin_address, gateway, api, admin, events })
@@ -103,9 +86,7 @@ impl Server {
         self.gateway.stopping.cancel();
         let drained = async {
             self.api.stop(true).await;
-            while self.gateway.orders.active() > 0 {
-                tokio::time::sleep(Duration::from_millis(20)).await;
-            }
+            self.gateway.orders_idle().await;
             self.events.stop().await;
         };
         if tokio::time::timeout(self.gateway.config.server.shutdown_timeout, drained).await.is_err()
@@ -126,8 +107,4 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
-}
-
-pub fn half_the_cores() -> usize {
-    std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2))
 }

@@ -28,7 +28,7 @@ const MONTHS: [&str; 12] = [
 ];
 
 /// Appears under its name only when it is finished.
-pub struct Sheet {
+pub struct CsvFile {
     path: PathBuf,
     writer: csv::Writer<NamedTempFile>,
     rows: u64,
@@ -72,7 +72,7 @@ impl<'a> Cell<'a> {
     }
 }
 
-impl Sheet {
+impl CsvFile {
     pub fn create(path: &Path, header: &str) -> anyhow::Result<Self> {
         let create = || {
             let is_replaceable = path.symlink_metadata().ok().is_none_or(|found| found.is_file());

@@ -7,33 +7,33 @@ use actix::Arbiter;
 use jiff::ToSpan;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use tokio_util::sync::CancellationToken;
 
 use super::calendar::Period;
-use super::differences::Examiner;
+use super::differences::Reconciler;
 use super::progress::Progress;
 use super::session::Session;
 use super::settlement::Settler;
-use super::{digest, sql};
-use crate::gateway::Gateway;
+use super::{Books, digest};
 
-/// After a long pause, so that a failure does not lose all that was caught up.
+/// After a long pause, catch up this many days at a time, so that a failure loses only those.
 const DAYS_AT_ONCE: i32 = 7;
 
 /// On a thread of its own, so that reading a long list delays no checkout.
-pub fn start(gateway: &Arc<Gateway>) {
-    if !gateway.config.books.daily {
+pub fn start(books: &Arc<Books>, stopping: &CancellationToken) {
+    if !books.config.books.daily {
         return;
     }
-    let gateway = gateway.clone();
+    let (books, stopping) = (books.clone(), stopping.clone());
     Arbiter::new().spawn_fn(|| {
-        actix::spawn(async move { gateway.stopping.run_until_cancelled(keep(&gateway)).await });
+        actix::spawn(async move { stopping.run_until_cancelled(run_when_due(&books)).await });
     });
 }
 
-async fn keep(gateway: &Gateway) {
+async fn run_when_due(books: &Books) {
     loop {
-        tokio::time::sleep(gateway.config.books.check_every).await;
-        match Session::try_begin(gateway, &Progress::in_log()).await {
+        tokio::time::sleep(books.config.books.check_every).await;
+        match Session::try_begin(books, &Progress::in_log()).await {
             Ok(Some(session)) => do_what_is_due(&session).await,
             Ok(None) => {}
             Err(error) => tracing::warn!("the books could not be opened: {error:#}"),
@@ -42,7 +42,7 @@ async fn keep(gateway: &Gateway) {
 }
 
 async fn do_what_is_due(session: &Session<'_>) {
-    for (merchant, config) in &session.gateway.config.merchants {
+    for (merchant, config) in &session.books.config.merchants {
         let zone = &config.timezone;
         let day = session.last_listed_day(zone);
         if let Err(error) = reconcile_through(session, merchant, zone, day).await {
@@ -55,7 +55,7 @@ async fn do_what_is_due(session: &Session<'_>) {
     }
 }
 
-/// Each provider keeps its own place, so one that fails holds up no other.
+/// Progress is stored for each provider, so one that fails holds up no other.
 async fn reconcile_through(
     session: &Session<'_>,
     merchant: &str,
@@ -64,36 +64,36 @@ async fn reconcile_through(
 ) -> anyhow::Result<()> {
     // Recorded first, so that this day is not skipped if it fails until tomorrow.
     let day_before = day.yesterday()?;
-    session.execute(sql!("begin_reconciling"), &[&merchant, &day_before]).await?;
+    session.execute(sql!("books/begin_reconciling"), &[&merchant, &day_before]).await?;
 
-    for row in session.query(sql!("providers_due"), &[&merchant, &day]).await? {
+    for row in session.query(sql!("books/providers_due"), &[&merchant, &day]).await? {
         let (name, done): (&str, Date) = (row.get(0), row.get(1));
-        // Its days wait for a process that has it.
-        let Some(provider) = session.gateway.providers.get(name) else { continue };
+        // A process that has this provider configured will reconcile it.
+        let Some(provider) = session.books.providers.get(name) else { continue };
         // The last day again, for what its provider listed late.
         let period = Period::new(done, day.min(done.saturating_add(DAYS_AT_ONCE.days())), zone)?;
-        let Err(error) = advance(&Examiner { session, merchant, provider }, &period).await else {
+        let Err(error) = advance(&Reconciler { session, merchant, provider }, &period).await else {
             continue;
         };
         tracing::warn!(merchant, provider = name, "reconciliation will be tried again: {error:#}");
         if done < day_before {
             let id = digest(&format!("overdue {merchant} {name} {done}"));
             let cause = format!("{name} is not reconciled after {done}: {error:#}");
-            session.execute(sql!("report_overdue"), &[&id, &merchant, &name, &cause]).await?;
+            session.execute(sql!("books/report_overdue"), &[&id, &merchant, &name, &cause]).await?;
         }
     }
     Ok(())
 }
 
-async fn advance(examiner: &Examiner<'_>, period: &Period) -> anyhow::Result<()> {
-    let (merchant, provider) = (examiner.merchant, &*examiner.provider.name);
+async fn advance(reconciler: &Reconciler<'_>, period: &Period) -> anyhow::Result<()> {
+    let (merchant, provider) = (reconciler.merchant, &*reconciler.provider.name);
     let (Period { from, to, .. }, mut differences) = (period, 0);
     let mut count = |_: &_| {
         differences += 1;
         Ok(())
     };
-    examiner.reconcile(period, &mut count).await?;
-    examiner.session.execute(sql!("mark_reconciled"), &[&merchant, &provider, to]).await?;
+    reconciler.reconcile(period, &mut count).await?;
+    reconciler.session.execute(sql!("books/mark_reconciled"), &[&merchant, &provider, to]).await?;
     tracing::info!(merchant, provider, %from, %to, differences, "reconciled");
     Ok(())
 }

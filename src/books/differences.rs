@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use payonce_core::MovementKind::{Capture, Refund, RefundReversal};
 use payonce_core::{Input, OrderId, PaymentId};
 use uuid::Uuid;
 
+use super::csv_file::major_units;
 use super::listing::{Days, Freshness};
-use super::matching::{Kind, Mismatch, Ours, Theirs, compare};
-use super::session::Session;
-use super::sheet::major_units;
-use super::{column, digest, sql};
+use super::matching::{Mismatch, Ours, Theirs, compare, kind_name};
+use super::session::{Session, failed};
+use super::{column, digest};
 use crate::providers::Provider;
+use crate::store::bookkeeping;
 
 pub struct Difference {
     /// Also its id in the review queue.
@@ -45,18 +47,18 @@ impl History {
     fn was_never_paid(&self) -> bool {
         self.owner.payment_id.is_some()
             && self.ours.iter().all(|ours| ours.at.is_none())
-            && self.theirs.iter().all(|theirs| theirs.kind == Kind::Refund)
+            && self.theirs.iter().all(|theirs| theirs.kind == Some(Refund))
     }
 }
 
 /// One merchant's dealings with one provider, within a session.
-pub struct Examiner<'a> {
+pub struct Reconciler<'a> {
     pub session: &'a Session<'a>,
     pub merchant: &'a str,
     pub provider: &'a Provider,
 }
 
-impl Examiner<'_> {
+impl Reconciler<'_> {
     /// A subject is one of the merchant's payments, or a reference that is nobody's.
     pub async fn examine(&self, subjects: &[Uuid]) -> anyhow::Result<Vec<Difference>> {
         let Self { session, provider, .. } = self;
@@ -64,10 +66,10 @@ impl Examiner<'_> {
         let mut near = Days::default();
         let movements = histories.values().flat_map(|history| &history.ours);
         movements.filter_map(|ours| ours.at).for_each(|at| near.add_around(at));
-        if session.list(provider, near, Freshness::Complete).await? {
+        if session.fetch_days(provider, near, Freshness::Complete).await? {
             histories = self.histories(subjects).await?;
         }
-        if session.list(provider, outdated_days(&histories), Freshness::Current).await? {
+        if session.fetch_days(provider, outdated_days(&histories), Freshness::Current).await? {
             histories = self.histories(subjects).await?;
         }
 
@@ -78,7 +80,7 @@ impl Examiner<'_> {
                 far.add_lifetime(difference.subject, *at);
             }
         }
-        if session.list(provider, far, Freshness::Complete).await? {
+        if session.fetch_days(provider, far, Freshness::Complete).await? {
             histories = self.histories(subjects).await?;
             found = self.compare_all(subjects, &histories);
         }
@@ -87,21 +89,22 @@ impl Examiner<'_> {
         let undecided = histories.iter().filter(|(_, history)| history.ours.iter().any(is_recent));
         let undecided: Vec<Uuid> = undecided.map(|(payment, _)| *payment).collect();
         self.record(subjects, &undecided, &mut found).await?;
-        self.prompt_orders(&found).await;
+        self.prompt_look_ups(&found).await;
         Ok(found)
     }
 
-    /// Ours are read after theirs were listed, so whatever is listed is recorded or in flight.
+    /// We read our records after fetching the list, so all that it shows is booked or in flight.
     async fn histories(&self, subjects: &[Uuid]) -> anyhow::Result<HashMap<Uuid, History>> {
         let mut histories: HashMap<Uuid, History> = HashMap::new();
         for (subject, theirs) in self.session.listed(&self.provider.name, subjects).await? {
             histories.entry(subject).or_default().theirs = theirs;
         }
-        for row in self.session.query(sql!("histories"), &[&self.merchant, &subjects]).await? {
+        let db = &self.session.client;
+        for row in bookkeeping::histories(db, self.merchant, subjects).await.map_err(failed)? {
             let history = histories.entry(row.get("payment_id")).or_default();
             history.owner = Owner {
                 merchant: Some(self.merchant.into()),
-                order_id: row.get("order_id"),
+                order_id: row.get("order_key"),
                 payment_id: row.get("payment_id"),
                 is_order_paid: row.get("is_order_paid"),
                 is_given_up: row.get("is_given_up"),
@@ -110,6 +113,9 @@ impl Examiner<'_> {
                 history.ours.push(Ours::from_row(&row)?);
             }
         }
+        let keys =
+            histories.iter_mut().filter_map(|(id, it)| Some((*id, it.owner.order_id.as_mut()?)));
+        bookkeeping::restore_order_ids(db, self.merchant, keys).await.map_err(failed)?;
         if self.provider.connector.lists_voids_as_refunds() {
             histories
                 .values_mut()
@@ -123,17 +129,20 @@ impl Examiner<'_> {
 
     /// A foreign reference belongs to the one merchant that has its order, or uses the account.
     async fn attribute(&self, foreign: Vec<&mut History>) -> anyhow::Result<()> {
-        let users = self.session.query(sql!("provider_users"), &[&&*self.provider.name]).await?;
+        let users =
+            self.session.query(sql!("books/provider_users"), &[&&*self.provider.name]).await?;
         let mut merchants: Vec<&str> = column(&users, |row| row.get(0));
-        merchants.retain(|name| self.session.gateway.config.merchants.contains_key(*name));
+        merchants.retain(|name| self.session.books.config.merchants.contains_key(*name));
         let order_id = |history: &History| history.theirs.iter().find_map(|it| it.order_id.clone());
         let key = |id: &String| OrderId::from_stored(id).key().to_string();
         let keys: BTreeSet<_> = foreign.iter().filter_map(|it| Some(key(&order_id(it)?))).collect();
-        let rows =
-            self.session.query(sql!("order_owners"), &[&merchants, &Vec::from_iter(keys)]).await?;
+        let keys = Vec::from_iter(keys);
+        let owners = bookkeeping::order_owners(&self.session.client, &merchants, &keys)
+            .await
+            .map_err(failed)?;
         let mut orders: HashMap<&str, Vec<(&str, bool)>> = HashMap::new();
-        for row in &rows {
-            orders.entry(row.get(0)).or_default().push((row.get(1), row.get(2)));
+        for (key, merchant, is_paid) in &owners {
+            orders.entry(key).or_default().push((merchant, *is_paid));
         }
 
         for history in foreign {
@@ -184,7 +193,7 @@ impl Examiner<'_> {
         let rows = self
             .session
             .query(
-                sql!("record_findings"),
+                sql!("books/record_findings"),
                 &[
                     &self.merchant,
                     &&*self.provider.name,
@@ -207,23 +216,23 @@ impl Examiner<'_> {
         Ok(())
     }
 
-    /// Has the order look its payment up, as a lost webhook would have. It returns money that it
-    /// finds on one that it gave up, and fails a refund that the bank sent back.
-    async fn prompt_orders(&self, found: &[Difference]) {
-        let gateway = self.session.gateway;
+    /// Tells each order to look its payment up, as a webhook would. The order then returns a charge
+    /// on a payment that it had given up, or fails a refund that the bank sent back.
+    async fn prompt_look_ups(&self, found: &[Difference]) {
+        let books = self.session.books;
         for Difference { owner, mismatch, acknowledged, .. } in found {
-            let may_be_news = match mismatch.movement().0 {
-                Kind::Capture => owner.is_given_up,
+            let needs_look_up = match mismatch.movement().0 {
+                Some(Capture) => owner.is_given_up,
                 _ => matches!(mismatch, Mismatch::MissingThere(_)),
             };
             if let (Some(order_id), Some(payment)) = (&owner.order_id, owner.payment_id)
-                && may_be_news
+                && needs_look_up
                 && acknowledged.is_none()
             {
-                let merchant = gateway.merchants.owner(self.merchant);
+                let merchant = books.merchants.owner(self.merchant);
                 let (order, prompt) =
                     (OrderId::from_stored(order_id), Input::Prompt { payment: PaymentId(payment) });
-                if let Err(error) = gateway.orders.submit(&merchant, &order, prompt).await {
+                if let Err(error) = books.orders.submit(&merchant, &order, prompt).await {
                     tracing::warn!(%payment, %error, "a look-up is left to the next run");
                 }
             }
@@ -235,8 +244,8 @@ impl Examiner<'_> {
 fn outdated_days(histories: &HashMap<Uuid, History>) -> Days {
     let mut days = Days::default();
     for History { theirs, .. } in histories.values() {
-        for reversal in theirs.iter().filter(|it| it.kind == Kind::RefundReversal) {
-            let reversed = (Kind::Refund, reversal.refund_id, reversal.amount);
+        for reversal in theirs.iter().filter(|it| it.kind == Some(RefundReversal)) {
+            let reversed = (Some(Refund), reversal.refund_id, reversal.amount);
             let alike = theirs.iter().filter(|it| (it.kind, it.refund_id, it.amount) == reversed);
             alike.for_each(|refund| days.add(refund.at, refund.at));
         }
@@ -249,13 +258,13 @@ fn facts(mismatch: &Mismatch) -> String {
     let ((kind, refund_id, at), (ours, theirs)) = (mismatch.movement(), mismatch.sides());
     let ours = ours.map_or(0, |ours| ours.amount);
     let (theirs, currency) = theirs.map_or((0, ""), |theirs| (theirs.amount, &theirs.currency));
-    format!("{} {} {at} {ours} {theirs} {currency}", kind.name(), refund_id.unwrap_or_default())
+    format!("{} {} {at} {ours} {theirs} {currency}", kind_name(kind), refund_id.unwrap_or_default())
 }
 
 impl Difference {
     pub fn describe(&self) -> String {
         let (kind, _, at) = self.mismatch.movement();
-        let (what, provider) = (kind.name().to_lowercase(), &self.provider);
+        let (what, provider) = (kind_name(kind).to_lowercase(), &self.provider);
         let money = |amount: i64, currency: &str| {
             format!("{} {currency}", major_units(amount.into(), currency))
         };
@@ -265,7 +274,7 @@ impl Difference {
             format!("{provider} lists a {what} of {money} at {at:.0} with reference {reference}")
         };
         match &self.mismatch {
-            Mismatch::MissingHere(Theirs { reference, .. }) if kind == Kind::Unreadable => format!(
+            Mismatch::MissingHere(Theirs { reference, .. }) if kind.is_none() => format!(
                 "{provider} lists a transaction at {at:.0} with reference {reference}, which we cannot read"
             ),
             Mismatch::MissingHere(theirs) => format!("{}, which we do not have", listed(theirs)),

@@ -3,21 +3,24 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::ensure;
+use payonce_core::MovementKind;
 use uuid::Uuid;
 
+use super::column;
 use super::listing::{Days, Freshness};
-use super::matching::{Kind, Ours, Pairing};
+use super::matching::{Ours, Pairing};
+use super::session::failed;
 use super::settlement::Settler;
 use super::totals::Line;
-use super::{column, sql};
+use crate::store::bookkeeping;
 
 impl Settler<'_> {
     pub async fn add_fees(&self, name: &str, lines: &mut [Line]) -> anyhow::Result<()> {
-        let provider = self.session.gateway.providers.get(name).filter(|_| self.asks_providers);
+        let provider = self.session.books.providers.get(name).filter(|_| self.asks_providers);
         let (reversals, mut lines): (Vec<_>, Vec<_>) = lines
             .iter_mut()
             .filter(|line| line.provider == name)
-            .partition(|line| line.moved.kind == Kind::RefundReversal);
+            .partition(|line| line.moved.kind == MovementKind::RefundReversal);
         reversals.into_iter().for_each(|line| line.fee = Some(0));
 
         let near: fn(&mut Days, &Line) = |days, line| days.add_around(line.at);
@@ -25,7 +28,7 @@ impl Settler<'_> {
             if let Some(provider) = provider {
                 let mut days = Days::default();
                 lines.iter().for_each(|line| search(&mut days, line));
-                self.session.list(provider, days, Freshness::Complete).await?;
+                self.session.fetch_days(provider, days, Freshness::Complete).await?;
             }
             // All of a payment's lines again, since a longer list may pair them otherwise.
             let unlisted = self.copy_fees(name, &mut lines).await?;
@@ -55,8 +58,8 @@ impl Settler<'_> {
             }
         }
 
-        // Without its id, a refund's transaction is one that no other refund has, of any day.
-        let refunds = unclear.iter().filter(|line| line.moved.kind == Kind::Refund);
+        // A list without refund ids needs all of a payment's refunds, of any day, paired at once.
+        let refunds = unclear.iter().filter(|line| line.moved.kind == MovementKind::Refund);
         let mut fees = HashMap::new();
         for (payment, ours) in self.movements(refunds.map(|it| it.payment_id).collect()).await? {
             fees.extend(Pairing::new(&ours, listed(payment), self.session.started).refund_fees());
@@ -72,11 +75,12 @@ impl Settler<'_> {
         Ok(unlisted)
     }
 
-    /// Each of these payments must have one.
+    /// Each of these payments must have at least one movement.
     async fn movements(&self, payments: Vec<Uuid>) -> anyhow::Result<HashMap<Uuid, Vec<Ours>>> {
         let mut movements: HashMap<_, Vec<_>> = HashMap::new();
         if !payments.is_empty() {
-            for row in self.session.query(sql!("histories"), &[&self.merchant, &payments]).await? {
+            let rows = bookkeeping::histories(&self.session.client, self.merchant, &payments);
+            for row in rows.await.map_err(failed)? {
                 movements.entry(row.get("payment_id")).or_default().push(Ours::from_row(&row)?);
             }
         }

@@ -7,14 +7,15 @@ use futures_util::future::try_join;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, ToSpan};
-use payonce_core::Note;
+use payonce_core::{MovementKind, Note};
 use uuid::Uuid;
 
 use super::calendar::{Period, day_of};
-use super::matching::{Kind, Theirs};
-use super::session::Session;
-use super::{column, digest, sql};
-use crate::providers::{Provider, Transaction, TransactionKind, TransactionPage, TransactionQuery};
+use super::matching::{Theirs, kind_name};
+use super::session::{Session, failed};
+use super::{column, digest};
+use crate::providers::{Provider, Transaction, TransactionPage, TransactionQuery};
+use crate::store::bookkeeping;
 
 /// For a provider's list to catch up, and for its clock to differ from ours.
 const LAG: SignedDuration = SignedDuration::from_hours(1);
@@ -50,7 +51,7 @@ impl Days {
 pub enum Freshness {
     /// Fetched by this run.
     Current,
-    /// Or by an earlier one, once the day was over.
+    /// Fetched by this run, or by an earlier one after the day was over.
     Complete,
 }
 
@@ -61,7 +62,7 @@ impl Session<'_> {
     }
 
     /// Returns whether anything had to be fetched.
-    pub async fn list(
+    pub async fn fetch_days(
         &self,
         provider: &Provider,
         days: Days,
@@ -71,12 +72,12 @@ impl Session<'_> {
         let last_day = day_of(self.started + LAG, &TimeZone::UTC);
         for day in days.0.into_iter().filter(|day| *day <= last_day) {
             let period = Period::new(day, day, &TimeZone::UTC)?;
-            let stored = self.query(sql!("listed_at"), &[&&*provider.name, &day]).await?;
-            let will_do = stored.first().map(|row| row.get::<_, Timestamp>(0)).is_some_and(|at| {
+            let stored = self.query(sql!("books/listed_at"), &[&&*provider.name, &day]).await?;
+            let is_fresh = stored.first().map(|row| row.get::<_, Timestamp>(0)).is_some_and(|at| {
                 at.as_microsecond() == self.started.as_microsecond()
                     || (freshness == Freshness::Complete && at >= period.instants.end + LAG)
             });
-            if !will_do {
+            if !is_fresh {
                 self.fetch_day(provider, &period).await?;
                 has_fetched = true;
             }
@@ -91,10 +92,10 @@ impl Session<'_> {
         subjects: &[Uuid],
     ) -> anyhow::Result<HashMap<Uuid, Vec<Theirs>>> {
         let mut listed: HashMap<_, Vec<_>> = HashMap::with_capacity(subjects.len());
-        for row in self.query(sql!("transactions"), &[&provider, &subjects]).await? {
+        for row in self.query(sql!("books/transactions"), &[&provider, &subjects]).await? {
             listed.entry(row.get("subject")).or_default().push(Theirs {
                 reference: row.get("reference"),
-                kind: row.get::<_, &str>("kind").parse()?,
+                kind: row.get::<_, &str>("kind").parse().ok(),
                 refund_id: row.get("refund_id"),
                 order_id: row.get("order_id"),
                 amount: row.get("amount"),
@@ -115,28 +116,33 @@ impl Session<'_> {
             })
         };
         let mut next = Some(fetch(None).await?);
-        self.delete_all(sql!("forget_day"), &[&name, &day]).await?;
+        self.delete_all(sql!("books/delete_listed_day"), &[&name, &day]).await?;
 
         let (mut cursors, mut count) = (HashSet::new(), 0);
-        while let Some(TransactionPage { mut items, next_cursor }) = next {
+        while let Some(TransactionPage { mut items, mut unreadable, next_cursor }) = next {
             ensure!(
                 next_cursor.as_deref().is_none_or(|cursor| cursors.insert(digest(cursor))),
                 "the list of provider {name} on {day} never ends: it repeats a cursor"
             );
-            // One that a provider lists on two days' pages must not look like two charges.
+            // A transaction on two days' pages must not look like two charges.
             items.retain(|item| instants.contains(&item.at));
+            unreadable.retain(|item| instants.contains(&item.at));
+            let stored = async {
+                self.store(name, day, &items, Some).await?;
+                self.store(name, day, &unreadable, |()| None).await
+            };
             let following = async {
                 match next_cursor {
                     Some(cursor) => fetch(Some(cursor)).await.map(Some),
                     None => Ok(None),
                 }
             };
-            ((), next) = try_join(self.store_page(name, day, &items), following).await?;
-            count += items.len();
+            ((), next) = try_join(stored, following).await?;
+            count += items.len() + unreadable.len();
             self.progress.count(format_args!("listing {name}'s transactions of {day}"), count);
         }
         let listed_at = Timestamp::from_microsecond(self.started.as_microsecond())?;
-        self.execute(sql!("mark_listed"), &[&name, &day, &listed_at]).await.map(drop)
+        self.execute(sql!("books/mark_listed"), &[&name, &day, &listed_at]).await.map(drop)
     }
 
     async fn fetch_page(
@@ -144,7 +150,7 @@ impl Session<'_> {
         provider: &Provider,
         query: &TransactionQuery,
     ) -> Result<TransactionPage, Note> {
-        let retry = &self.gateway.config.retry;
+        let retry = &self.books.config.retry;
         for tries in 1..TRIES_PER_PAGE {
             if let Ok(page) = provider.transactions(query).await {
                 return Ok(page);
@@ -154,26 +160,29 @@ impl Session<'_> {
         provider.transactions(query).await
     }
 
-    async fn store_page(&self, name: &str, day: Date, items: &[Transaction]) -> anyhow::Result<()> {
-        let merchants = self.query(sql!("merchants"), &[]).await?;
+    async fn store<Kind: Copy>(
+        &self,
+        name: &str,
+        day: Date,
+        items: &[Transaction<Kind>],
+        kind: fn(Kind) -> Option<MovementKind>,
+    ) -> anyhow::Result<()> {
+        if items.is_empty() {
+            return Ok(());
+        }
+        let merchants = bookkeeping::merchants(&self.client).await.map_err(failed)?;
         // PostgreSQL refuses a NUL, which must not make a day unlistable.
         let printable = |text: &String| Note::new(text).to_string();
-        let kind = |item: &Transaction| match item.kind {
-            TransactionKind::Capture => Kind::Capture.name(),
-            TransactionKind::Refund => Kind::Refund.name(),
-            TransactionKind::RefundReversal => Kind::RefundReversal.name(),
-            TransactionKind::Unreadable => Kind::Unreadable.name(),
-        };
         self.execute(
-            sql!("add_transactions"),
+            sql!("books/add_transactions"),
             &[
                 &name,
                 &day,
-                &column(&merchants, |row| row.get::<_, &str>(0)),
+                &merchants,
                 &column(items, |item| Uuid::try_parse(&item.reference).ok()),
                 &column(items, |item| digest(&item.reference)),
                 &column(items, |item| printable(&item.reference)),
-                &column(items, kind),
+                &column(items, |item| kind_name(kind(item.kind))),
                 &column(items, |item| item.refund_id),
                 &column(items, |item| item.order_id.as_ref().map(printable)),
                 &column(items, |item| item.amount),

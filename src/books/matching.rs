@@ -1,29 +1,19 @@
-//! One payment's history here against its history at the provider. No I/O, and no days: when each
-//! side dated a movement is no difference.
+//! Matches one payment's movements with the provider's transactions, with no I/O. A movement that
+//! the two sides date differently still matches.
 
 use jiff::{SignedDuration, Timestamp};
+use payonce_core::MovementKind::{self, Capture, Refund, RefundReversal};
 use uuid::Uuid;
 
-#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::IntoStaticStr)]
-#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
-pub enum Kind {
-    Capture,
-    Refund,
-    RefundReversal,
-    /// Only in a provider's list, and without an amount.
-    Unreadable,
-}
-
-impl Kind {
-    pub fn name(self) -> &'static str {
-        self.into()
-    }
+/// A kind as it is stored and reported.
+pub fn kind_name(kind: Option<MovementKind>) -> &'static str {
+    kind.map_or("UNREADABLE", Into::into)
 }
 
 /// A movement in our books.
 #[derive(Clone, Debug)]
 pub struct Ours {
-    pub kind: Kind,
+    pub kind: MovementKind,
     pub refund_id: Option<Uuid>,
     pub amount: i64,
     pub currency: String,
@@ -35,7 +25,8 @@ pub struct Ours {
 #[derive(Clone, Debug)]
 pub struct Theirs {
     pub reference: String,
-    pub kind: Kind,
+    /// `None` for a row that we cannot interpret.
+    pub kind: Option<MovementKind>,
     pub refund_id: Option<Uuid>,
     pub order_id: Option<String>,
     pub amount: i64,
@@ -54,29 +45,31 @@ pub enum Mismatch {
 
 impl Ours {
     fn has_amount_of(&self, theirs: &Theirs) -> bool {
-        (self.kind, self.amount, &self.currency) == (theirs.kind, theirs.amount, &theirs.currency)
+        (Some(self.kind), self.amount, &self.currency)
+            == (theirs.kind, theirs.amount, &theirs.currency)
     }
 
     fn has_id_of(&self, theirs: &Theirs) -> bool {
-        self.refund_id.is_some() && (self.kind, self.refund_id) == (theirs.kind, theirs.refund_id)
+        self.refund_id.is_some()
+            && (Some(self.kind), self.refund_id) == (theirs.kind, theirs.refund_id)
     }
 
     /// Its transaction, where that can be told without the payment's other movements.
     pub fn find_in<'a>(&self, listed: &'a [Theirs]) -> Option<&'a Theirs> {
         let mut alike = listed.iter().filter(|theirs| self.has_amount_of(theirs));
-        alike.find(|theirs| self.kind == Kind::Capture || self.has_id_of(theirs))
+        alike.find(|theirs| self.kind == Capture || self.has_id_of(theirs))
     }
 
-    /// Of refunds that look alike, ours is the nearest in time. Of charges, it is the first.
+    /// Among equal refunds we match the nearest in time, and among equal charges the first.
     fn distance_to(&self, theirs: &Theirs) -> Option<SignedDuration> {
-        self.at.filter(|_| self.kind == Kind::Refund).map(|at| at.duration_since(theirs.at).abs())
+        self.at.filter(|_| self.kind == Refund).map(|at| at.duration_since(theirs.at).abs())
     }
 }
 
 /// Each movement with one transaction at most, and each transaction with one movement.
 pub struct Pairing<'a> {
     pairs: Vec<(&'a Ours, &'a Theirs)>,
-    /// Those that the list should have shown.
+    /// Our movements that the list should have shown, and does not.
     unlisted: Vec<&'a Ours>,
     unpaired: Vec<&'a Theirs>,
 }
@@ -85,7 +78,7 @@ impl<'a> Pairing<'a> {
     /// `listed_at` is when the list was begun.
     pub fn new(ours: &'a [Ours], theirs: &'a [Theirs], listed_at: Timestamp) -> Self {
         let (reversals, moved): (Vec<_>, Vec<_>) =
-            ours.iter().partition(|ours| ours.kind == Kind::RefundReversal);
+            ours.iter().partition(|ours| ours.kind == RefundReversal);
         let reversed_at =
             |ours: &Ours| reversals.iter().find(|it| it.refund_id == ours.refund_id)?.at;
         // A list may or may not show what is in flight, newer than itself, or was reversed.
@@ -94,7 +87,7 @@ impl<'a> Pairing<'a> {
         });
         // A provider that lists a reversal no longer lists its refund, so there is none to cancel.
         let mut unpaired: Vec<_> =
-            theirs.iter().filter(|theirs| theirs.kind != Kind::RefundReversal).collect();
+            theirs.iter().filter(|theirs| theirs.kind != Some(RefundReversal)).collect();
 
         let mut pairs = Vec::new();
         let mut pair = |ours: &mut Vec<&'a Ours>, fits: &dyn Fn(&Ours, &Theirs) -> bool| {
@@ -114,8 +107,10 @@ impl<'a> Pairing<'a> {
                 && ours.has_amount_of(theirs)
                 && reversed_at(ours).is_none_or(|at| theirs.at < at)
         });
-        pair(&mut due, &|ours, theirs| theirs.refund_id.is_none() && ours.kind == theirs.kind);
-        pair(&mut optional, &|ours, theirs| [ours.kind, theirs.kind] == [Kind::Capture; 2]);
+        pair(&mut due, &|ours, theirs| {
+            theirs.refund_id.is_none() && Some(ours.kind) == theirs.kind
+        });
+        pair(&mut optional, &|ours, theirs| ours.kind == Capture && theirs.kind == Some(Capture));
         Self { pairs, unlisted: due, unpaired }
     }
 
@@ -140,9 +135,9 @@ pub fn compare(
         .map(|(ours, theirs)| Mismatch::AmountDiffers(ours.clone(), theirs.clone()))
         .collect();
     mismatches.extend(unlisted.into_iter().cloned().map(Mismatch::MissingThere));
-    let mut is_charged = is_order_paid || ours.iter().any(|ours| ours.kind == Kind::Capture);
+    let mut is_charged = is_order_paid || ours.iter().any(|ours| ours.kind == Capture);
     for theirs in unpaired {
-        let is_second = theirs.kind == Kind::Capture && std::mem::replace(&mut is_charged, true);
+        let is_second = theirs.kind == Some(Capture) && std::mem::replace(&mut is_charged, true);
         let mismatch = if is_second { Mismatch::ChargedTwice } else { Mismatch::MissingHere };
         mismatches.push(mismatch(theirs.clone()));
     }
@@ -168,13 +163,15 @@ impl Mismatch {
     }
 
     /// What moved, and when by the provider's clock if it has a record.
-    pub fn movement(&self) -> (Kind, Option<Uuid>, Timestamp) {
+    pub fn movement(&self) -> (Option<MovementKind>, Option<Uuid>, Timestamp) {
         match self {
             Self::MissingHere(theirs) | Self::ChargedTwice(theirs) => {
                 (theirs.kind, theirs.refund_id, theirs.at)
             }
-            Self::MissingThere(ours) => (ours.kind, ours.refund_id, ours.at.unwrap_or_default()),
-            Self::AmountDiffers(ours, theirs) => (ours.kind, ours.refund_id, theirs.at),
+            Self::MissingThere(ours) => {
+                (Some(ours.kind), ours.refund_id, ours.at.unwrap_or_default())
+            }
+            Self::AmountDiffers(ours, theirs) => (Some(ours.kind), ours.refund_id, theirs.at),
         }
     }
 }
@@ -197,7 +194,7 @@ mod tests {
         let (kind, rest) = word.trim_end_matches(['?', '!']).split_at(1);
         let (amount, id) = rest.split_once('#').unwrap_or((rest, ""));
         Ours {
-            kind: [Kind::Capture, Kind::Refund, Kind::RefundReversal]["crv".find(kind).unwrap()],
+            kind: [Capture, Refund, RefundReversal]["crv".find(kind).unwrap()],
             refund_id: id.parse().ok().map(Uuid::from_u128),
             amount: amount.parse().unwrap(),
             currency: "KRW".into(),
@@ -208,7 +205,16 @@ mod tests {
     fn listed(word: &str) -> Theirs {
         let Ours { kind, refund_id, amount, currency, at } = movement(word);
         let (reference, at) = (String::new(), at.unwrap());
-        Theirs { reference, kind, refund_id, order_id: None, amount, fee: None, currency, at }
+        Theirs {
+            reference,
+            kind: Some(kind),
+            refund_id,
+            order_id: None,
+            amount,
+            fee: None,
+            currency,
+            at,
+        }
     }
 
     #[test]

@@ -1,36 +1,46 @@
 //! Settlement and reconciliation. Both read the journal, so neither adds work to a checkout.
 //! `docs/books.md` is their manual.
 
-mod admin;
 mod calendar;
-mod commands;
+mod cases;
+mod csv_file;
 mod daily;
 mod differences;
 mod fees;
 mod listing;
 mod matching;
 mod progress;
-mod queue;
 mod reconciliation;
-mod reports;
+pub mod reports;
 mod session;
 mod settlement;
-mod sheet;
 mod totals;
 
-pub use admin::admin_routes;
-pub use commands::{ReconcileArgs, SettleArgs, reconcile, settle};
-pub use daily::start;
-pub use queue::{act, cases, open_reviews};
-pub use sheet::major_units;
+use std::sync::Arc;
 
-/// The statement of this name in `sql/books/`.
-macro_rules! sql {
-    ($name:literal) => {
-        include_str!(concat!("../../sql/books/", $name, ".sql"))
-    };
+use payonce_platform::config::Config;
+
+use crate::actors::Orders;
+use crate::merchants::Merchants;
+use crate::providers::Providers;
+use crate::store::Store;
+pub use calendar::{Period, day_of};
+pub use csv_file::{CsvFile, major_units};
+pub use daily::start;
+pub use differences::Difference;
+pub use progress::Progress;
+pub use session::Session;
+pub use settlement::Settler;
+pub use totals::{Line, Settlement};
+
+pub struct Books {
+    pub config: Arc<Config>,
+    pub store: Arc<Store>,
+    pub providers: Arc<Providers>,
+    /// With `orders`, to have an order look its payment up when the provider's list disagrees.
+    pub merchants: Arc<Merchants>,
+    pub orders: Arc<Orders>,
 }
-use sql;
 
 /// One field of each item, as an array parameter.
 fn column<'a, T, F>(items: &'a [T], field: impl Fn(&'a T) -> F) -> Vec<F> {

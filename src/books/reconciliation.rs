@@ -1,4 +1,4 @@
-//! Our books against the providers' lists. One query sifts out the payments that agree, and only
+//! Our books against the providers' lists. One query filters out the payments that agree, and only
 //! the rest are examined one by one.
 
 use anyhow::anyhow;
@@ -7,10 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 use uuid::Uuid;
 
 use super::calendar::Period;
-use super::differences::{Difference, Examiner};
+use super::differences::{Difference, Reconciler};
 use super::listing::{Days, Freshness};
 use super::session::Session;
-use super::sql;
 
 const SUBJECTS_AT_ONCE: usize = 1000;
 /// For this long, every run asks the provider again about an open difference's day.
@@ -27,16 +26,19 @@ impl Session<'_> {
     ) -> anyhow::Result<()> {
         let Period { from, to, instants } = period;
         let used = self
-            .query(sql!("providers_used"), &[&merchant, from, to, &instants.start, &instants.end])
+            .query(
+                sql!("books/providers_used"),
+                &[&merchant, from, to, &instants.start, &instants.end],
+            )
             .await?;
 
         let mut outcome = Ok(());
         for row in &used {
             let (name, has_bookings): (&str, bool) = (row.get(0), row.get(1));
-            outcome = outcome.and(match self.gateway.providers.get(name) {
+            outcome = outcome.and(match self.books.providers.get(name) {
                 Some(provider) => {
-                    let examiner = Examiner { session: self, merchant, provider };
-                    examiner.reconcile(period, &mut report).await
+                    let reconciler = Reconciler { session: self, merchant, provider };
+                    reconciler.reconcile(period, &mut report).await
                 }
                 None if has_bookings => Err(anyhow!(
                     "{merchant} used provider {name} from {from} to {to}, and it is not configured"
@@ -48,7 +50,7 @@ impl Session<'_> {
     }
 }
 
-impl Examiner<'_> {
+impl Reconciler<'_> {
     pub async fn reconcile(
         &self,
         period: &Period,
@@ -56,12 +58,12 @@ impl Examiner<'_> {
     ) -> anyhow::Result<()> {
         let mut days = Days::default();
         days.add(period.instants.start, period.instants.end - SignedDuration::from_nanos(1));
-        self.session.list(self.provider, days, Freshness::Current).await?;
-        let mut loose_ends = self.loose_ends().await?;
-        let suspects = self.suspects(period).await?;
-        loose_ends.retain(|subject| suspects.binary_search(subject).is_err());
+        self.session.fetch_days(self.provider, days, Freshness::Current).await?;
+        let mut left_to_recheck = self.left_to_recheck().await?;
+        let mismatched = self.mismatched(period).await?;
+        left_to_recheck.retain(|subject| mismatched.binary_search(subject).is_err());
 
-        for (subjects, is_reported) in [(suspects, true), (loose_ends, false)] {
+        for (subjects, is_reported) in [(mismatched, true), (left_to_recheck, false)] {
             for (done, chunk) in subjects.chunks(SUBJECTS_AT_ONCE).enumerate() {
                 let doing = format_args!("examining {} payments", subjects.len());
                 self.session.progress.count(doing, done * SUBJECTS_AT_ONCE);
@@ -75,21 +77,28 @@ impl Examiner<'_> {
         Ok(())
     }
 
-    /// In order.
-    async fn suspects(&self, Period { from, to, instants }: &Period) -> anyhow::Result<Vec<Uuid>> {
+    /// Payments whose movements in the period differ between the two sides, sorted by id.
+    async fn mismatched(
+        &self,
+        Period { from, to, instants }: &Period,
+    ) -> anyhow::Result<Vec<Uuid>> {
         let (Self { session, merchant, .. }, name) = (self, &*self.provider.name);
         session.progress.say(format!("comparing {merchant}'s books with {name}'s list"));
         let rows = session
-            .stream(sql!("suspects"), &[merchant, &name, from, to, &instants.start, &instants.end])
+            .stream(
+                sql!("books/mismatched_payments"),
+                &[merchant, &name, from, to, &instants.start, &instants.end],
+            )
             .await?;
         rows.map_ok(|row| row.get::<_, Uuid>(0)).try_collect().await
     }
 
     /// Open differences and undecided payments of any period, with their days listed.
-    async fn loose_ends(&self) -> anyhow::Result<Vec<Uuid>> {
+    async fn left_to_recheck(&self) -> anyhow::Result<Vec<Uuid>> {
         let Self { session, merchant, provider } = self;
         let (mut subjects, mut recent, mut old) = (Vec::new(), Days::default(), Days::default());
-        let mut rows = session.stream(sql!("loose_ends"), &[merchant, &&*provider.name]).await?;
+        let mut rows =
+            session.stream(sql!("books/left_to_recheck"), &[merchant, &&*provider.name]).await?;
         while let Some(row) = rows.try_next().await? {
             subjects.push(row.get("subject"));
             if let Some(at) = row.get("at") {
@@ -97,8 +106,8 @@ impl Examiner<'_> {
                 if is_recent { &mut recent } else { &mut old }.add_around(at);
             }
         }
-        session.list(provider, recent, Freshness::Current).await?;
-        session.list(provider, old, Freshness::Complete).await?;
+        session.fetch_days(provider, recent, Freshness::Current).await?;
+        session.fetch_days(provider, old, Freshness::Complete).await?;
         subjects.sort_unstable();
         subjects.dedup();
         Ok(subjects)

@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::csv_file::{Cell, major_units};
 use super::differences::Difference;
-use super::matching::Kind;
-use super::sheet::{Cell, major_units};
+use super::matching::kind_name;
 use super::totals::{Line, Settlement};
 
 pub const LINE_HEADER: &str =
@@ -24,7 +24,7 @@ pub fn line<'a>(
         Cell::Text(merchant),
         Cell::Text(&line.provider),
         Cell::Text(currency),
-        Cell::Text(line.moved.kind.name()),
+        Cell::Text(line.moved.kind.into()),
         Cell::money(line.gross(), currency),
         if_known(fee, currency),
         if_known(fee.map(|fee| line.gross() - fee), currency),
@@ -78,12 +78,12 @@ pub const DIFFERENCE_HEADER: &str = "difference,merchant,provider,type,order_id,
 pub fn difference<'a>(difference: &'a Difference, zone: &TimeZone) -> [Cell<'a>; 16] {
     let Difference { id, provider, owner, mismatch, acknowledged, .. } = difference;
     let ((kind, refund_id, at), (ours, theirs)) = (mismatch.movement(), mismatch.sides());
-    let read = theirs.filter(|_| kind != Kind::Unreadable);
+    let read = theirs.filter(|_| kind.is_some());
     [
         Cell::Text(mismatch.name()),
         Cell::text(owner.merchant.as_deref()),
         Cell::Text(provider),
-        Cell::Text(kind.name()),
+        Cell::Text(kind_name(kind)),
         Cell::text(owner.order_id.as_deref()),
         ours.map_or(Cell::Empty, |ours| Cell::money(ours.amount.into(), &ours.currency)),
         Cell::text(ours.map(|ours| &*ours.currency)),

@@ -1,4 +1,4 @@
-//! One run's hold on the books.
+//! One settlement or reconciliation run, which locks the books.
 
 use std::time::Duration;
 
@@ -11,9 +11,8 @@ use payonce_platform::database::{describe, describe_pool_error};
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
+use super::Books;
 use super::progress::Progress;
-use super::sql;
-use crate::gateway::Gateway;
 
 pub const POLL: Duration = Duration::from_millis(200);
 
@@ -23,48 +22,47 @@ type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 /// one that has lost the lock can change nothing. Each write is one short statement, since an open
 /// writing transaction holds back `journal_horizon()`, and with it the delivery of events.
 pub struct Session<'a> {
-    pub gateway: &'a Gateway,
+    pub books: &'a Books,
     pub progress: &'a Progress,
     /// What we had recorded by then is in any list that this run fetches.
     pub started: Timestamp,
-    client: ClientWrapper,
+    pub(super) client: ClientWrapper,
 }
 
-/// How far one merchant's books and journal have come.
-pub struct Standing {
+/// How far one merchant's days are closed, and where its journal ends.
+pub struct BooksState {
     pub closed_through: Option<Date>,
     pub closed_until: Option<Timestamp>,
     pub unsettled_from: i64,
     pub last_position: i64,
-    pub horizon: i64,
 }
 
 impl<'a> Session<'a> {
     /// `None` while another run has the books.
     pub async fn try_begin(
-        gateway: &'a Gateway,
+        books: &'a Books,
         progress: &'a Progress,
     ) -> anyhow::Result<Option<Self>> {
         let unreachable =
             |error| anyhow!("cannot reach the database: {}", describe_pool_error(&error));
-        let client = Object::take(gateway.store.pool().get().await.map_err(unreachable)?);
+        let client = Object::take(books.store.pool().get().await.map_err(unreachable)?);
         let session =
-            Self { gateway, progress, started: payonce_platform::clock::timestamp(), client };
-        if !session.query_one(sql!("lock"), &[]).await?.get::<_, bool>(0) {
+            Self { books, progress, started: payonce_platform::clock::timestamp(), client };
+        if !session.query_one(sql!("books/lock"), &[]).await?.get::<_, bool>(0) {
             return Ok(None);
         }
-        session.client.batch_execute(sql!("session")).await.map_err(failed)?;
-        let configured = gateway.config.merchants.iter();
+        session.client.batch_execute(sql!("books/session")).await.map_err(failed)?;
+        let configured = books.config.merchants.iter();
         let (merchants, providers): (Vec<_>, Vec<_>) = configured
             .flat_map(|(merchant, config)| config.providers.iter().map(move |it| (merchant, it)))
             .unzip();
-        session.execute(sql!("open_books"), &[&merchants, &providers]).await?;
+        session.execute(sql!("books/open_books"), &[&merchants, &providers]).await?;
         Ok(Some(session))
     }
 
-    pub async fn begin(gateway: &'a Gateway, progress: &'a Progress) -> anyhow::Result<Self> {
+    pub async fn begin(books: &'a Books, progress: &'a Progress) -> anyhow::Result<Self> {
         loop {
-            if let Some(session) = Self::try_begin(gateway, progress).await? {
+            if let Some(session) = Self::try_begin(books, progress).await? {
                 return Ok(session);
             }
             progress.say("waiting for another settlement or reconciliation to end".into());
@@ -72,14 +70,13 @@ impl<'a> Session<'a> {
         }
     }
 
-    pub async fn standing(&self, merchant: &str) -> anyhow::Result<Standing> {
-        let row = self.query_one(sql!("standing"), &[&merchant]).await?;
-        Ok(Standing {
+    pub async fn state(&self, merchant: &str) -> anyhow::Result<BooksState> {
+        let row = self.query_one(sql!("books/state"), &[&merchant]).await?;
+        Ok(BooksState {
             closed_through: row.get("closed_through"),
             closed_until: row.get("closed_until"),
             unsettled_from: row.get("unsettled_from"),
             last_position: row.get("last_position"),
-            horizon: row.get("horizon"),
         })
     }
 
@@ -112,6 +109,6 @@ impl<'a> Session<'a> {
     }
 }
 
-fn failed(error: tokio_postgres::Error) -> anyhow::Error {
+pub fn failed(error: tokio_postgres::Error) -> anyhow::Error {
     anyhow!("a database statement failed: {}", describe(&error))
 }

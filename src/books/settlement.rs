@@ -10,21 +10,39 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::calendar::{Period, day_of};
-use super::session::{POLL, Session, Standing};
+use super::session::{BooksState, POLL, Session, failed};
 use super::totals::{Line, Settlement, Totals};
-use super::{column, sql};
+use super::{Books, column};
+use crate::error::Error;
+use crate::store::{self, bookkeeping};
 
 /// Journal rows for one write, which then takes some tens of milliseconds.
 const SPAN: i64 = 4000;
-const HORIZON_PATIENCE: Duration = Duration::from_secs(60);
+const HORIZON_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// One merchant's books, within a session.
 pub struct Settler<'a> {
     pub session: &'a Session<'a>,
     pub merchant: &'a str,
     pub zone: &'a TimeZone,
-    /// Otherwise only fees that were listed earlier are known.
+    /// If false, only fees that were listed earlier are known.
     pub asks_providers: bool,
+}
+
+impl Books {
+    /// Closed days, newest first.
+    pub async fn settlements(
+        &self,
+        merchant: Option<&str>,
+        limit: i64,
+    ) -> Result<Vec<Settlement>, Error> {
+        let any_day = None::<Date>;
+        let rows = self
+            .store
+            .query(sql!("books/settlements"), &[&merchant, &any_day, &any_day, &limit])
+            .await?;
+        rows.iter().map(|row| Settlement::from_row(row).map_err(|_| Error::Internal)).collect()
+    }
 }
 
 impl Settler<'_> {
@@ -32,26 +50,27 @@ impl Settler<'_> {
     pub async fn close_through(&self, day: Date) -> anyhow::Result<()> {
         let Self { session, merchant, .. } = self;
         let until = Period::new(day, day, self.zone)?.instants.end;
-        let standing = session.standing(merchant).await?;
-        if standing.closed_through >= Some(day) || standing.closed_until >= Some(until) {
+        let state = session.state(merchant).await?;
+        if state.closed_through >= Some(day) || state.closed_until >= Some(until) {
             return Ok(());
         }
-        let last = standing.last_position;
+        let last = state.last_position;
         self.await_horizon(last).await?;
-        session.delete_all(sql!("discard_lines"), &[merchant, &standing.closed_through]).await?;
+        session.delete_all(sql!("books/discard_lines"), &[merchant, &state.closed_through]).await?;
 
         let mut totals = Totals::default();
-        self.read_unsettled(&standing, until, async |lines| {
+        self.read_unsettled(&state, until, async |lines| {
             lines.iter().for_each(|line| totals.add(line));
             self.store(lines).await
         })
         .await?;
 
         let totals = serde_json::to_string(&totals.of(merchant))?;
-        let left = session.query_one(sql!("first_left_open"), &[merchant, &last, &until]).await?;
+        let left =
+            session.query_one(sql!("books/first_left_open"), &[merchant, &last, &until]).await?;
         let left: i64 = left.get(0);
         session
-            .execute(sql!("close_days"), &[merchant, &day, &until, &last, &left, &totals])
+            .execute(sql!("books/close_days"), &[merchant, &day, &until, &last, &left, &totals])
             .await?;
         Ok(())
     }
@@ -60,19 +79,20 @@ impl Settler<'_> {
     pub async fn report(
         &self,
         period: &Period,
-        mut sheet: Option<impl FnMut(&Line, bool) -> anyhow::Result<()>>,
+        mut csv: Option<impl FnMut(&Line, bool) -> anyhow::Result<()>>,
     ) -> anyhow::Result<Vec<Settlement>> {
         let Self { session, merchant, .. } = self;
-        let standing = session.standing(merchant).await?;
+        let state = session.state(merchant).await?;
         let filter: [&(dyn tokio_postgres::types::ToSql + Sync); 4] =
             [merchant, &period.from, &period.to, &i64::MAX];
-        let closed = session.query(sql!("settlements"), &filter).await?;
+        let closed = session.query(sql!("books/settlements"), &filter).await?;
         let mut days = closed.iter().map(Settlement::from_row).collect::<Result<Vec<_>, _>>()?;
         days.sort_by_key(|settlement| settlement.day);
 
-        if let (Some(write), Some(last)) = (&mut sheet, days.last()) {
-            let mut rows =
-                session.stream(sql!("closed_lines"), &[merchant, &period.from, &last.day]).await?;
+        if let (Some(write), Some(last)) = (&mut csv, days.last()) {
+            let mut rows = session
+                .stream(sql!("books/closed_lines"), &[merchant, &period.from, &last.day])
+                .await?;
             let mut count = 0_usize;
             while let Some(row) = rows.try_next().await? {
                 write(&Line::from_row(&row, row.get("day"), row.get("fee"))?, true)?;
@@ -82,12 +102,12 @@ impl Settler<'_> {
                 }
             }
         }
-        if standing.closed_through < Some(period.to) {
+        if state.closed_through < Some(period.to) {
             let mut open = Totals::default();
-            self.read_unsettled(&standing, period.instants.end, async |lines| {
+            self.read_unsettled(&state, period.instants.end, async |lines| {
                 lines.iter().filter(|line| line.day >= period.from).try_for_each(|line| {
                     open.add(line);
-                    sheet.as_mut().map_or(Ok(()), |write| write(line, false))
+                    csv.as_mut().map_or(Ok(()), |write| write(line, false))
                 })
             })
             .await?;
@@ -96,12 +116,12 @@ impl Settler<'_> {
         Ok(days)
     }
 
-    /// Until nothing more can commit at or below this position.
+    /// Waits until nothing more can commit at or below this position.
     async fn await_horizon(&self, position: i64) -> anyhow::Result<()> {
         let began = Instant::now();
-        while self.session.standing(self.merchant).await?.horizon <= position {
+        while self.session.query_one(store::HORIZON, &[]).await?.get::<_, i64>(0) <= position {
             ensure!(
-                began.elapsed() < HORIZON_PATIENCE,
+                began.elapsed() < HORIZON_TIMEOUT,
                 "an old writing transaction in this PostgreSQL is still open; end it and try again"
             );
             self.session.progress.say("waiting for an open transaction to end".into());
@@ -112,25 +132,30 @@ impl Settler<'_> {
 
     async fn read_unsettled(
         &self,
-        standing: &Standing,
+        state: &BooksState,
         until: Timestamp,
         mut take: impl AsyncFnMut(&[Line]) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let Self { session, merchant, .. } = self;
-        let first_open_day = standing.closed_through.map_or(Ok(Date::MIN), Date::tomorrow)?;
-        let (mut after, last, mut count) = (standing.unsettled_from - 1, standing.last_position, 0);
+        let first_open_day = state.closed_through.map_or(Ok(Date::MIN), Date::tomorrow)?;
+        let (mut after, last, mut count) = (state.unsettled_from - 1, state.last_position, 0);
         while let Some(through) = session
-            .query_one(sql!("next_span"), &[merchant, &after, &last, &SPAN])
+            .query_one(sql!("books/next_span"), &[merchant, &after, &last, &SPAN])
             .await?
             .get::<_, Option<i64>>(0)
         {
             let mut lines = Vec::new();
-            for row in
-                session.query(sql!("unsettled"), &[merchant, &after, &through, &until]).await?
+            for row in session
+                .query(sql!("books/unsettled"), &[merchant, &after, &through, &until])
+                .await?
             {
                 let day = day_of(row.get("at"), self.zone).max(first_open_day);
                 lines.push(Line::from_row(&row, day, None)?);
             }
+            let keys = lines.iter_mut().map(|line| (line.payment_id, &mut line.order_id));
+            bookkeeping::restore_order_ids(&session.client, merchant, keys)
+                .await
+                .map_err(failed)?;
             let providers: BTreeSet<_> = lines.iter().map(|line| &line.provider).collect();
             for provider in providers.into_iter().cloned().collect::<Vec<_>>() {
                 self.add_fees(&provider, &mut lines).await?;
@@ -145,12 +170,12 @@ impl Settler<'_> {
     async fn store(&self, lines: &[Line]) -> anyhow::Result<()> {
         self.session
             .execute(
-                sql!("add_lines"),
+                sql!("books/add_lines"),
                 &[
                     &self.merchant,
                     &column(lines, |line| line.day),
                     &column(lines, |line| line.at),
-                    &column(lines, |line| line.moved.kind.name()),
+                    &column(lines, |line| <&str>::from(line.moved.kind)),
                     &column(lines, |line| line.payment_id),
                     &column(lines, |line| line.moved.refund_id),
                     &column(lines, |line| &line.provider),

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
+use payonce_core::MovementKind;
 use serde::Serialize;
 use tokio_postgres::Row;
 use uuid::Uuid;
 
-use super::matching::{Kind, Ours};
+use super::matching::Ours;
 
 /// One movement in one day's settlement.
 pub struct Line {
@@ -42,7 +43,7 @@ impl Line {
 
     pub fn gross(&self) -> i128 {
         let amount = i128::from(self.moved.amount);
-        if self.moved.kind == Kind::Refund { -amount } else { amount }
+        if self.moved.kind == MovementKind::Refund { -amount } else { amount }
     }
 }
 
@@ -57,7 +58,7 @@ pub struct Settlement {
     pub captures: i64,
     pub refunds: i64,
     pub captured: i128,
-    /// Less reversals.
+    /// Refunds minus reversals.
     pub refunded: i128,
     pub known_fees: i128,
     /// How many lines have no fee.
@@ -105,12 +106,11 @@ impl Totals {
     pub fn add(&mut self, line: &Line) {
         let key = (line.day, line.provider.clone(), line.moved.currency.clone());
         let sums = self.0.entry(key).or_default();
-        sums.captures += i64::from(line.moved.kind == Kind::Capture);
-        sums.refunds += i64::from(line.moved.kind == Kind::Refund);
+        sums.captures += i64::from(line.moved.kind == MovementKind::Capture);
+        sums.refunds += i64::from(line.moved.kind == MovementKind::Refund);
         match line.moved.kind {
-            Kind::Capture => sums.captured += line.gross(),
-            Kind::Refund | Kind::RefundReversal => sums.refunded -= line.gross(),
-            Kind::Unreadable => {}
+            MovementKind::Capture => sums.captured += line.gross(),
+            MovementKind::Refund | MovementKind::RefundReversal => sums.refunded -= line.gross(),
         }
         match line.fee {
             Some(fee) => sums.known_fees += i128::from(fee),

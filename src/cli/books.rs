@@ -12,16 +12,11 @@ use jiff::tz::TimeZone;
 use payonce_platform::config::Config;
 use payonce_platform::logging;
 
-use super::calendar::{Period, day_of};
-use super::differences::Difference;
-use super::progress::Progress;
-use super::reports;
-use super::session::{POLL, Session};
-use super::settlement::Settler;
-use super::sheet::Sheet;
-use super::totals::Line;
-use crate::cli::ConfigFile;
-use crate::gateway::Gateway;
+use super::ConfigFile;
+use crate::app::Gateway;
+use crate::books::{
+    CsvFile, Difference, Line, Period, Progress, Session, Settler, day_of, reports,
+};
 
 /// Each day is at least one request to the provider, so a mistyped year must not start a run.
 const MOST_DAYS_TO_RECONCILE: i32 = 366;
@@ -78,22 +73,22 @@ pub async fn settle(args: SettleArgs) -> anyhow::Result<()> {
     let (_logs, gateway) = (logging::init(&config.telemetry)?, Gateway::connect(config).await?);
     let jobs = args.scope.jobs(&gateway.config)?;
     ensure!(args.out.is_none() || args.out != args.totals, "--out and --totals name one file");
-    let mut lines = sheet(args.out, reports::LINE_HEADER)?;
-    let mut totals = sheet(args.totals, reports::TOTALS_HEADER)?;
+    let mut lines = create_csv(args.out, reports::LINE_HEADER)?;
+    let mut totals = create_csv(args.totals, reports::TOTALS_HEADER)?;
     let progress = Progress::on_terminal();
-    let session = Session::begin(&gateway, &progress).await?;
+    let session = Session::begin(&gateway.books, &progress).await?;
 
     let mut printed = Vec::new();
     let finished = do_each(&jobs, async |Job { merchant, zone, period }| {
         let asks_providers = !args.without_fees;
         let settler = Settler { session: &session, merchant, zone, asks_providers };
         settler.close_through(period.to.min(session.last_listed_day(zone))).await?;
-        let write = lines.as_mut().map(|sheet| {
-            |line: &Line, is_closed| sheet.write(&reports::line(merchant, zone, line, is_closed))
+        let write = lines.as_mut().map(|csv| {
+            |line: &Line, is_closed| csv.write(&reports::line(merchant, zone, line, is_closed))
         });
         let settlements = settler.report(period, write).await?;
-        if let Some(sheet) = &mut totals {
-            settlements.iter().try_for_each(|it| sheet.write(&reports::totals(it)))?;
+        if let Some(csv) = &mut totals {
+            settlements.iter().try_for_each(|it| csv.write(&reports::totals(it)))?;
         }
         if settlements.is_empty() {
             printed
@@ -119,15 +114,15 @@ pub async fn reconcile(args: ReconcileArgs) -> anyhow::Result<ExitCode> {
             "{from} to {to} is more than the {MOST_DAYS_TO_RECONCILE} days that one run reconciles"
         );
     }
-    let mut out = sheet(args.out, reports::DIFFERENCE_HEADER)?;
+    let mut out = create_csv(args.out, reports::DIFFERENCE_HEADER)?;
     let progress = Progress::on_terminal();
-    let session = Session::begin(&gateway, &progress).await?;
+    let session = Session::begin(&gateway.books, &progress).await?;
 
     let (mut printed, mut ownerless, mut open_in_all) = (Vec::new(), HashSet::new(), 0);
     let finished = do_each(&jobs, async |Job { merchant, zone, period }| {
         let (mut open, mut acknowledged) = (0, 0);
         let report = |found: &Difference| {
-            // What is nobody's shows in every merchant's part, and is reported in the first.
+            // A difference with no known merchant turns up for each of them: report it once.
             if found.owner.merchant.is_none() && !ownerless.insert(found.id) {
                 return Ok(());
             }
@@ -140,7 +135,7 @@ pub async fn reconcile(args: ReconcileArgs) -> anyhow::Result<ExitCode> {
                     found.describe()
                 ));
             }
-            out.as_mut().map_or(Ok(()), |sheet| sheet.write(&reports::difference(found, zone)))
+            out.as_mut().map_or(Ok(()), |csv| csv.write(&reports::difference(found, zone)))
         };
         session.reconcile(merchant, period, report).await?;
         if open > DIFFERENCES_PRINTED {
@@ -156,7 +151,9 @@ pub async fn reconcile(args: ReconcileArgs) -> anyhow::Result<ExitCode> {
     })
     .await;
     drop(session);
-    finish_look_ups(&gateway).await;
+    // Orders that were told to look a payment up record their calls. A gateway does the rest.
+    let _ =
+        tokio::time::timeout(gateway.config.server.shutdown_timeout, gateway.orders_idle()).await;
     drop(progress);
     conclude(finished, out, &printed)?;
     Ok(if open_in_all == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -206,27 +203,17 @@ fn parse_day(text: &str) -> Result<Date, &'static str> {
     day.filter(|day| day.year() >= 1970).ok_or("expected a day such as 2027-01-31")
 }
 
-fn sheet(path: Option<PathBuf>, header: &str) -> anyhow::Result<Option<Sheet>> {
-    path.map(|path| Sheet::create(&path, header)).transpose()
-}
-
-/// Lets the orders that were told to look a payment up record their calls. The rest is a gateway's.
-async fn finish_look_ups(gateway: &Gateway) {
-    let drained = async {
-        while gateway.orders.active() > 0 {
-            tokio::time::sleep(POLL).await;
-        }
-    };
-    let _ = tokio::time::timeout(gateway.config.server.shutdown_timeout, drained).await;
+fn create_csv(path: Option<PathBuf>, header: &str) -> anyhow::Result<Option<CsvFile>> {
+    path.map(|path| CsvFile::create(&path, header)).transpose()
 }
 
 /// A run that did not finish prints what it has, and writes no file.
 fn conclude(
     finished: anyhow::Result<()>,
-    sheets: impl IntoIterator<Item = Sheet>,
+    files: impl IntoIterator<Item = CsvFile>,
     lines: &[String],
 ) -> anyhow::Result<()> {
-    let written = finished.and_then(|()| sheets.into_iter().try_for_each(Sheet::finish));
+    let written = finished.and_then(|()| files.into_iter().try_for_each(CsvFile::finish));
     let printed = lines.iter().try_for_each(|line| writeln!(stdout(), "{line}"));
     written.and(printed.map_err(Into::into))
 }

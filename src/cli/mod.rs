@@ -1,5 +1,6 @@
 //! The command line.
 
+mod books;
 mod try_provider;
 
 use std::path::PathBuf;
@@ -9,9 +10,8 @@ use clap::{Args, Parser, Subcommand};
 use payonce_platform::config::Config;
 use payonce_platform::{logging, outbound};
 
-use crate::gateway::Gateway;
-use crate::server::{Budget, Server, stop_signal};
-use crate::{books, dev, sandbox, storm};
+use crate::app::{Budget, Gateway, Server, stop_signal};
+use crate::{dev, sandbox, storm};
 
 /// Apart from 1, with which `storm` and `reconcile` report what they found.
 const COULD_NOT_RUN: u8 = 2;

@@ -1,7 +1,5 @@
 //! `payonce dev`: a private PostgreSQL, the sandbox and the gateway, with nothing to set up.
 
-mod demo;
-
 use std::fs;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
@@ -13,9 +11,10 @@ use payonce_platform::config::Config;
 use payonce_platform::config::{DEV_KEY, DEV_SHOP_KEY};
 use payonce_platform::{logging, outbound};
 
+use crate::app::{self, Server};
+use crate::http::pages::demo;
 use crate::local_postgres::{LocalPostgres, random_secret, write_private};
 use crate::sandbox::{self, ShopOptions, WebhookOptions};
-use crate::server::{self, Server};
 
 const TEMPLATE: &str = include_str!("payonce.toml");
 const TEMPLATE_START: &str = "# Written by payonce dev";
@@ -57,7 +56,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         ShopOptions { database_url: postgres.database("shop").await?, step_secret: secret.clone() };
 
     let _logging = logging::init(&config.telemetry)?;
-    let stop_signal = server::stop_signal()?;
+    let stop_signal = app::stop_signal()?;
     let demo = demo::Demo::new(OnceLock::new());
     let shared = demo.clone();
     let gateway = Server::start_with(config, move |app| demo::routes(app, &shared)).await?;

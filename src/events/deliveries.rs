@@ -1,18 +1,28 @@
 //! How far behind each endpoint is.
 
-use actix_web::web::Data;
+use std::sync::Arc;
+
+use payonce_platform::config::Config;
+use payonce_platform::kafka::Broker;
 use serde::Serialize;
-use serde_json::json;
+use uuid::Uuid;
 
 use super::endpoint::{Endpoint, Kind};
-use crate::admin::auth::Operator;
-use crate::api::respond::{self, Response};
 use crate::error::Error;
-use crate::gateway::Gateway;
+use crate::store::Store;
+
+/// What operators see of the relay's work.
+pub struct Deliveries {
+    pub(super) store: Arc<Store>,
+    /// The endpoints in this process's configuration.
+    pub(super) endpoints: Vec<Uuid>,
+    /// A delivery that has failed for this long is a case in the review queue.
+    pub(super) review_after_seconds: f64,
+}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Delivery {
+pub struct Delivery {
     merchant: String,
     name: Option<String>,
     endpoint: String,
@@ -21,32 +31,33 @@ struct Delivery {
     stranded: bool,
     oldest_pending_seconds: f64,
     parked_orders: i64,
-    /// That of the order which has been parked for longest.
+    /// The error of the order that has been parked for longest.
     last_error: Option<String>,
 }
 
-pub async fn get(gateway: Data<Gateway>, _: Operator) -> Response {
-    Ok(respond::json(&json!({"items": list(&gateway).await?})))
-}
+impl Deliveries {
+    pub fn new(config: &Config, broker: Option<&Broker>, store: Arc<Store>) -> Self {
+        let endpoints = Endpoint::ids(&Endpoint::all(config, broker));
+        Self { store, endpoints, review_after_seconds: config.retry.review_after.as_secs_f64() }
+    }
 
-/// The age of the oldest event that some endpoint has yet to take; zero if there is none.
-pub async fn oldest_pending_seconds(gateway: &Gateway) -> Result<f64, Error> {
-    Ok(list(gateway).await?.iter().map(|it| it.oldest_pending_seconds).fold(0.0, f64::max))
-}
+    /// The age of the oldest event that some endpoint has yet to take; zero if there is none.
+    pub async fn oldest_pending_seconds(&self) -> Result<f64, Error> {
+        Ok(self.list().await?.iter().map(|it| it.oldest_pending_seconds).fold(0.0, f64::max))
+    }
 
-async fn list(gateway: &Gateway) -> Result<Vec<Delivery>, Error> {
-    let endpoints = Endpoint::all(gateway);
-    let sql = include_str!("../../sql/events/deliveries.sql");
-    let rows = gateway.store.query(sql, &[&Endpoint::ids(&endpoints)]).await?;
-    let deliveries = rows.iter().map(|row| Delivery {
-        merchant: row.get("merchant"),
-        name: row.get("name"),
-        endpoint: row.get("label"),
-        kind: Kind::of_label(row.get("label")),
-        stranded: row.get("is_stranded"),
-        oldest_pending_seconds: row.get("oldest"),
-        parked_orders: row.get("parked"),
-        last_error: row.get("last_error"),
-    });
-    Ok(deliveries.collect())
+    pub async fn list(&self) -> Result<Vec<Delivery>, Error> {
+        let rows = self.store.query(sql!("events/deliveries"), &[&self.endpoints]).await?;
+        let deliveries = rows.iter().map(|row| Delivery {
+            merchant: row.get("merchant"),
+            name: row.get("name"),
+            endpoint: row.get("label"),
+            kind: Kind::of_label(row.get("label")),
+            stranded: row.get("is_stranded"),
+            oldest_pending_seconds: row.get("oldest"),
+            parked_orders: row.get("parked"),
+            last_error: row.get("last_error"),
+        });
+        Ok(deliveries.collect())
+    }
 }

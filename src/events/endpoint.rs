@@ -4,16 +4,15 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use payonce_core::Note;
-use payonce_platform::config::WebhookConfig;
+use payonce_platform::config::{Config, WebhookConfig};
 use payonce_platform::kafka::{self, Broker};
 use payonce_platform::outbound;
 use payonce_platform::signing::signed_post;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::outbox::Heading;
+use super::outbox::EventHeader;
 use super::retry_after::requested_wait;
-use crate::gateway::Gateway;
 
 /// The low end of what Standard Webhooks recommends.
 const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(15);
@@ -48,15 +47,15 @@ pub struct Undelivered {
 }
 
 impl Endpoint {
-    /// Those in this process's configuration.
-    pub fn all(gateway: &Gateway) -> Vec<Self> {
+    /// The endpoints in this process's configuration.
+    pub fn all(config: &Config, broker: Option<&Broker>) -> Vec<Self> {
         let mut all = Vec::new();
-        for (merchant, config) in &gateway.config.merchants {
+        for (merchant, config) in &config.merchants {
             for webhook in &config.webhooks {
                 let url = webhook.url.to_string();
                 all.push(Self::new(merchant, &url, Target::Webhook(webhook.clone())));
             }
-            if let (Some(topic), Some(broker)) = (&config.events_topic, &gateway.broker) {
+            if let (Some(topic), Some(broker)) = (&config.events_topic, broker) {
                 all.push(Self::new(merchant, topic, Target::Topic(broker.clone())));
             }
         }
@@ -95,10 +94,10 @@ impl Endpoint {
     }
 
     pub async fn deliver(&self, order_key: &str, event: Bytes) -> Result<(), Undelivered> {
-        let heading: Heading = serde_json::from_slice(&event).map_err(note)?;
+        let header: EventHeader = serde_json::from_slice(&event).map_err(note)?;
         match &self.target {
             Target::Webhook(WebhookConfig { url, keys, .. }) => {
-                let request = signed_post(url.clone(), keys, heading.id, event.clone());
+                let request = signed_post(url.clone(), keys, header.id, event.clone());
                 let answer = outbound::send(request.map_err(note)?, WEBHOOK_TIMEOUT).await;
                 let answer = answer.map_err(note)?;
                 match answer.status().as_u16() {
@@ -114,7 +113,7 @@ impl Endpoint {
             }
             Target::Topic(broker) => {
                 let key = kafka::order_key(&self.merchant, order_key);
-                let headers = [("id", heading.id), ("type", heading.kind)];
+                let headers = [("id", header.id), ("type", header.kind)];
                 Ok(broker.publish(&self.label, key.as_bytes(), &event, &headers).await?)
             }
         }

@@ -2,35 +2,30 @@
 
 use std::sync::Arc;
 
-use actix_web::web::{Data, Payload};
-use payonce_core::{
-    Decline, IdempotencyKey, Input, Invalid, Problem, Rejection, StepAction, StepId, StepOutcome,
-};
-use payonce_platform::config::StepTarget;
-use payonce_platform::kafka::Unhandled;
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use payonce_core::{Decline, IdempotencyKey, Input, Rejection, StepAction, StepId, StepOutcome};
+use payonce_platform::kafka::{Broker, Unhandled};
+use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::{Ended, ReplyTokens};
-use crate::api::auth::SecretKey;
-use crate::api::body::{self, Field, FromJson, Text, optional};
-use crate::api::respond::{self, Response};
-use crate::error::Error;
-use crate::gateway::Gateway;
-use crate::merchants::Merchant;
+use super::Ended;
+use crate::actors::Orders;
+use crate::error::{Error, invalid};
+use crate::json::{self, Field, Text, optional};
+use crate::merchants::{Merchant, Merchants};
+use crate::steps::ReplyTokens;
+use crate::store::Store;
 
 #[derive(Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct StepResult {
+pub struct StepResult {
     /// The same on every repeat of this result, and for no other result of this service.
     #[schema(value_type = String)]
-    event_id: Field<IdempotencyKey>,
+    pub event_id: Field<IdempotencyKey>,
     #[schema(value_type = String)]
     step_id: Field<StepId>,
-    #[serde(deserialize_with = "body::word")]
+    #[serde(deserialize_with = "crate::json::word")]
     action: StepAction,
-    #[serde(deserialize_with = "body::word")]
+    #[serde(deserialize_with = "crate::json::word")]
     result: StepVerdict,
     /// Why the step was refused.
     #[schema(value_type = Option<String>)]
@@ -49,70 +44,42 @@ enum StepVerdict {
     Refused,
 }
 
-#[derive(Serialize, utoipa::ToSchema)]
-#[serde(rename_all = "camelCase")]
-struct StepReceipt<'a> {
-    event_id: &'a str,
-}
-
-impl FromJson for StepId {
-    fn from_json(json: &RawValue) -> Result<Self, Invalid> {
-        body::string(json)?.parse()
-    }
-}
-
-/// Report the result of a step that answered 202
-#[utoipa::path(
-    post, path = "/events", operation_id = "reportStepResult", tag = "events",
-    request_body = StepResult, security(("secretKey" = [])),
-    responses(
-        (status = 200, description = "Stored, or a duplicate or late result that changes nothing",
-            body = StepReceipt),
-        (status = "default", description = "Not stored; after a 429 or 503, send it again",
-            body = Problem, content_type = "application/problem+json"),
-    )
-)]
-pub async fn post(
-    gateway: Data<Gateway>,
-    SecretKey(merchant): SecretKey,
-    payload: Payload,
-) -> Response {
-    let result: StepResult = body::json(payload).await?;
-    let event_id = result.event_id.0.clone();
-    store(&gateway, &merchant, result).await?;
-    Ok(respond::json(&StepReceipt { event_id: event_id.as_str() }))
-}
-
-pub fn consume_replies(
-    gateway: &Arc<Gateway>,
+pub(super) fn consume_replies(
+    broker: &Broker,
+    store: Arc<Store>,
+    merchants: Arc<Merchants>,
+    orders: Arc<Orders>,
     stop: &CancellationToken,
-) -> anyhow::Result<Option<Ended>> {
-    let mut steps = gateway.config.merchants.values().flat_map(|merchant| &merchant.steps);
-    let is_needed = steps.any(|step| matches!(step.target, StepTarget::Topic(_)));
-    let Some(broker) = gateway.broker.as_ref().filter(|_| is_needed) else { return Ok(None) };
-    let gateway = gateway.clone();
-    let handle = async move |record: &[u8]| {
-        store_reply(&gateway, record).await.map_err(|rejection| match rejection.is_temporary() {
+) -> anyhow::Result<Ended> {
+    let handle = async move |reply: &[u8]| {
+        let recorded = record_reply(&store, &merchants, &orders, reply).await;
+        recorded.map_err(|rejection| match rejection.is_temporary() {
             true => Unhandled::ForNow(rejection.to_string()),
             false => Unhandled::ForGood(rejection.to_string()),
         })
     };
-    broker.consume(broker.reply_topic(), stop.clone(), handle).map(Some)
+    broker.consume(broker.reply_topic(), stop.clone(), handle)
 }
 
-async fn store_reply(gateway: &Gateway, record: &[u8]) -> Result<(), Error> {
-    let mut result: StepResult = body::parse(record)?;
-    let Text(token) = optional(result.reply_token.take())
-        .ok_or_else(|| body::invalid("replyToken is required"))?;
+async fn record_reply(
+    store: &Store,
+    merchants: &Merchants,
+    orders: &Arc<Orders>,
+    reply: &[u8],
+) -> Result<(), Error> {
+    let mut result: StepResult = json::parse(reply)?;
+    let Text(token) =
+        optional(result.reply_token.take()).ok_or_else(|| invalid("replyToken is required"))?;
     let merchant = ReplyTokens::merchant_of(&token)
-        .and_then(|name| gateway.merchants.get(name))
+        .and_then(|name| merchants.get(name))
         .filter(|merchant| merchant.reply_tokens.accepts(&token, result.step_id.0))
         .ok_or(Error::Unauthorized("replyToken is not the one in this step's call"))?;
-    store(gateway, merchant, result).await
+    record(store, orders, merchant, result).await
 }
 
-async fn store(
-    gateway: &Gateway,
+pub async fn record(
+    store: &Store,
+    orders: &Arc<Orders>,
     merchant: &Arc<Merchant>,
     result: StepResult,
 ) -> Result<(), Error> {
@@ -127,8 +94,8 @@ async fn store(
     };
     let input = Input::StepEvent { event_id, step, action, outcome };
     let stored = async {
-        let attempt = gateway.store.payment(&merchant.name, step.payment).await?;
-        gateway.orders.submit(merchant, &attempt.order_id, input).await
+        let attempt = store.payment(&merchant.name, step.payment).await?;
+        orders.submit(merchant, &attempt.order_id, input).await
     };
     match stored.await {
         Ok(_) | Err(Error::Rejected(Rejection::KeyReused)) => Ok(()),

@@ -1,43 +1,32 @@
 //! Events out (webhooks, Kafka, the feed) and step results in. See `docs/events.md`.
 
+mod cases;
 mod deliveries;
 mod endpoint;
-mod feed;
-mod inbox;
+pub mod feed;
+pub mod inbox;
 mod outbox;
 mod relay;
-mod reply_token;
 mod retry_after;
-mod reviews;
 mod stranded;
+pub mod timeline;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix_web::web::ServiceConfig;
+use payonce_platform::config::{Config, StepTarget};
+use payonce_platform::kafka::Broker;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-pub use self::deliveries::oldest_pending_seconds;
-pub use self::reply_token::ReplyTokens;
-pub use self::reviews::{act, cases, open_reviews};
-use crate::api::respond::resource;
-use crate::gateway::Gateway;
+use crate::actors::Orders;
+use crate::merchants::Merchants;
+use crate::store::Store;
+pub use deliveries::Deliveries;
+use endpoint::Endpoint;
 
-/// Enough to save progress and hand over. Past it, another process repeats a little.
+/// Time to save the cursors and release the leases. If it runs out, some events are sent again.
 const STOP_TIMEOUT: Duration = Duration::from_secs(4);
-
-#[derive(utoipa::OpenApi)]
-#[openapi(paths(feed::get, inbox::post), components(schemas(payonce_core::Event)))]
-pub struct Api;
-
-pub fn routes(app: &mut ServiceConfig) {
-    app.service(resource("/events").get(feed::get).post(inbox::post));
-}
-
-pub fn admin_routes(app: &mut ServiceConfig) {
-    app.service(resource("/admin/deliveries").get(deliveries::get));
-}
 
 /// The relay and the reply topic's consumer, where the configuration needs them.
 pub struct Running {
@@ -49,10 +38,25 @@ pub struct Running {
 type Ended = oneshot::Receiver<()>;
 
 /// Await this before taking requests: a new endpoint hears of what commits from here on.
-pub async fn start(gateway: &Arc<Gateway>) -> anyhow::Result<Running> {
-    let stop = CancellationToken::new();
-    let parts = [relay::start(gateway, &stop).await?, inbox::consume_replies(gateway, &stop)?];
-    Ok(Running { stop, parts: parts.into_iter().flatten().collect() })
+pub async fn start(
+    config: &Config,
+    broker: Option<&Broker>,
+    store: &Arc<Store>,
+    merchants: &Arc<Merchants>,
+    orders: &Arc<Orders>,
+) -> anyhow::Result<Running> {
+    let (stop, endpoints) = (CancellationToken::new(), Endpoint::all(config, broker));
+    let relay = relay::start(store, &config.database, endpoints, orders.policy, &stop).await?;
+    let mut parts = Vec::from_iter(relay);
+
+    let mut steps = config.merchants.values().flat_map(|merchant| &merchant.steps);
+    if let Some(broker) = broker
+        && steps.any(|step| matches!(step.target, StepTarget::Topic(_)))
+    {
+        let (store, merchants, orders) = (store.clone(), merchants.clone(), orders.clone());
+        parts.push(inbox::consume_replies(broker, store, merchants, orders, &stop)?);
+    }
+    Ok(Running { stop, parts })
 }
 
 impl Running {

@@ -12,15 +12,12 @@ use uuid::Uuid;
 
 use crate::error::Error;
 
-/// A read that begins after this has answered, and stays below it, skips nothing.
-pub const HORIZON: &str = include_str!("../../sql/events/horizon.sql");
-
 /// A page ends with the change that brings it to this size. 1,000 ordinary events fit.
 const PAGE_BYTES: i64 = 1 << 20;
 
 /// Where an event stands in its merchant's stream. The default comes before all of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct Cursor {
     pub position: i64,
     pub order_key: Arc<str>,
     pub sequence: i32,
@@ -28,17 +25,17 @@ pub struct Place {
 
 #[derive(Clone, Debug)]
 pub struct Entry {
-    pub place: Place,
+    pub cursor: Cursor,
     pub at: Timestamp,
     pub json: Bytes,
     /// Its order waits for a retry at the endpoint that asked.
     pub is_parked: bool,
 }
 
-/// The events after a place. `size` counts changes, each of which has one event or more.
+/// The events after a cursor. `size` counts changes, each of which has one event or more.
 pub struct Page<'a> {
     pub merchant: &'a str,
-    pub after: &'a Place,
+    pub after: &'a Cursor,
     pub horizon: i64,
     pub size: i64,
     pub endpoint: Option<Uuid>,
@@ -53,7 +50,7 @@ pub struct Entries {
 /// The fields of an event that say what it is.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Heading<'a> {
+pub struct EventHeader<'a> {
     pub id: &'a str,
     #[serde(rename = "type")]
     pub kind: &'a str,
@@ -61,7 +58,7 @@ pub struct Heading<'a> {
     pub order_id: Cow<'a, str>,
 }
 
-impl Place {
+impl Cursor {
     pub fn of(row: &Row) -> Self {
         Self {
             position: row.get("position"),
@@ -77,8 +74,8 @@ impl Page<'_> {
         query: impl AsyncFnOnce(&str, &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>, Error>,
     ) -> Result<Entries, Error> {
         let Self { merchant, after, horizon, size, endpoint } = self;
-        let Place { position, order_key, sequence } = after;
-        let sql = include_str!("../../sql/events/page.sql");
+        let Cursor { position, order_key, sequence } = after;
+        let sql = sql!("events/page");
         let order = &&**order_key;
         let rows = query(
             sql,
@@ -88,14 +85,14 @@ impl Page<'_> {
 
         let (mut entries, mut bytes) = (Vec::with_capacity(rows.len()), 0);
         for row in &rows {
-            let (last, events) = (Place::of(row), row.get::<_, Vec<String>>("events"));
+            let (last, events) = (Cursor::of(row), row.get::<_, Vec<String>>("events"));
             let (at, is_parked) = (row.get("at"), row.get("is_parked"));
             let sequences = last.sequence + 1 - events.len() as i32..;
             for (sequence, json) in sequences.zip(events) {
                 bytes += json.len() as i64;
-                let place = Place { sequence, ..last.clone() };
-                if place > *self.after {
-                    entries.push(Entry { place, at, json: json.into(), is_parked });
+                let cursor = Cursor { sequence, ..last.clone() };
+                if cursor > *self.after {
+                    entries.push(Entry { cursor, at, json: json.into(), is_parked });
                 }
             }
         }
@@ -103,7 +100,7 @@ impl Page<'_> {
     }
 }
 
-/// The answer to [`HORIZON`].
+/// The answer to [`crate::store::HORIZON`].
 pub fn horizon(rows: &[Row]) -> Result<i64, Error> {
     rows.first().map(|row| row.get(0)).ok_or(Error::Internal)
 }

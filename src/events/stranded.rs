@@ -4,8 +4,8 @@ use payonce_core::{Note, Rejection, ReviewOutcome};
 use tokio_postgres::Row;
 use uuid::Uuid;
 
+use crate::case::{Action, Case, LISTED};
 use crate::error::Error;
-use crate::reviews::{Action, Case, LISTED};
 use crate::store::Store;
 
 /// Keeps each statement far within its time limit, however long the backlog is.
@@ -37,13 +37,13 @@ pub async fn act(
     let endpoint: Uuid = backlog.get("id");
     let (operator, note) = (Note::new(&skip.operator), Note::new(&skip.note));
     let (operator, note) = (operator.as_str(), note.as_str());
-    let sql = include_str!("../../sql/events/skip_backlog.sql");
+    let sql = sql!("events/skip_backlog");
     while !store.query(sql, &[&endpoint, &operator, &note, &SKIPPED_AT_ONCE]).await?.is_empty() {}
     Ok(true)
 }
 
 async fn find(store: &Store, configured: &[Uuid], review: Option<Uuid>) -> Result<Vec<Row>, Error> {
-    let sql = include_str!("../../sql/events/stranded.sql");
+    let sql = sql!("events/stranded");
     store.query(sql, &[&configured, &review, &i64::from(LISTED)]).await
 }
 
@@ -52,14 +52,10 @@ fn case(row: &Row) -> Case {
     Case {
         review_id: row.get("lineage"),
         merchant: row.get("merchant"),
-        order_id: None,
-        payment_id: None,
-        refund_id: None,
         reason: "delivery_failed".into(),
         since: row.get("since"),
         last_error: Some(format!("events wait for {endpoint}, which is no longer configured")),
-        stuck: Vec::new(),
-        currency: None,
         outcomes: vec![ReviewOutcome::SkipDelivery],
+        ..Case::default()
     }
 }

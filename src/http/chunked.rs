@@ -22,7 +22,7 @@ pub fn hang_up_if_unread<S: Service<ServiceRequest, Response = ServiceResponse>>
 ) -> impl Future<Output = Result<ServiceResponse, S::Error>> + use<S> {
     let kept = request.headers().contains_key(TRANSFER_ENCODING).then(|| share(&mut request));
     app.call(request).map_ok(move |response| match kept {
-        Some(_payload) => response.map_body(|_, body| Keeping { body, _payload }.boxed()),
+        Some(_payload) => response.map_body(|_, body| BodyWithPayload { body, _payload }.boxed()),
         None => response,
     })
 }
@@ -35,12 +35,12 @@ fn share(request: &mut ServiceRequest) -> Shared {
     kept
 }
 
-struct Keeping {
+struct BodyWithPayload {
     body: BoxBody,
     _payload: Shared,
 }
 
-impl MessageBody for Keeping {
+impl MessageBody for BodyWithPayload {
     type Error = <BoxBody as MessageBody>::Error;
 
     fn size(&self) -> BodySize {

@@ -26,7 +26,7 @@ pub struct ClientSocket {
 pub struct OpenSockets(Rc<()>);
 
 impl OpenSockets {
-    /// Give or take the few copies that are not a socket's.
+    /// A few too high, since the worker holds copies of its own.
     pub fn count(&self) -> usize {
         Rc::strong_count(&self.0)
     }

@@ -1,15 +1,11 @@
 use actix_web::HttpResponse;
-use actix_web::web::{Data, ServiceConfig};
+use actix_web::web::Data;
 use payonce_core::Problem;
+use tokio_util::sync::CancellationToken;
 
-use super::respond::{self, resource};
+use super::respond;
 use crate::error::Error;
-use crate::gateway::Gateway;
-
-pub fn routes(app: &mut ServiceConfig) {
-    app.service(resource("/healthz").get(alive).head(alive))
-        .service(resource("/readyz").get(ready).head(ready));
-}
+use crate::store::Store;
 
 /// Whether the process runs
 #[utoipa::path(
@@ -30,10 +26,10 @@ pub async fn alive() -> HttpResponse {
         (status = 503, description = "`draining` or `database_unavailable`."),
     ),
 )]
-pub async fn ready(gateway: Data<Gateway>) -> HttpResponse {
-    if gateway.stopping.is_cancelled() {
+pub async fn ready(store: Data<Store>, stopping: Data<CancellationToken>) -> HttpResponse {
+    if stopping.is_cancelled() {
         respond::problem(&Problem::new(503, "draining", "this process is shutting down".into()))
-    } else if gateway.store.is_writable().await {
+    } else if store.is_writable().await {
         alive().await
     } else {
         respond::problem(&Error::DatabaseUnavailable.problem())

@@ -4,17 +4,19 @@
 use std::future::ready;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix_http::{ConnectionType, HttpService};
 use actix_service::{IntoServiceFactory, ServiceFactoryExt, fn_service, map_config};
 use actix_web::App;
-use actix_web::dev::{
-    AppConfig, Server, ServerHandle, ServiceFactory, ServiceRequest, ServiceResponse,
-};
+pub use actix_web::dev::ServerHandle;
+use actix_web::dev::{AppConfig, Server, ServiceFactory, ServiceRequest, ServiceResponse};
 use tokio::net::{TcpSocket, TcpStream};
 
 use super::client_socket::{ClientSocket, OpenSockets};
+use super::{Parts, ServiceConfig, chunked, routes, traces};
+use crate::merchants::Merchants;
 
 /// Longer than load balancers keep an idle connection, so that they are the ones to close it.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
@@ -45,7 +47,39 @@ impl Listener {
         Ok(Self { address: socket.local_addr()?, socket })
     }
 
-    pub fn serve<T>(
+    pub fn serve_api(
+        self,
+        capacity: Capacity,
+        shutdown_timeout: Duration,
+        parts: Parts,
+        merchants: Arc<Merchants>,
+        more_routes: impl Fn(&mut ServiceConfig) + Clone + Send + 'static,
+    ) -> io::Result<ServerHandle> {
+        self.serve(capacity, shutdown_timeout, move || {
+            App::new()
+                .configure(|app| parts.install(app))
+                .wrap_fn(chunked::hang_up_if_unread)
+                .wrap_fn(traces::serve)
+                .configure(|app| routes::api(app, &merchants))
+                .configure(&more_routes)
+        })
+    }
+
+    pub fn serve_admin(
+        self,
+        capacity: Capacity,
+        shutdown_timeout: Duration,
+        parts: Parts,
+    ) -> io::Result<ServerHandle> {
+        self.serve(capacity, shutdown_timeout, move || {
+            App::new()
+                .configure(|app| parts.install(app))
+                .wrap_fn(chunked::hang_up_if_unread)
+                .configure(routes::admin)
+        })
+    }
+
+    fn serve<T>(
         self,
         Capacity { workers, connections }: Capacity,
         shutdown_timeout: Duration,

@@ -1,17 +1,17 @@
 //! The OpenAPI document. Each handler describes its own answers, and what all share is added here.
 
-use payonce_core::Problem;
+use payonce_core::{Event, Problem};
 use utoipa::openapi::path::Operation;
 use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityScheme};
 use utoipa::openapi::{self, Content, Header, Object, Ref, RefOr, Response, Type};
 use utoipa::{IntoParams, OpenApi};
 use uuid::Uuid;
 
-use super::{health, orders, payments};
+use super::merchant::{events, orders, payments};
+use super::{health, webhooks};
 
 pub fn document() -> openapi::OpenApi {
     let mut document = Api::openapi();
-    document.merge(crate::events::Api::openapi());
     document.info.license = None;
     for (name, description) in SECURITY_SCHEMES {
         let bearer =
@@ -27,7 +27,7 @@ pub fn document() -> openapi::OpenApi {
     paths
         .flat_map(|path| [&mut path.get, &mut path.put, &mut path.post])
         .flatten()
-        .for_each(complete);
+        .for_each(add_common_answers);
     document
 }
 
@@ -52,12 +52,14 @@ pub fn document() -> openapi::OpenApi {
         orders::put,
         orders::get,
         orders::cancel,
-        crate::providers::webhooks::receive,
+        events::get,
+        events::post,
+        webhooks::receive,
         health::alive,
         health::ready,
     ),
     tags((name = "payments"), (name = "orders"), (name = "refunds"), (name = "providers"), (name = "health")),
-    components(schemas(Problem))
+    components(schemas(Problem, Event))
 )]
 struct Api;
 
@@ -88,7 +90,7 @@ fn without_bodies(mut operation: Operation) -> Operation {
     operation
 }
 
-fn complete(operation: &mut Operation) {
+fn add_common_answers(operation: &mut Operation) {
     let is_keyed = operation.parameters.iter().flatten().any(
         |parameter| matches!(parameter, RefOr::T(parameter) if parameter.name == "Idempotency-Key"),
     );
@@ -124,7 +126,7 @@ fn describe(status: &str, answer: &mut Response, is_keyed: bool) {
     }
 }
 
-// These only describe parameters; `body` reads them.
+// These only describe parameters; `params` reads them.
 
 #[derive(IntoParams)]
 #[into_params(names("Idempotency-Key"), parameter_in = Header)]

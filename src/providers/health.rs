@@ -1,6 +1,6 @@
 //! A provider that is plainly down pauses itself: it has answered none of our last calls, nor a
-//! probe. Declines are answers, and lost replies have answers between them, so neither counts.
-//! Nor does a call for which this process had no socket.
+//! probe. Any answer below 500 resets the count, so declines and occasional lost replies never pause
+//! it. Calls for which this process had no socket are not counted as failures.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;

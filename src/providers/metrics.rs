@@ -10,8 +10,8 @@ use prometheus::{
 };
 use strum::EnumCount;
 
-use super::ProviderStatus;
-use super::pace::Endpoint;
+use super::provider::ProviderSummary;
+use super::throttle::Endpoint;
 
 const OUTCOMES: [&str; 7] =
     ["ok", "declined", "not_found", "refused", "misconfigured", "not_sent", "unknown"];
@@ -80,7 +80,7 @@ impl Metrics {
         seconds.observe(took.as_secs_f64());
     }
 
-    pub fn show(&self, status: &ProviderStatus) {
+    pub fn show(&self, status: &ProviderSummary) {
         let set = |gauge: &IntGaugeVec, to| gauge.with_label_values(&[&*self.provider]).set(to);
         set(&FAMILIES.in_flight, status.in_flight as i64);
         set(&FAMILIES.paused, status.paused.into());

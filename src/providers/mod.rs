@@ -5,26 +5,27 @@ mod connector;
 mod health;
 mod http;
 mod metrics;
-mod pace;
-mod pause;
+pub(crate) mod pause;
 mod provider;
 pub(crate) mod stripe;
+mod throttle;
 pub(crate) mod toss;
-pub(crate) mod webhooks;
+mod transactions;
+mod translate;
+mod webhooks;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use actix_web::web::ServiceConfig;
 use payonce_platform::config::{ProviderConfig, ProviderKind, Secrets};
+use tokio_util::sync::CancellationToken;
 
-use crate::api::respond::resource;
-use crate::gateway::Gateway;
-pub use connector::{
-    Connector, Exchange, RateLimits, Transaction, TransactionKind, TransactionPage,
-    TransactionQuery,
-};
-pub use provider::{Admission, Provider, ProviderStatus};
+use crate::store::Store;
+use connector::{Connector, Exchange, RateLimits};
+
+pub(crate) use provider::Admission;
+pub use provider::Provider;
+pub use transactions::{Transaction, TransactionPage, TransactionQuery};
 
 pub type Providers = BTreeMap<String, Arc<Provider>>;
 
@@ -48,21 +49,18 @@ fn connector(config: &ProviderConfig, key: Option<&str>) -> anyhow::Result<Box<d
 }
 
 /// Await this before listening, so that a paused provider takes no checkout after a restart.
-pub async fn start(gateway: &Arc<Gateway>) -> anyhow::Result<()> {
-    pause::refresh(gateway).await?;
-    let stopping = || gateway.stopping.clone();
-    actix::spawn(stopping().run_until_cancelled_owned(pause::follow(gateway.clone())));
-    for provider in gateway.providers.values() {
+pub(crate) async fn start(
+    store: &Arc<Store>,
+    providers: &Arc<Providers>,
+    stopping: &CancellationToken,
+) -> anyhow::Result<()> {
+    pause::refresh(store, providers).await?;
+    let stopping = || stopping.clone();
+    actix::spawn(
+        stopping().run_until_cancelled_owned(pause::follow(store.clone(), providers.clone())),
+    );
+    for provider in providers.values() {
         actix::spawn(stopping().run_until_cancelled_owned(health::watch(provider.clone())));
     }
     Ok(())
-}
-
-pub fn routes(app: &mut ServiceConfig) {
-    app.service(resource("/providers/{name}/webhooks").post(webhooks::receive));
-}
-
-pub fn admin_routes(app: &mut ServiceConfig) {
-    app.service(resource("/admin/providers").get(pause::list))
-        .service(resource("/admin/providers/{name}").put(pause::put));
 }

@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::health::Health;
 use super::metrics::Metrics;
-use super::pace::{Endpoint, Pace};
+use super::throttle::{Endpoint, Throttle};
 use super::{Connector, Exchange, RateLimits, TransactionPage, TransactionQuery};
 use crate::error::Error;
 
@@ -33,7 +33,7 @@ pub struct Provider {
     pub(super) metrics: Metrics,
     kind: ProviderKind,
     timeout: Duration,
-    pace: Pace,
+    throttle: Throttle,
     max_in_flight: usize,
     in_flight: Arc<Semaphore>,
     /// Half of `max_in_flight`, so that look-ups that hang leave room for payments.
@@ -43,17 +43,17 @@ pub struct Provider {
     paused_as_of: Mutex<Instant>,
 }
 
-/// Room for one call.
+/// One of a provider's `max_in_flight` slots.
 pub struct Admission(#[expect(dead_code, reason = "held for its drop")] OwnedSemaphorePermit);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ProviderStatus {
+pub struct ProviderSummary {
     pub name: ProviderName,
     pub kind: ProviderKind,
     /// By an operator, for all processes.
     pub paused: bool,
-    /// As this process sees it, like the rest.
+    /// This and the following fields describe only this process.
     pub down: bool,
     pub in_flight: usize,
     pub max_in_flight: usize,
@@ -90,7 +90,7 @@ impl Provider {
             metrics: Metrics::new(name.into()),
             kind: config.kind,
             timeout: config.timeout,
-            pace: Pace::new(limits, config.timeout / 2),
+            throttle: Throttle::new(limits, config.timeout / 2),
             max_in_flight,
             in_flight: Arc::new(Semaphore::new(max_in_flight)),
             look_ups: Semaphore::new(max_in_flight.div_ceil(2)),
@@ -111,13 +111,13 @@ impl Provider {
         if self.socket_waiters.any() {
             return Err(Error::Overloaded("this process has no socket to spare"));
         }
-        let Ok(room) = self.in_flight.clone().try_acquire_owned() else {
+        let Ok(slot) = self.in_flight.clone().try_acquire_owned() else {
             return Err(Error::Overloaded("too many calls to this provider are in flight"));
         };
-        if !self.pace.has_room_for_a_checkout() {
+        if !self.throttle.has_room_for_a_checkout() {
             return Err(Error::Overloaded("this provider's rate limit is used up"));
         }
-        Ok(Admission(room))
+        Ok(Admission(slot))
     }
 
     /// Sends once. Nothing leaves later than the timeout after the call's commit was decided.
@@ -140,7 +140,7 @@ impl Provider {
     /// One page, for reconciliation.
     pub async fn transactions(&self, query: &TransactionQuery) -> Result<TransactionPage, Note> {
         let request = self.connector.transactions_request(query)?;
-        self.pace.turn(Endpoint::LookUp).await;
+        self.throttle.wait_for_turn(Endpoint::LookUp).await;
         let response = outbound::send_with_limit(request, self.timeout, TRANSACTION_PAGE_LIMIT);
         let response = response.await.map_err(|error| Note::new(error.to_string()))?;
         if response.status() != 200 {
@@ -149,8 +149,8 @@ impl Provider {
         self.connector.read_transactions(query, &response)
     }
 
-    pub fn status(&self) -> ProviderStatus {
-        ProviderStatus {
+    pub fn status(&self) -> ProviderSummary {
+        ProviderSummary {
             name: self.name.clone(),
             kind: self.kind,
             paused: self.paused.load(Relaxed),
@@ -169,8 +169,8 @@ impl Provider {
         }
     }
 
-    /// Its result shows in [`Self::health`]. It is too rare to need a turn. Returns false if it
-    /// says nothing about the provider, because this process had no socket for it.
+    /// Checks that the provider answers, and notes the result in [`Self::health`]. Probes are rare,
+    /// so they skip the throttle. Returns false if this process had no socket to send one on.
     pub(super) async fn probe(&self, timeout: Duration) -> bool {
         let Ok(request) = self.connector.probe() else { return true };
         let limits =
@@ -191,21 +191,21 @@ impl Provider {
             Exchange::Send(request, read) => (request, read),
             Exchange::Done(outcome) => return Ok(outcome),
         };
-        let room = async {
+        let slots = async {
             let look_up = match endpoint {
                 Endpoint::LookUp => self.look_ups.acquire().await.ok(),
                 _ => None,
             };
-            self.pace.turn(endpoint).await;
+            self.throttle.wait_for_turn(endpoint).await;
             let slot = match admission {
                 Some(admission) => Some(admission),
                 None => self.in_flight.clone().acquire_owned().await.ok().map(Admission),
             };
             (look_up, slot)
         };
-        // One that left with little of its time would more likely end unknown.
+        // A call that is sent with little time left is likely to time out, and so to end unknown.
         let longest_wait = self.time_left(call).saturating_sub(self.timeout / 2);
-        let _room = (tokio::time::timeout(longest_wait, room).await)
+        let _slots = (tokio::time::timeout(longest_wait, slots).await)
             .map_err(|_| Note::new("too many calls were waiting for this provider"))?;
 
         let mut next = match self.send(request, self.time_left(call)).await {
@@ -221,12 +221,15 @@ impl Provider {
                 Ok(Exchange::Send(request, read)) => {
                     has_followed_up = true;
                     // If the time runs out here, `send` says so.
-                    let _ =
-                        tokio::time::timeout(self.time_left(call), self.pace.turn(endpoint)).await;
+                    let _ = tokio::time::timeout(
+                        self.time_left(call),
+                        self.throttle.wait_for_turn(endpoint),
+                    )
+                    .await;
                     let response = self.send(request, self.time_left(call)).await;
                     response.map_err(|error| Note::new(error.to_string())).and_then(|it| read(&it))
                 }
-                // That a later request did nothing says nothing about the first.
+                // The first request may have moved money, even though this later one did nothing.
                 Ok(Exchange::Done(
                     Outcome::Refused(Decline { code: why, .. })
                     | Outcome::Misconfigured(Decline { code: why, .. })

@@ -40,11 +40,11 @@ impl From<Operation> for Endpoint {
     }
 }
 
-pub struct Pace {
+pub struct Throttle {
     checkouts: Option<DefaultDirectRateLimiter>,
     account: Option<DefaultDirectRateLimiter>,
-    /// Each endpoint queues by itself and only its first in line asks the account, so a backlog at
-    /// one cannot hold up the others. The locks are fair.
+    /// Each endpoint has its own queue, and only the call at its head waits for the account's limit,
+    /// so a backlog at one endpoint cannot hold up the others. The locks are fair.
     queues: [Mutex<Option<DefaultDirectRateLimiter>>; Endpoint::COUNT],
     account_queue: Mutex<()>,
     /// Cloned by each checkout's call while it queues. Captures, refunds and reads use the account
@@ -53,7 +53,7 @@ pub struct Pace {
     most_waiting: usize,
 }
 
-impl Pace {
+impl Throttle {
     /// `longest_wait` is how long a call may queue.
     pub fn new(limits: RateLimits, longest_wait: Duration) -> Self {
         let RateLimits { account, endpoint, extra_per_checkout } = limits;
@@ -83,7 +83,7 @@ impl Pace {
         })
     }
 
-    pub async fn turn(&self, endpoint: Endpoint) {
+    pub async fn wait_for_turn(&self, endpoint: Endpoint) {
         let Some(account) = &self.account else { return };
         let is_checkout = matches!(endpoint, Endpoint::Prepare | Endpoint::Authorize);
         let _waiting = is_checkout.then(|| self.waiting.clone());

@@ -1,5 +1,8 @@
 //! Calls to the merchant's own services.
 
+pub mod metrics;
+mod reply_token;
+
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -15,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
-use crate::events::ReplyTokens;
+pub use reply_token::ReplyTokens;
 
 /// A service that hangs can hold this many connections, and no more.
 const CALLS_AT_ONCE: usize = 1024;
@@ -73,8 +76,8 @@ impl StepService {
         let ends_at =
             call.deadline.min(call.ticket.at + Duration::from_millis(call.plan().timeout_ms));
         let time_left = || ends_at - clock::now();
-        let room = tokio::time::timeout(time_left(), self.in_flight.acquire()).await;
-        if room.is_err() || time_left().is_zero() {
+        let permit = tokio::time::timeout(time_left(), self.in_flight.acquire()).await;
+        if permit.is_err() || time_left().is_zero() {
             return StepOutcome::HeldBack(Note::new("its time ran out before it was sent"));
         }
         match &self.target {

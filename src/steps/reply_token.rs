@@ -21,11 +21,11 @@ impl ReplyTokens {
     }
 
     /// Whose token this claims to be.
-    pub(super) fn merchant_of(token: &str) -> Option<&str> {
+    pub fn merchant_of(token: &str) -> Option<&str> {
         Some(token.split_once('.')?.0)
     }
 
-    pub(super) fn accepts(&self, token: &str, step: StepId) -> bool {
+    pub fn accepts(&self, token: &str, step: StepId) -> bool {
         let tag = token.split_once('.').and_then(|(_, tag)| blake3::Hash::from_hex(tag).ok());
         // Hashes compare in constant time.
         self.tags(step).any(|expected| Some(expected) == tag)

@@ -17,7 +17,7 @@ const FULL_BATCH: usize = 96;
 const LARGEST_BATCH: usize = 512;
 /// One batch costs less than two halves, so the next waits until it is full or this one is slow.
 const OVERLAP_AFTER: Duration = Duration::from_millis(10);
-const LOOK_EVERY: Duration = Duration::from_micros(500);
+const CHECK_QUEUE_EVERY: Duration = Duration::from_micros(500);
 
 /// Its queue is bounded by its callers: the active orders and the open HTTP requests.
 pub struct Batcher<Q, A>(mpsc::UnboundedSender<Job<Q, A>>);
@@ -53,7 +53,7 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
                     && queue.len() < FULL_BATCH
                     && sent.elapsed() < OVERLAP_AFTER
                 {
-                    let _ = timeout(LOOK_EVERY, running.join_next()).await;
+                    let _ = timeout(CHECK_QUEUE_EVERY, running.join_next()).await;
                 }
                 if running.len() >= BATCHES_AT_ONCE {
                     running.join_next().await;

@@ -13,7 +13,7 @@ use uuid::Uuid;
 use super::OrderRef;
 use super::batch::{self, drop_overdue};
 use super::connections::{Connections, Failure, FailureKind};
-use super::room::Room;
+use super::disk_space::DiskSpace;
 use super::rows::Rows;
 
 const PAUSE_WHILE_IN_DOUBT: Duration = Duration::from_millis(200);
@@ -42,16 +42,13 @@ const WINS_BEFORE_PLAIN_INSERTS: usize = 2000;
 /// The statement without and with its rare part.
 macro_rules! statements {
     ($on_conflict:literal) => {
-        [
-            statements!($on_conflict, ""),
-            statements!($on_conflict, include_str!("../../sql/store/commit_rare.sql")),
-        ]
+        [statements!($on_conflict, ""), statements!($on_conflict, sql!("store/commit_rare"))]
     };
     ($on_conflict:literal, $rare:expr) => {
         concat!(
-            include_str!("../../sql/store/commit_journal.sql"),
+            sql!("store/commit_journal"),
             $on_conflict,
-            include_str!("../../sql/store/commit.sql"),
+            sql!("store/commit"),
             $rare,
             "select array(table won)"
         )
@@ -65,13 +62,13 @@ type Tokens = HashSet<Uuid, foldhash::fast::RandomState>;
 
 pub struct Writer {
     connections: Arc<Connections>,
-    room: Arc<Room>,
+    disk_space: Arc<DiskSpace>,
     wins_in_a_row: AtomicUsize,
 }
 
 impl Writer {
-    pub fn new(connections: Arc<Connections>, room: Arc<Room>) -> Self {
-        Self { connections, room, wins_in_a_row: 0.into() }
+    pub fn new(connections: Arc<Connections>, disk_space: Arc<DiskSpace>) -> Self {
+        Self { connections, disk_space, wins_in_a_row: 0.into() }
     }
 }
 
@@ -95,7 +92,7 @@ async fn try_batch(writer: Arc<Writer>, mut jobs: Vec<Job>, in_doubt: bool) {
         Err(failure) => failure,
     };
     if failure.is_storage_fault {
-        writer.room.note_run_out();
+        writer.disk_space.note_full();
     }
     match failure.kind {
         FailureKind::Contended | FailureKind::Refused if jobs.len() > 1 => {
@@ -146,13 +143,13 @@ async fn write(writer: &Writer, jobs: &[Job], in_doubt: bool) -> Result<Tokens, 
     }
     let mut rows = connections.query(EACH_ON_ITS_OWN[variant], tables).await?;
 
-    // The repeat has waited for the earlier try and shut it out, but may have lost to it.
+    // The earlier try can no longer commit, but it may have won: ask whose rows are there.
     if in_doubt {
         let merchants: Vec<&str> = writes().map(|write| &*write.at.merchant).collect();
         let keys: Vec<&str> = writes().map(|write| write.at.key.as_str()).collect();
         let versions: Vec<i32> = writes().map(|write| write.order.version).collect();
         let tokens: Vec<Uuid> = writes().map(|write| write.token).collect();
-        let sql = include_str!("../../sql/store/committed.sql");
+        let sql = sql!("store/committed");
         rows = connections.query(sql, &[&merchants, &keys, &versions, &tokens]).await?;
     }
     let won = tokens_in(&rows);

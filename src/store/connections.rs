@@ -1,4 +1,4 @@
-//! Statements with a time limit, and with an honest account of what a failure means.
+//! Runs statements with a time limit, and tells whether one that failed may have committed.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -67,11 +67,11 @@ impl Connections {
         let mut lease = self.lease().await?;
         let prepared = timeout(TIMEOUT, lease.client().prepare_cached(sql)).await;
         let statement = self
-            .judge(&mut lease, prepared)
+            .classify(&mut lease, prepared)
             .map_err(|failure| Failure { kind: FailureKind::Unavailable, ..failure })?;
         lease.is_reusable = false;
         let result = timeout(TIMEOUT, lease.client().query(&statement, parameters)).await;
-        self.judge(&mut lease, result)
+        self.classify(&mut lease, result)
     }
 
     /// A write that times out can leave its session behind on the server, so after one, no more are
@@ -90,8 +90,7 @@ impl Connections {
 
     pub async fn is_writable(&self) -> bool {
         let Ok(mut lease) = self.lease().await else { return false };
-        let asked =
-            lease.client().query_typed_one(include_str!("../../sql/store/writable.sql"), &[]);
+        let asked = lease.client().query_typed_one(sql!("store/writable"), &[]);
         let Ok(Ok(row)) = timeout(TIMEOUT, asked).await else { return false };
         lease.is_reusable = row.get("may_write");
         lease.is_reusable && !row.get::<_, bool>("is_stalled")
@@ -106,7 +105,7 @@ impl Connections {
         }
     }
 
-    fn judge<T>(
+    fn classify<T>(
         &self,
         lease: &mut Lease,
         result: Result<Result<T, tokio_postgres::Error>, tokio::time::error::Elapsed>,
@@ -127,7 +126,7 @@ impl Connections {
             error.as_db_error().filter(|it| it.parsed_severity() == Some(Severity::Error));
         let kind = match rolled_back.map(|it| it.code()) {
             None => FailureKind::InDoubt,
-            // A pooler speaks for a server that it has lost.
+            // A pooler reports this when it loses the server, perhaps after the commit.
             Some(state) if state.code().starts_with("08") => FailureKind::InDoubt,
             Some(&SqlState::LOCK_NOT_AVAILABLE | &SqlState::T_R_DEADLOCK_DETECTED) => {
                 FailureKind::Contended
@@ -141,7 +140,7 @@ impl Connections {
         };
         lease.is_reusable = matches!(kind, FailureKind::Contended | FailureKind::Refused);
         let cause = database::describe(&error);
-        // Mostly a lost race; if it is more, it is logged as it becomes a rejection.
+        // Usually a lost race, which is not worth a log line. Otherwise `From<Failure>` logs it.
         if error.code() == Some(&SqlState::UNIQUE_VIOLATION) {
             return Err(Failure { kind, is_storage_fault: false, cause });
         }

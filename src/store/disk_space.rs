@@ -1,5 +1,5 @@
-//! Whether the database has room. A full one still answers reads and calls itself writable, so only
-//! a commit finds out, and only a write can show that it is over.
+//! Whether the database has free space. A full one still answers reads and reports itself writable,
+//! so we learn that it is full from a failed commit, and that it has recovered from a trial write.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -12,19 +12,19 @@ use super::connections::Connections;
 const BETWEEN_TRIALS: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Room {
-    has_run_out: AtomicBool,
+pub struct DiskSpace {
+    is_full: AtomicBool,
     last_trial: Mutex<Option<Instant>>,
 }
 
-impl Room {
-    pub fn note_run_out(&self) {
-        self.has_run_out.store(true, Relaxed);
+impl DiskSpace {
+    pub fn note_full(&self) {
+        self.is_full.store(true, Relaxed);
     }
 
-    /// Makes a write of its own to find out, since a process that is not ready is sent none.
+    /// Makes a trial write, since a process that is not ready gets no requests that would write.
     pub async fn is_left(&self, connections: &Connections) -> bool {
-        if !self.has_run_out.load(Relaxed) {
+        if !self.is_full.load(Relaxed) {
             return true;
         }
         let Ok(mut last_trial) = self.last_trial.try_lock() else { return false };
@@ -32,8 +32,8 @@ impl Room {
             return false;
         }
         *last_trial = Some(Instant::now());
-        let trial = connections.query(include_str!("../../sql/store/trial_write.sql"), &[]).await;
-        self.has_run_out.store(trial.is_err(), Relaxed);
+        let trial = connections.query(sql!("store/trial_write"), &[]).await;
+        self.is_full.store(trial.is_err(), Relaxed);
         trial.is_ok()
     }
 }

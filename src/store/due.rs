@@ -36,7 +36,7 @@ impl Store {
         from: Timestamp,
         to: Timestamp,
     ) -> Result<Vec<(Lane, Timestamp)>, Error> {
-        let sql = include_str!("../../sql/store/due_lanes.sql");
+        let sql = sql!("store/due_lanes");
         let rows = self.general.query(sql, &[&from, &to, &(duty == Duty::Compensation)]).await?;
         let lane = |row: &Row| Lane {
             merchant: row.get::<_, &str>("merchant").into(),
@@ -53,7 +53,7 @@ impl Store {
         to: Timestamp,
         limit: u16,
     ) -> Result<Vec<DueOrder>, Error> {
-        let sql = include_str!("../../sql/store/due_orders.sql");
+        let sql = sql!("store/due_orders");
         let (merchant, limit) = (&*lane.merchant, i64::from(limit));
         let rows = self
             .query(

@@ -24,7 +24,7 @@ impl Store {
             .run_async(&mut *client)
             .await
             .context("cannot migrate the database")?;
-        let rebase = include_str!("../../sql/store/rebase_positions.sql");
+        let rebase = sql!("store/rebase_positions");
         client.batch_execute(rebase).await.map_err(failed)
     }
 

@@ -1,16 +1,19 @@
 //! PostgreSQL: where the promises become true. Writes and the hot reads travel in batches.
 
 mod batch;
+pub(crate) mod bookkeeping;
 mod commit;
 mod connections;
+mod disk_space;
 mod due;
 mod load;
 mod migrate;
+mod overview;
 mod pooler;
-mod roll_call;
-mod room;
+mod presence;
 mod rows;
 mod search;
+mod state_fields;
 
 use std::sync::Arc;
 
@@ -23,18 +26,21 @@ use tokio_postgres::types::ToSql;
 use crate::error::Error;
 use batch::Batcher;
 pub use commit::{Commit, Write};
-pub use connections::Connections;
+
+pub(crate) use connections::Connections;
+use disk_space::DiskSpace;
 pub use due::{DueOrder, Duty, Lane};
-use room::Room;
-pub use search::PaymentFilter;
+pub(crate) use overview::OpenCounts;
+pub(crate) use search::PaymentFilter;
 
-const SESSION: &str = include_str!("../../sql/store/session.sql");
-const BATCH_SESSION: &str = concat!(
-    include_str!("../../sql/store/session.sql"),
-    include_str!("../../sql/store/batch_session.sql")
-);
+const SESSION: &str = sql!("store/session");
+const BATCH_SESSION: &str = concat!(sql!("store/session"), sql!("store/batch_session"));
 
-/// Of one kind, so that a slow batch does not hold up the next.
+/// `journal_horizon()`: a read that starts after this has answered, and stays below that position,
+/// skips no row.
+pub(crate) const HORIZON: &str = "select journal_horizon()";
+
+/// How many batches of one kind run at once, so that a slow one does not hold up the next.
 const BATCHES_AT_ONCE: usize = 2;
 /// Commits and the three kinds of read are seldom all slow together.
 const BATCH_CONNECTIONS: usize = 3 * BATCHES_AT_ONCE;
@@ -48,28 +54,28 @@ pub struct OrderRef {
 
 pub struct Store {
     general: Connections,
-    room: Arc<Room>,
+    disk_space: Arc<DiskSpace>,
     writes: Batcher<Write, Commit>,
     orders: Batcher<OrderRef, Option<Row>>,
     payments: Batcher<(MerchantName, PaymentId), Option<Row>>,
     owners: Batcher<(MerchantName, PaymentId), Option<Row>>,
-    roll: roll_call::Roll,
+    presence: presence::Presence,
 }
 
 impl Store {
     /// Connects on first use. The store's work runs on the calling runtime.
     pub fn new(config: &DatabaseConfig) -> anyhow::Result<Self> {
         let batches = Arc::new(Connections::new(config, BATCH_CONNECTIONS, BATCH_SESSION)?);
-        let room = Arc::<Room>::default();
-        let writer = commit::Writer::new(batches.clone(), room.clone());
+        let disk_space = Arc::<DiskSpace>::default();
+        let writer = commit::Writer::new(batches.clone(), disk_space.clone());
         Ok(Self {
             general: Connections::new(config, config.pool_size, SESSION)?,
-            room,
+            disk_space,
             writes: Batcher::start(writer.into(), commit::commit),
             orders: Batcher::start(batches.clone(), load::orders),
             payments: Batcher::start(batches.clone(), load::payments),
             owners: Batcher::start(batches, load::owners),
-            roll: roll_call::Roll::new(),
+            presence: presence::Presence::new(),
         })
     }
 
@@ -109,7 +115,7 @@ impl Store {
     }
 
     /// Runs one statement, planned for these parameters, within five seconds.
-    pub async fn query(
+    pub(crate) async fn query(
         &self,
         sql: &str,
         parameters: &[&(dyn ToSql + Sync)],
@@ -118,17 +124,17 @@ impl Store {
     }
 
     /// For work that needs a transaction or a stream.
-    pub fn pool(&self) -> &Pool {
+    pub(crate) fn pool(&self) -> &Pool {
         &self.general.pool
     }
 
     pub async fn is_writable(&self) -> bool {
-        self.general.is_writable().await && self.room.is_left(&self.general).await
+        self.general.is_writable().await && self.disk_space.is_left(&self.general).await
     }
 
     /// What about the database's settings could lose a committed payment.
     pub async fn durability_warnings(&self) -> anyhow::Result<Vec<String>> {
-        let rows = self.general.query(include_str!("../../sql/store/durability.sql"), &[]).await?;
+        let rows = self.general.query(sql!("store/durability"), &[]).await?;
         Ok(rows.iter().map(|row| row.get(0)).collect())
     }
 }

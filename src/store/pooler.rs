@@ -8,8 +8,8 @@ use deadpool_postgres::{Object, Pool};
 use payonce_platform::database::{describe, describe_pool_error};
 use tokio_postgres::SimpleQueryMessage;
 
-/// Two connections take turns, twice each. A pooler that hands out its latest session gives both
-/// the same one, and one that goes round gives either of them two.
+/// Two connections ask in turn which server session they have. A pooler that reuses its latest
+/// session gives both the same one, and a round-robin pooler gives one of them several.
 pub async fn require_own_sessions(pool: &Pool) -> anyhow::Result<()> {
     let unreachable = |cause| anyhow!("cannot reach the database: {cause}");
     let connect = async || {

@@ -10,14 +10,14 @@ use super::Store;
 use crate::error::Error;
 
 /// Well within the three seconds after which a process takes over another's call.
-const CALL_EVERY: Duration = Duration::from_millis(500);
+const HEARTBEAT_EVERY: Duration = Duration::from_millis(500);
 
-pub(super) struct Roll {
+pub(super) struct Presence {
     us: ProcessId,
     peers: RwLock<Arc<[ProcessId]>>,
 }
 
-impl Roll {
+impl Presence {
     pub fn new() -> Self {
         Self { us: rand::random(), peers: RwLock::default() }
     }
@@ -25,39 +25,39 @@ impl Roll {
 
 impl Store {
     pub fn process_id(&self) -> ProcessId {
-        self.roll.us
+        self.presence.us
     }
 
     /// The other processes that were connected a moment ago.
     pub fn peers(&self) -> Arc<[ProcessId]> {
-        self.roll.peers.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.presence.peers.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Sets the clock, and keeps it and the peers up to date from then on. Await this before
     /// deciding anything.
     pub async fn join(self: &Arc<Self>) -> Result<(), Error> {
-        // The first call also opens a connection, so it is too slow to set the clock exactly.
-        self.call_roll().await?;
-        self.call_roll().await?;
+        // The first heartbeat also opens a connection, so it is too slow to set the clock exactly.
+        self.heartbeat().await?;
+        self.heartbeat().await?;
         let store = self.clone();
         tokio::spawn(async move {
             loop {
-                tokio::time::sleep(CALL_EVERY).await;
+                tokio::time::sleep(HEARTBEAT_EVERY).await;
                 // The failure is logged, and what was last learned stands.
-                let _ = store.call_roll().await;
+                let _ = store.heartbeat().await;
             }
         });
         Ok(())
     }
 
-    async fn call_roll(&self) -> Result<(), Error> {
-        let (us, asked) = (self.roll.us, Instant::now());
-        let sql = include_str!("../../sql/store/roll_call.sql");
+    async fn heartbeat(&self) -> Result<(), Error> {
+        let (us, asked) = (self.presence.us, Instant::now());
+        let sql = sql!("store/presence");
         for row in self.query(sql, &[&us.cast_signed()]).await? {
             clock::correct(row.get("now"), asked);
             let all: Vec<ProcessId> = row.get("processes");
             let peers = all.into_iter().filter(|id| *id != us).collect();
-            *self.roll.peers.write().unwrap_or_else(PoisonError::into_inner) = peers;
+            *self.presence.peers.write().unwrap_or_else(PoisonError::into_inner) = peers;
         }
         Ok(())
     }

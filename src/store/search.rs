@@ -12,8 +12,13 @@ use crate::error::Error;
 
 /// Keeps a page quick when its filters match little and no index serves them.
 const EXAMINED_PER_PAGE: i64 = 100_000;
-/// Of stored state, which is larger than the answer. 200 ordinary payments fit.
+/// Counted in stored state, which is larger than the answer. 200 ordinary payments fit.
 const PAGE_BYTES: i64 = 1 << 20;
+
+/// A checkout that simply succeeds has only these. The index `payment_attempts_unusual` leaves them
+/// out, and serves a filter on any other.
+const USUAL_STATUSES: [PaymentStatus; 2] = [PaymentStatus::Authorizing, PaymentStatus::Captured];
+const USUAL_SAGA_STATES: [SagaState; 2] = [SagaState::OrderCreated, SagaState::Completed];
 
 pub struct FoundPayments {
     /// Newest first.
@@ -64,9 +69,10 @@ impl Store {
             &i64::from(limit),
             &EXAMINED_PER_PAGE,
             &PAGE_BYTES,
+            &filter.status.filter(|it| !USUAL_STATUSES.contains(it)).map(<&str>::from),
+            &filter.saga_state.filter(|it| !USUAL_SAGA_STATES.contains(it)).map(<&str>::from),
         ];
-        let rows =
-            self.query(include_str!("../../sql/store/list_payments.sql"), &parameters).await?;
+        let rows = self.query(sql!("store/list_payments"), &parameters).await?;
         let last = rows.last().filter(|last| last.get("has_more"));
         let matches = rows.iter().filter(|row| row.get("is_match"));
         Ok(FoundPayments {
@@ -80,9 +86,7 @@ impl Store {
         merchant: &MerchantName,
         refund: RefundId,
     ) -> Result<Attempt, Error> {
-        let rows = self
-            .query(include_str!("../../sql/store/refund_payment.sql"), &[&&**merchant, &refund.0])
-            .await?;
+        let rows = self.query(sql!("store/refund_payment"), &[&&**merchant, &refund.0]).await?;
         let row = rows.first().ok_or(Rejection::NotFound("refund"))?;
         self.payment(merchant, PaymentId(row.get(0))).await
     }
@@ -94,9 +98,7 @@ impl Store {
         merchants: &[&str],
         reference: Uuid,
     ) -> Result<Option<(MerchantName, OrderId, PaymentId)>, Error> {
-        let rows = self
-            .query(include_str!("../../sql/store/locate.sql"), &[&provider, &merchants, &reference])
-            .await?;
+        let rows = self.query(sql!("store/locate"), &[&provider, &merchants, &reference]).await?;
         Ok(rows.first().map(|row| {
             (row.get::<_, &str>(0).into(), OrderId::from_stored(row.get(1)), PaymentId(row.get(2)))
         }))
@@ -108,12 +110,7 @@ impl Store {
         review: Option<Uuid>,
         limit: u16,
     ) -> Result<Vec<(MerchantName, Attempt)>, Error> {
-        let rows = self
-            .query(
-                include_str!("../../sql/admin/payment_reviews.sql"),
-                &[&review, &i64::from(limit)],
-            )
-            .await?;
+        let rows = self.query(sql!("store/payment_reviews"), &[&review, &i64::from(limit)]).await?;
         rows.iter()
             .map(|row| Ok((row.get::<_, &str>("merchant").into(), load::payment(row)?)))
             .collect()

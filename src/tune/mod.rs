@@ -12,7 +12,7 @@ use payonce_platform::config::MAX_SHARDS;
 
 use self::findings::{Findings, Trial};
 use self::rig::Rig;
-use crate::server::half_the_cores;
+use crate::app::half_the_cores;
 
 #[derive(clap::Args)]
 #[group(id = "tune_args")]

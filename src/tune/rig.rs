@@ -12,9 +12,9 @@ use serde_json::json;
 use url::Url;
 
 use super::Args;
+use crate::app::Server;
 use crate::local_postgres::{LocalPostgres, random_secret};
 use crate::sandbox;
-use crate::server::Server;
 use crate::storm::{self, Report, Verdict};
 
 pub struct Rig {

@@ -8,6 +8,7 @@ mod dev;
 mod events;
 mod frontend;
 mod harness;
+mod layers;
 mod local_postgres;
 mod providers;
 mod sagas;

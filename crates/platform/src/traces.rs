@@ -3,7 +3,6 @@
 
 use std::sync::OnceLock;
 
-use actix_web::dev::{Service, ServiceRequest, ServiceResponse};
 use anyhow::Context as _;
 use futures_util::future::Either;
 use opentelemetry::propagation::{Extractor, Injector, TextMapPropagator};
@@ -55,6 +54,11 @@ impl Trace {
         Self(Context::map_current(|current| current.has_active_span().then(|| current.clone())))
     }
 
+    /// The trace that a caller's `traceparent` header names.
+    pub fn of_caller(headers: &dyn Extractor) -> Self {
+        Self(Some(TraceContextPropagator::new().extract_with_context(&Context::new(), headers)))
+    }
+
     /// A span within this trace, or the first of a new one, tagged with the payment it is about.
     pub fn child(
         &self,
@@ -77,6 +81,14 @@ impl Trace {
                 KeyValue::new("idempotencyKey", attempt.key.to_string()),
                 KeyValue::new("sagaId", attempt.id.to_string()),
             ]);
+        }
+    }
+
+    pub fn tag_status(&self, status: u16) {
+        if let Some(context) = &self.0 {
+            context
+                .span()
+                .set_attribute(KeyValue::new("http.response.status_code", i64::from(status)));
         }
     }
 
@@ -108,53 +120,8 @@ impl Trace {
     }
 }
 
-/// Middleware: continues the caller's trace, or starts one.
-pub fn serve<S, B>(
-    request: ServiceRequest,
-    service: &S,
-) -> impl Future<Output = Result<S::Response, S::Error>> + use<S, B>
-where
-    S: Service<ServiceRequest, Response = ServiceResponse<B>>,
-{
-    let is_continued = request.headers().contains_key("traceparent");
-    if !is_continued
-        && (TRACER.get().is_none() || ["/healthz", "/readyz"].contains(&request.path()))
-    {
-        return Either::Right(service.call(request));
-    }
-    let caller = is_continued.then(|| {
-        TraceContextPropagator::new().extract_with_context(&Context::new(), &Incoming(&request))
-    });
-    let name = || format!("{} {}", request.method(), request.match_pattern().unwrap_or_default());
-    let trace = Trace(caller).child(SpanKind::Server, name, None);
-    let response = trace.around(service.call(request));
-    Either::Left(Box::pin(async move {
-        let response = response.await;
-        if let (Ok(response), Some(context)) = (&response, &trace.0) {
-            let status = response.status();
-            context.span().set_attribute(KeyValue::new(
-                "http.response.status_code",
-                i64::from(status.as_u16()),
-            ));
-            if status.is_server_error() {
-                trace.mark_failed(status.as_str());
-            }
-        }
-        trace.end();
-        response
-    }))
-}
-
-struct Incoming<'a>(&'a ServiceRequest);
-
-impl Extractor for Incoming<'_> {
-    fn get(&self, name: &str) -> Option<&str> {
-        self.0.headers().get(name)?.to_str().ok()
-    }
-
-    fn keys(&self) -> Vec<&str> {
-        self.0.headers().keys().map(|name| name.as_str()).collect()
-    }
+pub fn is_exporting() -> bool {
+    TRACER.get().is_some()
 }
 
 struct Outgoing<'a>(&'a mut http::HeaderMap);

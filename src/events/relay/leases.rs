@@ -3,19 +3,19 @@
 use uuid::Uuid;
 
 use crate::error::Error;
-use crate::events::outbox::Place;
+use crate::events::outbox::Cursor;
 use crate::store::Connections;
 
 pub struct Lease {
     pub endpoint: Uuid,
-    pub cursor: Place,
+    pub cursor: Cursor,
     /// False when it is time to hand the endpoint over.
     pub is_preferred: bool,
 }
 
 pub struct Progress {
     pub endpoint: Uuid,
-    pub cursor: Place,
+    pub cursor: Cursor,
     /// Gives up the lease.
     pub is_finished: bool,
 }
@@ -34,15 +34,15 @@ pub async fn renew(
                 (*endpoint, cursor.position, &*cursor.order_key, cursor.sequence, *is_finished)
             })
             .collect();
-    let save = include_str!("../../../sql/events/save.sql");
+    let save = sql!("events/save_cursors");
     db.query(save, &[&process, &ids, &positions, &orders, &sequences, &released]).await?;
-    let heartbeat = include_str!("../../../sql/events/heartbeat.sql");
+    let heartbeat = sql!("events/heartbeat");
     db.query(heartbeat, &[&process, &offered]).await?;
 
-    let held = db.query(include_str!("../../../sql/events/claim.sql"), &[&process]).await?;
+    let held = db.query(sql!("events/claim"), &[&process]).await?;
     let leases = held.iter().map(|row| Lease {
         endpoint: row.get("id"),
-        cursor: Place::of(row),
+        cursor: Cursor::of(row),
         is_preferred: row.get("is_preferred"),
     });
     Ok(leases.collect())

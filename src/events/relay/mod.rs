@@ -1,13 +1,13 @@
-//! The outbox relay: a supervisor that shares the endpoints out among processes, runs a courier for
-//! each one that it holds, and tells it of new events. A lease is only an economy: two couriers for
+//! The outbox relay: a supervisor that shares the endpoints out among processes, runs a worker for
+//! each one that it holds, and tells it of new events. Leases only save work: two workers for
 //! one endpoint repeat events, but lose and reorder none.
 
-mod courier;
 mod leases;
 mod parking;
 mod registration;
 mod succession;
 mod window;
+mod worker;
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -17,42 +17,44 @@ use std::time::Duration;
 use actix::prelude::*;
 use anyhow::Context as _;
 use payonce_core::Policy;
+use payonce_platform::config::DatabaseConfig;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use self::courier::Courier;
 use self::leases::{Lease, Progress};
+use self::worker::Worker;
 use super::endpoint::Endpoint;
 use super::{Ended, outbox};
 use crate::error::Error;
-use crate::gateway::Gateway;
-use crate::store::Connections;
+use crate::store::{self, Connections, Store};
 
-/// Most of an event's delay, and two small queries.
+/// This interval is most of an event's delay. Each scan costs two small queries.
 const SCAN_EVERY: Duration = Duration::from_millis(40);
-/// A crash repeats about this much.
+/// After a crash, about this much of the latest deliveries is repeated.
 const SAVE_EVERY: Duration = Duration::from_millis(250);
-/// Its own, so that a backlog takes none from the API.
+/// The relay has its own pool, so that a backlog takes no connection from the API.
 const CONNECTIONS: usize = 3;
-const SESSION: &str = concat!(
-    include_str!("../../../sql/store/session.sql"),
-    include_str!("../../../sql/events/session.sql")
-);
+const SESSION: &str = concat!(sql!("store/session"), sql!("events/session"));
 
 struct Relay {
     process: Uuid,
     db: Rc<Connections>,
     policy: Policy,
     endpoints: HashMap<Uuid, Arc<Endpoint>>,
-    couriers: HashMap<Uuid, Courier>,
+    workers: HashMap<Uuid, Worker>,
     stop: CancellationToken,
     _running: oneshot::Sender<()>,
 }
 
-pub async fn start(gateway: &Gateway, stop: &CancellationToken) -> anyhow::Result<Option<Ended>> {
-    let endpoints = Endpoint::all(gateway);
-    let registered = registration::register(&gateway.store, &endpoints).await;
+pub async fn start(
+    store: &Store,
+    database: &DatabaseConfig,
+    endpoints: Vec<Endpoint>,
+    policy: Policy,
+    stop: &CancellationToken,
+) -> anyhow::Result<Option<Ended>> {
+    let registered = registration::register(store, &endpoints).await;
     registered.context("cannot register the endpoints")?;
     if endpoints.is_empty() {
         return Ok(None);
@@ -60,19 +62,19 @@ pub async fn start(gateway: &Gateway, stop: &CancellationToken) -> anyhow::Resul
     let endpoints = endpoints.into_iter().map(|it| (it.id, Arc::new(it))).collect();
 
     // A pool's connections run on the thread that made it.
-    let (arbiter, database) = (Arbiter::new(), gateway.config.database.clone());
+    let (arbiter, database) = (Arbiter::new(), database.clone());
     let (made, db) = oneshot::channel();
     arbiter.spawn_fn(move || drop(made.send(Connections::new(&database, CONNECTIONS, SESSION))));
     let db = db.await??;
 
-    let (policy, stop) = (gateway.orders.policy, stop.clone());
+    let stop = stop.clone();
     let (_running, ended) = oneshot::channel();
     Relay::start_in_arbiter(&arbiter.handle(), move |_| Relay {
         process: Uuid::new_v4(),
         db: Rc::new(db),
         policy,
         endpoints,
-        couriers: HashMap::new(),
+        workers: HashMap::new(),
         stop,
         _running,
     });
@@ -92,13 +94,13 @@ impl Actor for Relay {
 impl Relay {
     fn scan(&mut self, ctx: &mut Context<Self>) {
         let merchants: HashSet<_> =
-            self.couriers.values().map(|courier| courier.endpoint.merchant.clone()).collect();
+            self.workers.values().map(|worker| worker.endpoint.merchant.clone()).collect();
         let news = latest_positions(self.db.clone(), merchants.into_iter().collect());
         ctx.spawn(news.into_actor(self).map(|news, relay, ctx| {
             let (horizon, latest) = news.unwrap_or_default();
-            for courier in relay.couriers.values_mut() {
-                if let Some(&position) = latest.get(&courier.endpoint.merchant) {
-                    courier.announce(position, horizon);
+            for worker in relay.workers.values_mut() {
+                if let Some(&position) = latest.get(&worker.endpoint.merchant) {
+                    worker.announce(position, horizon);
                 }
             }
             ctx.run_later(SCAN_EVERY, Self::scan);
@@ -108,7 +110,7 @@ impl Relay {
     fn renew_leases(&mut self, ctx: &mut Context<Self>) {
         let is_stopping = self.stop.is_cancelled();
         let offered: Vec<_> = self.endpoints.keys().copied().filter(|_| !is_stopping).collect();
-        let progress: Vec<Progress> = self.couriers.values().map(Courier::progress).collect();
+        let progress: Vec<Progress> = self.workers.values().map(Worker::progress).collect();
         let (db, process) = (self.db.clone(), self.process);
         let renewed = async move {
             let held = leases::renew(&db, process, &offered, &progress).await;
@@ -117,30 +119,30 @@ impl Relay {
         ctx.spawn(renewed.into_actor(self).map(move |renewed, relay, ctx| {
             if let Ok((held, progress)) = renewed {
                 for released in progress.iter().filter(|progress| progress.is_finished) {
-                    relay.couriers.remove(&released.endpoint);
+                    relay.workers.remove(&released.endpoint);
                 }
                 relay.serve(held);
             }
-            if is_stopping && relay.couriers.is_empty() {
+            if is_stopping && relay.workers.is_empty() {
                 return ctx.stop();
             }
             ctx.run_later(SAVE_EVERY, Self::renew_leases);
         }));
     }
 
-    /// Leaves one courier running for each lease, and none besides.
+    /// Leaves one worker running for each lease, and none besides.
     fn serve(&mut self, leases: Vec<Lease>) {
-        let mut earlier = std::mem::take(&mut self.couriers);
+        let mut earlier = std::mem::take(&mut self.workers);
         for Lease { endpoint: id, cursor, is_preferred } in leases {
             let Some(endpoint) = self.endpoints.get(&id) else { continue };
-            let courier = earlier.remove(&id).unwrap_or_else(|| {
+            let worker = earlier.remove(&id).unwrap_or_else(|| {
                 tracing::info!(endpoint.merchant, endpoint.label, "delivering events");
-                Courier::start(self.db.clone(), endpoint.clone(), self.policy, cursor)
+                Worker::start(self.db.clone(), endpoint.clone(), self.policy, cursor)
             });
             if !is_preferred {
-                courier.finish();
+                worker.finish();
             }
-            self.couriers.insert(id, courier);
+            self.workers.insert(id, worker);
         }
     }
 }
@@ -153,8 +155,8 @@ async fn latest_positions(
     if merchants.is_empty() {
         return Ok(Default::default());
     }
-    let horizon = outbox::horizon(&db.query(outbox::HORIZON, &[]).await?)?;
-    let sql = include_str!("../../../sql/events/heads.sql");
+    let horizon = outbox::horizon(&db.query(store::HORIZON, &[]).await?)?;
+    let sql = sql!("events/latest_positions");
     let rows = db.query(sql, &[&merchants, &horizon]).await?;
     let latest = rows.iter().filter_map(|row| Some((row.get(0), row.get::<_, Option<_>>(1)?)));
     Ok((horizon, latest.collect()))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use payonce_core::Policy;
 
-use super::window::Stuck;
+use super::window::ToPark;
 use crate::error::Error;
 use crate::events::endpoint::{Endpoint, Undelivered};
 use crate::store::Connections;
@@ -25,16 +25,16 @@ pub struct Retry {
 }
 
 impl Parking {
-    pub async fn park(&self, stuck: &[Stuck<'_>]) -> Result<(), Error> {
+    pub async fn park(&self, stuck: &[ToPark<'_>]) -> Result<(), Error> {
         let (orders, firsts, lasts, times): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = stuck
             .iter()
-            .map(|Stuck { first, last_sequence, .. }| {
-                (&*first.place.order_key, first.place.sequence, *last_sequence, first.at)
+            .map(|ToPark { first, last_sequence, .. }| {
+                (&*first.cursor.order_key, first.cursor.sequence, *last_sequence, first.at)
             })
             .collect();
         let (errors, delays): (Vec<_>, Vec<_>) =
             stuck.iter().map(|stuck| self.error_and_delay(stuck.failure, 0)).collect();
-        let (sql, id) = (include_str!("../../../sql/events/park.sql"), &self.endpoint.id);
+        let (sql, id) = (sql!("events/park"), &self.endpoint.id);
         self.db.query(sql, &[id, &orders, &firsts, &lasts, &times, &errors, &delays]).await?;
         Ok(())
     }
@@ -46,7 +46,7 @@ impl Parking {
         limit: i64,
     ) -> Result<Vec<(Retry, Option<Bytes>)>, Error> {
         let Endpoint { id, merchant, .. } = &*self.endpoint;
-        let sql = include_str!("../../../sql/events/due.sql");
+        let sql = sql!("events/due");
         let rows = self.db.query(sql, &[id, merchant, &except, &limit]).await?;
         let due = rows.iter().map(|row| {
             let order = row.get::<_, &str>("order_key").into();
@@ -64,13 +64,13 @@ impl Parking {
                 (&**order, *sequence, self.error_and_delay(failure.as_ref(), *failures))
             })
             .collect();
-        let (sql, id) = (include_str!("../../../sql/events/retried.sql"), &self.endpoint.id);
+        let (sql, id) = (sql!("events/retried"), &self.endpoint.id);
         self.db.query(sql, &[id, &orders, &sequences, &errors, &delays]).await?;
         Ok(())
     }
 
     pub async fn is_empty(&self) -> Result<bool, Error> {
-        let sql = include_str!("../../../sql/events/any_parked.sql");
+        let sql = sql!("events/any_parked");
         Ok(self.db.query(sql, &[&self.endpoint.id]).await?.is_empty())
     }
 

@@ -7,14 +7,8 @@ use tokio_postgres::{Client, Error, Row};
 
 use super::succession::{self, Identity, Stored};
 use crate::events::endpoint::{Endpoint, Kind};
-use crate::events::outbox::{self, Place};
-use crate::store::Store;
-
-macro_rules! sql {
-    ($name:literal) => {
-        include_str!(concat!("../../../sql/events/", $name, ".sql"))
-    };
-}
+use crate::events::outbox::Cursor;
+use crate::store::{self, Store};
 
 pub async fn register(store: &Store, endpoints: &[Endpoint]) -> anyhow::Result<()> {
     let client = store.pool().get().await.map_err(|error| anyhow!(describe_pool_error(&error)))?;
@@ -22,10 +16,10 @@ pub async fn register(store: &Store, endpoints: &[Endpoint]) -> anyhow::Result<(
 }
 
 async fn write(client: &mut Client, endpoints: &[Endpoint]) -> Result<(), Error> {
-    let horizon: i64 = client.query_one(outbox::HORIZON, &[]).await?.get(0);
+    let horizon: i64 = client.query_one(store::HORIZON, &[]).await?.get(0);
     let db = client.transaction().await?;
-    db.batch_execute(sql!("lock_endpoints")).await?;
-    let rows = db.query(sql!("stored_endpoints"), &[]).await?;
+    db.batch_execute(sql!("events/lock_endpoints")).await?;
+    let rows = db.query(sql!("events/stored_endpoints"), &[]).await?;
     let stored: Vec<_> = rows.iter().map(stored).collect();
     let configured: Vec<_> = endpoints.iter().map(identity).collect();
     let plans = succession::plan(&configured, &stored);
@@ -33,17 +27,20 @@ async fn write(client: &mut Client, endpoints: &[Endpoint]) -> Result<(), Error>
     for (Identity { id, merchant, name, address, label, .. }, plan) in configured.iter().zip(&plans)
     {
         if stored.iter().all(|row| row.identity.id != *id) {
-            db.execute(sql!("add_endpoint"), &[id, merchant, name, address, label, &horizon])
-                .await?;
+            db.execute(
+                sql!("events/add_endpoint"),
+                &[id, merchant, name, address, label, &horizon],
+            )
+            .await?;
         }
         if !plan.inherits_from.is_empty() {
             tracing::info!(merchant, endpoint = label, "taking over an earlier endpoint's events");
-            db.execute(sql!("unpark_all"), &[id]).await?;
-            db.execute(sql!("inherit"), &[id, &plan.inherits_from]).await?;
+            db.execute(sql!("events/unpark_all"), &[id]).await?;
+            db.execute(sql!("events/inherit"), &[id, &plan.inherits_from]).await?;
         }
     }
     let lineages: Vec<_> = plans.iter().map(|plan| plan.lineage).collect();
-    db.execute(sql!("make_current"), &[&Endpoint::ids(endpoints), &lineages]).await?;
+    db.execute(sql!("events/make_current"), &[&Endpoint::ids(endpoints), &lineages]).await?;
     db.commit().await
 }
 
@@ -69,7 +66,7 @@ fn stored(row: &Row) -> Stored<'_> {
             label: row.get("label"),
         },
         lineage: row.get("lineage"),
-        place: Place::of(row),
+        cursor: Cursor::of(row),
         is_current: row.get("is_current"),
         is_removed: row.get("is_removed"),
         is_served: row.get("is_served"),

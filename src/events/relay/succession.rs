@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use uuid::Uuid;
 
 use crate::events::endpoint::Kind;
-use crate::events::outbox::Place;
+use crate::events::outbox::Cursor;
 
 pub struct Identity<'a> {
     pub id: Uuid,
@@ -23,7 +23,7 @@ pub struct Identity<'a> {
 pub struct Stored<'a> {
     pub identity: Identity<'a>,
     pub lineage: Uuid,
-    pub place: Place,
+    pub cursor: Cursor,
     /// It is the row of its lineage that was configured last.
     pub is_current: bool,
     /// The process that started before this one lacked it.
@@ -39,8 +39,8 @@ pub struct Plan {
     pub inherits_from: Vec<Uuid>,
 }
 
-/// Signs that a stored endpoint is a configured one, strongest first.
-const SIGNS: [fn(&Identity, &Stored) -> bool; 5] = [
+/// Ways to recognize a configured endpoint among the stored ones, the most reliable first.
+const MATCH_RULES: [fn(&Identity, &Stored) -> bool; 5] = [
     |it, row| row.is_current && it.id == row.identity.id,
     |it, row| row.is_current && it.has_the_name_of(&row.identity),
     |it, row| row.is_current && it.address == row.identity.address,
@@ -52,9 +52,9 @@ const SIGNS: [fn(&Identity, &Stored) -> bool; 5] = [
 pub fn plan(configured: &[Identity], stored: &[Stored]) -> Vec<Plan> {
     let mut taken = HashSet::new();
     let mut known: Vec<Option<Uuid>> = vec![None; configured.len()];
-    for is_sign in SIGNS {
+    for matches in MATCH_RULES {
         for (it, lineage) in configured.iter().zip(&mut known).filter(|(_, it)| it.is_none()) {
-            let row = stored.iter().find(|row| is_sign(it, row) && !taken.contains(&row.lineage));
+            let row = stored.iter().find(|row| matches(it, row) && !taken.contains(&row.lineage));
             *lineage = row.map(|row| row.lineage);
             taken.extend(*lineage);
         }
@@ -68,7 +68,7 @@ pub fn plan(configured: &[Identity], stored: &[Stored]) -> Vec<Plan> {
             (Some(lineage), _) => resume(lineage, own, stored),
             // An old address is back, beside the endpoint that had replaced it.
             (None, Some(_)) => Plan { lineage: Uuid::new_v4(), inherits_from: Vec::new() },
-            (None, None) => succeed(it, &gone, &mut taken),
+            (None, None) => replace_gone(it, &gone, &mut taken),
         }
     });
     plans.collect()
@@ -80,14 +80,14 @@ fn resume(lineage: Uuid, own: Option<&Stored>, stored: &[Stored]) -> Plan {
     let current = stored.iter().filter(|row| row.lineage == lineage && row.is_current);
     let inherited = current.filter(|current| match own {
         None => true,
-        Some(own) => !own.is_served && (own.lineage != lineage || own.place < current.place),
+        Some(own) => !own.is_served && (own.lineage != lineage || own.cursor < current.cursor),
     });
     Plan { lineage, inherits_from: inherited.map(|row| row.identity.id).collect() }
 }
 
 /// An unknown endpoint may be the correction of any that has gone, so it inherits from all of them.
 /// It continues only one lineage, and a backlog that is left without a successor becomes a case.
-fn succeed(it: &Identity, gone: &[&Stored], taken: &mut HashSet<Uuid>) -> Plan {
+fn replace_gone(it: &Identity, gone: &[&Stored], taken: &mut HashSet<Uuid>) -> Plan {
     let (just_gone, long_gone): (Vec<&Stored>, Vec<_>) = gone
         .iter()
         .filter(|row| it.may_replace(&row.identity))
@@ -128,9 +128,9 @@ mod tests {
     }
 
     fn stored(identity: Identity, has_backlog: bool) -> Stored {
-        let (lineage, place) = (Uuid::new_v4(), Place::default());
+        let (lineage, cursor) = (Uuid::new_v4(), Cursor::default());
         let (is_current, is_removed, is_served) = (true, false, false);
-        Stored { identity, lineage, place, is_current, is_removed, is_served, has_backlog }
+        Stored { identity, lineage, cursor, is_current, is_removed, is_served, has_backlog }
     }
 
     #[test]

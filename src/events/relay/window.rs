@@ -4,36 +4,36 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use crate::events::endpoint::Undelivered;
-use crate::events::outbox::{Entry, Place};
+use crate::events::outbox::{Cursor, Entry};
 
 #[derive(Default)]
 pub struct Window {
-    read_to: Place,
-    /// Each event's place, with the place before it.
-    open: BTreeMap<Place, Place>,
+    read_to: Cursor,
+    /// Each event's cursor, with the cursor before it.
+    open: BTreeMap<Cursor, Cursor>,
     /// By order. The first of each queue is being sent, unless the order is in `to_park`.
     queues: foldhash::HashMap<Arc<str>, VecDeque<Entry>>,
     to_park: Vec<(Arc<str>, Option<Undelivered>)>,
 }
 
 /// One order's events that must wait, and why, if the first was tried.
-pub struct Stuck<'a> {
+pub struct ToPark<'a> {
     pub first: &'a Entry,
     pub last_sequence: i32,
     pub failure: Option<&'a Undelivered>,
 }
 
 impl Window {
-    pub fn after(cursor: Place) -> Self {
+    pub fn after(cursor: Cursor) -> Self {
         Self { read_to: cursor, ..Self::default() }
     }
 
-    pub fn read_to(&self) -> &Place {
+    pub fn read_to(&self) -> &Cursor {
         &self.read_to
     }
 
     /// Everything up to here is delivered or parked.
-    pub fn cursor(&self) -> &Place {
+    pub fn cursor(&self) -> &Cursor {
         self.open.values().next().unwrap_or(&self.read_to)
     }
 
@@ -43,15 +43,15 @@ impl Window {
 
     /// Takes the stream's next event, and returns it if it can be sent now.
     pub fn admit(&mut self, entry: Entry) -> Option<Entry> {
-        let before = std::mem::replace(&mut self.read_to, entry.place.clone());
-        self.open.insert(entry.place.clone(), before);
-        let queue = self.queues.entry(entry.place.order_key.clone()).or_default();
+        let before = std::mem::replace(&mut self.read_to, entry.cursor.clone());
+        self.open.insert(entry.cursor.clone(), before);
+        let queue = self.queues.entry(entry.cursor.order_key.clone()).or_default();
         queue.push_back(entry.clone());
         if queue.len() > 1 {
             return None;
         }
         if entry.is_parked {
-            self.to_park.push((entry.place.order_key, None));
+            self.to_park.push((entry.cursor.order_key, None));
             return None;
         }
         Some(entry)
@@ -60,7 +60,7 @@ impl Window {
     /// Returns the order's next event to send.
     pub fn delivered(&mut self, order: &str) -> Option<Entry> {
         let queue = self.queues.get_mut(order)?;
-        self.open.remove(&queue.pop_front()?.place);
+        self.open.remove(&queue.pop_front()?.cursor);
         let next = queue.front().cloned();
         if next.is_none() {
             self.queues.remove(order);
@@ -72,11 +72,11 @@ impl Window {
         self.to_park.push((order, Some(failure)));
     }
 
-    pub fn stuck(&self) -> Vec<Stuck<'_>> {
+    pub fn stuck(&self) -> Vec<ToPark<'_>> {
         let stuck = self.to_park.iter().filter_map(|(order, failure)| {
             let queue = self.queues.get(order)?;
-            let last_sequence = queue.back()?.place.sequence;
-            Some(Stuck { first: queue.front()?, last_sequence, failure: failure.as_ref() })
+            let last_sequence = queue.back()?.cursor.sequence;
+            Some(ToPark { first: queue.front()?, last_sequence, failure: failure.as_ref() })
         });
         stuck.collect()
     }
@@ -85,7 +85,7 @@ impl Window {
     pub fn parked(&mut self) {
         for (order, _) in self.to_park.drain(..) {
             for entry in self.queues.remove(&order).unwrap_or_default() {
-                self.open.remove(&entry.place);
+                self.open.remove(&entry.cursor);
             }
         }
     }
@@ -97,8 +97,8 @@ mod tests {
     use payonce_core::Note;
 
     fn entry(position: i64, order: &str, sequence: i32) -> Entry {
-        let place = Place { position, order_key: order.into(), sequence };
-        Entry { place, at: jiff::Timestamp::UNIX_EPOCH, json: "{}".into(), is_parked: false }
+        let cursor = Cursor { position, order_key: order.into(), sequence };
+        Entry { cursor, at: jiff::Timestamp::UNIX_EPOCH, json: "{}".into(), is_parked: false }
     }
 
     #[test]
@@ -114,7 +114,7 @@ mod tests {
         assert_eq!(window.cursor().position, 1);
 
         let [stuck] = &window.stuck()[..] else { panic!("only b is stuck") };
-        assert_eq!((stuck.first.place.sequence, stuck.last_sequence), (1, 2));
+        assert_eq!((stuck.first.cursor.sequence, stuck.last_sequence), (1, 2));
         window.parked();
         assert_eq!((window.cursor().position, window.len()), (4, 0));
     }

@@ -20,13 +20,13 @@ use super::parking::{Parking, Retry};
 use super::window::Window;
 use crate::error::Error;
 use crate::events::endpoint::{Endpoint, Undelivered};
-use crate::events::outbox::{Entries, Entry, Page, Place};
+use crate::events::outbox::{Cursor, Entries, Entry, Page};
 use crate::store::Connections;
 
 const PAGE: usize = 512;
 /// No page is read while this many events are open, which bounds memory.
 const WINDOW: usize = 1024;
-/// Apart from first tries, so that orders which hang on every retry take no room from the rest.
+/// A limit of their own, so that orders which hang on every retry do not delay first tries.
 const RETRIES_AT_ONCE: usize = 64;
 /// How soon a retry that is due, or that an operator asked for, is noticed.
 const TICK: Duration = Duration::from_millis(100);
@@ -40,21 +40,21 @@ const PROBES: usize = 8;
 const PROBE_EVERY: Duration = Duration::from_secs(1);
 
 /// Dropping it ends its work at once.
-pub struct Courier {
+pub struct Worker {
     pub endpoint: Arc<Endpoint>,
     announced: Option<i64>,
     horizon: watch::Sender<i64>,
-    cursor: watch::Receiver<Place>,
+    cursor: watch::Receiver<Cursor>,
     finish: CancellationToken,
     task: JoinHandle<()>,
 }
 
-impl Courier {
-    pub fn start(db: Rc<Connections>, endpoint: Arc<Endpoint>, policy: Policy, at: Place) -> Self {
+impl Worker {
+    pub fn start(db: Rc<Connections>, endpoint: Arc<Endpoint>, policy: Policy, at: Cursor) -> Self {
         let ((horizon, news), (progress, cursor)) = (watch::channel(0), watch::channel(at.clone()));
         let finish = CancellationToken::new();
-        let round = Round {
-            room: Arc::new(Semaphore::new(endpoint.deliveries_at_once())),
+        let delivery = DeliveryLoop {
+            first_try_slots: Arc::new(Semaphore::new(endpoint.deliveries_at_once())),
             parking: Parking { db: db.clone(), endpoint: endpoint.clone(), policy },
             endpoint: endpoint.clone(),
             db,
@@ -66,10 +66,10 @@ impl Courier {
             retrying: HashSet::new(),
             retried: Vec::new(),
             retry_at: Some(Instant::now()),
-            first_tries: Pace::default(),
-            retries: Pace::default(),
+            first_tries: Throttle::default(),
+            retries: Throttle::default(),
         };
-        let task = actix::spawn(round.run(finish.clone()));
+        let task = actix::spawn(delivery.run(finish.clone()));
         Self { endpoint, announced: None, horizon, cursor, finish, task }
     }
 
@@ -80,7 +80,7 @@ impl Courier {
         }
     }
 
-    /// Has it take no more events, and end.
+    /// Tells it to finish the sends in flight and stop.
     pub fn finish(&self) {
         self.finish.cancel();
     }
@@ -91,30 +91,30 @@ impl Courier {
     }
 }
 
-impl Drop for Courier {
+impl Drop for Worker {
     fn drop(&mut self) {
         self.task.abort();
     }
 }
 
-struct Round {
+struct DeliveryLoop {
     db: Rc<Connections>,
     endpoint: Arc<Endpoint>,
     parking: Parking,
     horizon: watch::Receiver<i64>,
-    cursor: watch::Sender<Place>,
+    cursor: watch::Sender<Cursor>,
     window: Window,
     /// There may be events below the horizon that have not been read.
     is_behind: bool,
-    room: Arc<Semaphore>,
+    first_try_slots: Arc<Semaphore>,
     sending: JoinSet<(Try, Result<(), Undelivered>)>,
     /// Orders from the start of a retry until its result is recorded.
     retrying: HashSet<Arc<str>>,
     retried: Vec<(Retry, Option<Undelivered>)>,
     /// When to look for due retries; never while nothing is parked.
     retry_at: Option<Instant>,
-    first_tries: Pace,
-    retries: Pace,
+    first_tries: Throttle,
+    retries: Throttle,
 }
 
 enum Try {
@@ -122,26 +122,26 @@ enum Try {
     Again(Retry),
 }
 
-impl Round {
+impl DeliveryLoop {
     async fn run(mut self, finish: CancellationToken) {
         finish.run_until_cancelled(self.deliver()).await;
         let _ = tokio::time::timeout(FINISH_TIMEOUT, self.wind_down()).await;
     }
 
-    /// Ends only if a send panics. The next courier then starts from the cursor.
+    /// Ends only if a send panics. The next worker then starts from the cursor.
     async fn deliver(&mut self) -> Result<(), JoinError> {
         let mut tick = tokio::time::interval(TICK);
         tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             while let Some(sent) = self.sending.try_join_next() {
-                self.take(sent?);
+                self.note_result(sent?);
             }
             if self.advance().await.is_err() {
                 // It has been logged, and nothing that was to be written is forgotten.
                 tokio::time::sleep(TICK).await;
             } else if self.page_size().is_none() {
                 tokio::select! {
-                    Some(sent) = self.sending.join_next() => self.take(sent?),
+                    Some(sent) = self.sending.join_next() => self.note_result(sent?),
                     Ok(()) = self.horizon.changed() => self.is_behind = true,
                     _ = tick.tick(), if self.is_behind || self.retry_at.is_some() => {}
                     else => return Ok(()),
@@ -154,7 +154,7 @@ impl Round {
         while self.record().await.is_ok()
             && let Some(Ok(sent)) = self.sending.join_next().await
         {
-            self.take(sent);
+            self.note_result(sent);
         }
     }
 
@@ -233,13 +233,13 @@ impl Round {
         Ok(())
     }
 
-    fn send(&mut self, Entry { place, json, .. }: Entry) {
-        let (endpoint, room) = (self.endpoint.clone(), self.room.clone());
+    fn send(&mut self, Entry { cursor, json, .. }: Entry) {
+        let (endpoint, slots) = (self.endpoint.clone(), self.first_try_slots.clone());
         self.sending.spawn(async move {
-            let _turn = room.acquire().await;
+            let _slot = slots.acquire().await;
             // Boxed, so that the many which wait for their turn stay small.
-            let result = Box::pin(endpoint.deliver(&place.order_key, json)).await;
-            (Try::First(place.order_key), result)
+            let result = Box::pin(endpoint.deliver(&cursor.order_key, json)).await;
+            (Try::First(cursor.order_key), result)
         });
     }
 
@@ -252,7 +252,7 @@ impl Round {
         });
     }
 
-    fn take(&mut self, (tried, result): (Try, Result<(), Undelivered>)) {
+    fn note_result(&mut self, (tried, result): (Try, Result<(), Undelivered>)) {
         if result.is_ok() {
             (self.first_tries.failures, self.retries.failures) = (0, 0);
         }
@@ -282,13 +282,13 @@ impl Round {
 
 /// Slows one kind of try down while the endpoint seems to be down.
 #[derive(Default)]
-struct Pace {
+struct Throttle {
     /// Since the endpoint last took an event.
     failures: u32,
     last_used: Option<Instant>,
 }
 
-impl Pace {
+impl Throttle {
     /// How many of `wanted` may start now.
     fn allowance(&self, wanted: usize) -> Option<usize> {
         if self.failures < DOWN_AFTER {

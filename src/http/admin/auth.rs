@@ -2,10 +2,11 @@ use std::future::{Ready, ready};
 
 use actix_web::dev::Payload;
 use actix_web::{FromRequest, HttpRequest};
-use payonce_platform::config::Secrets;
+use payonce_platform::config::{Config, Secrets};
 
-use crate::api::auth::{bearer, gateway};
 use crate::error::Error;
+use crate::http::params::bearer;
+use crate::http::parts::part;
 
 /// Someone with the admin token.
 pub struct Operator;
@@ -16,8 +17,8 @@ impl FromRequest for Operator {
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
         ready(
-            gateway(request)
-                .and_then(|gateway| require(request, &gateway.config.admin.token))
+            part::<Config>(request)
+                .and_then(|config| require(request, &config.admin.token))
                 .map(|()| Self),
         )
     }
@@ -31,16 +32,16 @@ impl FromRequest for Scraper {
     type Future = Ready<Result<Self, Error>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        ready(gateway(request).and_then(|gateway| match &gateway.config.admin.metrics_token {
+        ready(part::<Config>(request).and_then(|config| match &config.admin.metrics_token {
             Some(tokens) if require(request, tokens).is_ok() => Ok(Self),
-            _ => require(request, &gateway.config.admin.token).map(|()| Self),
+            _ => require(request, &config.admin.token).map(|()| Self),
         }))
     }
 }
 
 fn require(request: &HttpRequest, tokens: &Secrets) -> Result<(), Error> {
     // Hashes compare in constant time.
-    let sent = blake3::hash(bearer(request)?.as_bytes());
+    let sent = blake3::hash(bearer(request.headers())?.as_bytes());
     if tokens.iter().any(|token| blake3::hash(token.as_bytes()) == sent) {
         Ok(())
     } else {

@@ -3,16 +3,28 @@
 use actix_web::HttpResponse;
 use actix_web::http::header;
 use actix_web::web::Data;
+use payonce_platform::config::Config;
 use serde_json::json;
 
 use super::auth::{Operator, Scraper};
-use crate::api::respond::{self, Response};
+use crate::actors::Orders;
 use crate::error::Error;
-use crate::gateway::Gateway;
-use crate::metrics::{self, Backlog, activity};
+use crate::events::Deliveries;
+use crate::http::metrics::{Backlog, activity, exposition};
+use crate::http::respond::{self, Response};
+use crate::reviews::Reviews;
+use crate::store::Store;
 
-pub async fn metrics(gateway: Data<Gateway>, _: Scraper) -> Response {
-    let text = metrics::exposition(&gateway).await.map_err(|error| {
+pub async fn metrics(
+    config: Data<Config>,
+    store: Data<Store>,
+    orders: Data<Orders>,
+    deliveries: Data<Deliveries>,
+    reviews: Data<Reviews>,
+    _: Scraper,
+) -> Response {
+    let backlog = Backlog::read(&store, &deliveries, &reviews).await.ok();
+    let text = exposition(&orders, config.server.max_active_orders, backlog).map_err(|error| {
         tracing::error!(%error, "cannot write the metrics");
         Error::Internal
     })?;
@@ -22,15 +34,24 @@ pub async fn metrics(gateway: Data<Gateway>, _: Scraper) -> Response {
         .body(text))
 }
 
-/// Of this process, and from memory.
-pub async fn activity(gateway: Data<Gateway>, _: Operator) -> Response {
+/// This process's own figures, read from memory.
+pub async fn activity(orders: Data<Orders>, _: Operator) -> Response {
     Ok(respond::json(&json!({
-        "activeOrders": gateway.orders.active(),
+        "activeOrders": orders.active(),
         "totals": activity::totals(),
         "samples": activity::samples(),
     })))
 }
 
-pub async fn backlog(gateway: Data<Gateway>, _: Operator) -> Response {
-    Ok(respond::json(&Backlog::read(&gateway).await?))
+pub async fn backlog(
+    store: Data<Store>,
+    deliveries: Data<Deliveries>,
+    reviews: Data<Reviews>,
+    _: Operator,
+) -> Response {
+    Ok(respond::json(&Backlog::read(&store, &deliveries, &reviews).await?))
+}
+
+pub async fn deliveries(deliveries: Data<Deliveries>, _: Operator) -> Response {
+    Ok(respond::json(&json!({"items": deliveries.list().await?})))
 }

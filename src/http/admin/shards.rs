@@ -3,9 +3,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::auth::Operator;
-use crate::api::body;
-use crate::api::respond::{self, Response};
-use crate::gateway::Gateway;
+use crate::actors::Orders;
+use crate::http::body;
+use crate::http::respond::{self, Response};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -13,14 +13,14 @@ struct Resize {
     count: usize,
 }
 
-pub async fn get(gateway: Data<Gateway>, _: Operator) -> Response {
-    let shards = &gateway.orders.shards;
+pub async fn get(orders: Data<Orders>, _: Operator) -> Response {
+    let shards = &orders.shards;
     Ok(respond::json(&json!({"count": shards.count(), "shards": shards.loads()})))
 }
 
-pub async fn put(gateway: Data<Gateway>, operator: Operator, payload: Payload) -> Response {
+pub async fn put(orders: Data<Orders>, operator: Operator, payload: Payload) -> Response {
     let Resize { count } = body::json(payload).await?;
-    gateway.orders.shards.resize(count)?;
+    orders.shards.resize(count)?;
     tracing::info!(count, "changed the shard count");
-    get(gateway, operator).await
+    get(orders, operator).await
 }

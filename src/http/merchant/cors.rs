@@ -12,11 +12,11 @@ use actix_web::http::header::{LOCATION, ORIGIN, RETRY_AFTER};
 use actix_web::middleware::{Next, from_fn};
 use actix_web::web::{self, ServiceConfig};
 use payonce_core::Rejection;
-use payonce_platform::config::MerchantConfig;
 
-use super::auth::{Principal, gateway};
-use super::respond::REPLAYED;
-use crate::gateway::Gateway;
+use super::auth::Principal;
+use crate::http::parts::part;
+use crate::http::respond::REPLAYED;
+use crate::merchants::{Merchant, Merchants};
 
 /// The longest that Chromium remembers a preflight.
 const PREFLIGHT_LIFETIME: Duration = Duration::from_hours(2);
@@ -30,11 +30,10 @@ enum Origin {
     Unlisted,
 }
 
-/// The routes again, for requests with an `Origin`, so that all others pass no middleware.
-pub fn routes(app: &mut ServiceConfig, gateway: &Arc<Gateway>) {
-    let gateway = gateway.clone();
+/// Serves a copy of `routes` to requests with an `Origin`, so that other requests skip CORS.
+pub fn serve(app: &mut ServiceConfig, merchants: Arc<Merchants>, routes: fn(&mut ServiceConfig)) {
     let cors = Cors::default()
-        .allowed_origin_fn(move |_, head| Origin::of(head, &gateway) == Origin::Allowed)
+        .allowed_origin_fn(move |_, head| Origin::of(head, &merchants) == Origin::Allowed)
         .allowed_methods([Method::GET, Method::POST, Method::PUT])
         .allow_any_header()
         .expose_headers([LOCATION, RETRY_AFTER, REPLAYED])
@@ -44,7 +43,7 @@ pub fn routes(app: &mut ServiceConfig, gateway: &Arc<Gateway>) {
             .guard(fn_guard(|context| is_from_a_page(context.head())))
             .wrap(from_fn(refuse_another_merchants_page))
             .wrap(cors)
-            .configure(super::payment_routes),
+            .configure(routes),
     );
 }
 
@@ -58,7 +57,7 @@ async fn refuse_another_merchants_page(
     request: ServiceRequest,
     next: Next<BoxBody>,
 ) -> actix_web::Result<ServiceResponse> {
-    if Origin::of(request.head(), gateway(request.request())?) == Origin::AnotherMerchants {
+    if Origin::of(request.head(), part(request.request())?) == Origin::AnotherMerchants {
         let cause = "the page's origin is not in this merchant's allowed_origins";
         return Ok(request.error_response(crate::error::Error::from(Rejection::Forbidden(cause))));
     }
@@ -67,14 +66,13 @@ async fn refuse_another_merchants_page(
 
 impl Origin {
     /// Without a good credential any merchant's list will do, so that a page can read its 401.
-    fn of(head: &RequestHead, gateway: &Gateway) -> Self {
+    fn of(head: &RequestHead, merchants: &Merchants) -> Self {
         let Some(origin) = head.headers.get(ORIGIN) else { return Self::Unlisted };
-        let lists = |it: &MerchantConfig| it.allowed_origins.iter().any(|listed| listed == origin);
-        let merchants = &gateway.config.merchants;
-        let caller = Principal::of(&head.headers, &gateway.merchants).ok();
-        match caller.and_then(|caller| merchants.get(&*caller.merchant.name)) {
+        let lists = |it: &Arc<Merchant>| it.allowed_origins.iter().any(|listed| listed == origin);
+        let caller = Principal::of(&head.headers, merchants).ok();
+        match caller.as_ref().map(|caller| &caller.merchant) {
             Some(merchant) if lists(merchant) => Self::Allowed,
-            _ if !merchants.values().any(lists) => Self::Unlisted,
+            _ if !merchants.iter().any(lists) => Self::Unlisted,
             Some(_) => Self::AnotherMerchants,
             None => Self::Allowed,
         }

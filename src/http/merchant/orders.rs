@@ -5,13 +5,15 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::auth::{Principal, SecretKey};
-use super::body::{self, optional};
 use super::client_secret;
-use super::openapi::OrderPath;
 use super::requests::{CancelBody, OrderBody};
-use super::respond::{self, Response};
+use crate::actors::Orders;
 use crate::error::Error;
-use crate::gateway::Gateway;
+use crate::http::openapi::OrderPath;
+use crate::http::respond::{self, Response};
+use crate::http::{body, params};
+use crate::json::optional;
+use crate::store::Store;
 
 /// Where the order's id stands in `/orders/{orderId}`.
 const ID_SEGMENT: usize = 2;
@@ -37,10 +39,10 @@ struct OrderWithSecret<'a> {
         (status = 404, description = "`not_found`."),
     ),
 )]
-pub async fn get(gateway: Data<Gateway>, who: Principal, request: HttpRequest) -> Response {
-    let id = body::order_id(&request, ID_SEGMENT)?;
+pub async fn get(store: Data<Store>, who: Principal, request: HttpRequest) -> Response {
+    let id = params::order_id(&request, ID_SEGMENT)?;
     let audience = who.caller(&id)?.audience();
-    let order = gateway.store.order(&who.merchant.name, &id).await?;
+    let order = store.order(&who.merchant.name, &id).await?;
     if !order.exists() {
         return Err(Rejection::NotFound("order").into());
     }
@@ -64,14 +66,14 @@ pub async fn get(gateway: Data<Gateway>, who: Principal, request: HttpRequest) -
     ),
 )]
 pub async fn put(
-    gateway: Data<Gateway>,
+    orders: Data<Orders>,
     SecretKey(merchant): SecretKey,
     request: HttpRequest,
     payload: Payload,
 ) -> Response {
     let terms = body::json::<OrderBody>(payload).await?.take_terms().resolve(None)?;
-    let id = body::order_id(&request, ID_SEGMENT)?;
-    let order = gateway.orders.submit(&merchant, &id, Input::SetTerms(terms)).await?.order;
+    let id = params::order_id(&request, ID_SEGMENT)?;
+    let order = orders.submit(&merchant, &id, Input::SetTerms(terms)).await?.order;
     let (client_secret, expires) =
         client_secret::issue(&merchant, &order).ok_or(Error::Internal)?;
     Ok(respond::json(&OrderWithSecret {
@@ -96,13 +98,13 @@ pub async fn put(
     ),
 )]
 pub async fn cancel(
-    gateway: Data<Gateway>,
+    orders: Data<Orders>,
     SecretKey(merchant): SecretKey,
     request: HttpRequest,
     payload: Payload,
 ) -> Response {
     let CancelBody { reason } = body::json(payload).await?;
-    let id = body::order_id(&request, ID_SEGMENT)?;
+    let id = params::order_id(&request, ID_SEGMENT)?;
     let input = Input::Cancel { reason: optional(reason).map(|text| text.0) };
-    gateway.orders.submit(&merchant, &id, input).await.map(respond::answered)
+    orders.submit(&merchant, &id, input).await.map(respond::answered)
 }

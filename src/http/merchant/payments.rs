@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Instant;
 
 use actix_web::HttpRequest;
@@ -10,15 +11,16 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::auth::{Principal, SecretKey};
-use super::body::{self, optional};
-use super::openapi::{KeyHeader, PaymentPath};
 use super::requests::{CaptureBody, CheckoutBody, EmptyBody, PaymentQuery, RefundBody};
-use super::respond::{self, Response};
-use crate::actors::Answered;
+use crate::actors::{Answered, Orders};
 use crate::error::Error;
-use crate::gateway::Gateway;
+use crate::http::metrics::CHECKOUTS;
+use crate::http::openapi::{KeyHeader, PaymentPath};
+use crate::http::respond::{self, Response};
+use crate::http::{body, params};
+use crate::json::{self, optional};
 use crate::merchants::Merchant;
-use crate::metrics::CHECKOUTS;
+use crate::store::Store;
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -47,27 +49,27 @@ struct PaymentPage<'a> {
     ),
 )]
 pub async fn checkout(
-    gateway: Data<Gateway>,
+    orders: Data<Orders>,
     who: Principal,
     request: HttpRequest,
     payload: Payload,
 ) -> Response {
     let began = Instant::now();
-    let result = click(&gateway, &who, &request, payload).await;
+    let result = submit_checkout(&orders, &who, &request, payload).await;
     CHECKOUTS.record(&result, began);
     // Losing clicks are the common case in a storm, and an `Err` costs an allocation and a detour.
     Ok(result.map_or_else(|rejection| respond::problem(&rejection.problem()), respond::answered))
 }
 
-async fn click(
-    gateway: &Gateway,
+async fn submit_checkout(
+    orders: &Arc<Orders>,
     who: &Principal,
     request: &HttpRequest,
     payload: Payload,
 ) -> Result<Answered, Error> {
     let body = body::bytes(payload).await?;
-    let key = body::idempotency_key(request)?;
-    let mut body: CheckoutBody = body::parse(&body)?;
+    let key = params::idempotency_key(request)?;
+    let mut body: CheckoutBody = json::parse(&body)?;
     let checkout = Checkout {
         caller: who.caller(&body.order_id.0)?,
         key,
@@ -76,7 +78,7 @@ async fn click(
         provider: optional(body.provider).map(|label| (*label.0).into()),
         return_url: optional(body.return_url).map(|url| url.0),
     };
-    gateway.orders.submit(&who.merchant, &body.order_id.0, Input::Checkout(checkout)).await
+    orders.submit(&who.merchant, &body.order_id.0, Input::Checkout(checkout)).await
 }
 
 /// Read a payment
@@ -89,8 +91,8 @@ async fn click(
         (status = 404, description = "`not_found`."),
     ),
 )]
-pub async fn get(gateway: Data<Gateway>, who: Principal, request: HttpRequest) -> Response {
-    let payment = gateway.store.payment(&who.merchant.name, body::id(&request, "payment")?).await?;
+pub async fn get(store: Data<Store>, who: Principal, request: HttpRequest) -> Response {
+    let payment = store.payment(&who.merchant.name, params::id(&request, "payment")?).await?;
     Ok(respond::json(&payment.view_for(who.caller(&payment.order_id)?.audience())))
 }
 
@@ -104,12 +106,12 @@ pub async fn get(gateway: Data<Gateway>, who: Principal, request: HttpRequest) -
     ),
 )]
 pub async fn list(
-    gateway: Data<Gateway>,
+    store: Data<Store>,
     SecretKey(merchant): SecretKey,
     request: HttpRequest,
 ) -> Response {
-    let (filter, limit) = body::query::<PaymentQuery>(&request)?.into_filter_and_limit()?;
-    let page = gateway.store.list_payments(&merchant.name, &filter, limit).await?;
+    let (filter, limit) = params::query::<PaymentQuery>(&request)?.into_filter_and_limit()?;
+    let page = store.list_payments(&merchant.name, &filter, limit).await?;
     Ok(respond::json(&PaymentPage {
         items: page.payments.iter().map(Attempt::view).collect(),
         next_cursor: page.next.map(|id| id.0),
@@ -132,16 +134,17 @@ pub async fn list(
     ),
 )]
 pub async fn capture(
-    gateway: Data<Gateway>,
+    store: Data<Store>,
+    orders: Data<Orders>,
     SecretKey(merchant): SecretKey,
     request: HttpRequest,
     payload: Payload,
 ) -> Response {
     let CaptureBody { amount } = body::json(payload).await?;
-    let key = body::idempotency_key(&request)?;
-    let (payment, order) = in_path(&gateway, &merchant, &request).await?;
+    let key = params::idempotency_key(&request)?;
+    let (payment, order) = payment_in_path(&store, &merchant, &request).await?;
     let input = Input::Capture { payment, key, amount: optional(amount) };
-    gateway.orders.submit(&merchant, &order, input).await.map(respond::answered)
+    orders.submit(&merchant, &order, input).await.map(respond::answered)
 }
 
 /// Give up a payment that has not completed
@@ -161,15 +164,16 @@ pub async fn capture(
     ),
 )]
 pub async fn void(
-    gateway: Data<Gateway>,
+    store: Data<Store>,
+    orders: Data<Orders>,
     who: Principal,
     request: HttpRequest,
     payload: Payload,
 ) -> Response {
     let EmptyBody {} = body::json(payload).await?;
-    let (payment, order) = in_path(&gateway, &who.merchant, &request).await?;
+    let (payment, order) = payment_in_path(&store, &who.merchant, &request).await?;
     let input = Input::Void { payment, caller: who.caller(&order)? };
-    gateway.orders.submit(&who.merchant, &order, input).await.map(respond::answered)
+    orders.submit(&who.merchant, &order, input).await.map(respond::answered)
 }
 
 /// Refund a completed payment
@@ -190,14 +194,15 @@ pub async fn void(
     ),
 )]
 pub async fn refund(
-    gateway: Data<Gateway>,
+    store: Data<Store>,
+    orders: Data<Orders>,
     SecretKey(merchant): SecretKey,
     request: HttpRequest,
     payload: Payload,
 ) -> Response {
     let RefundBody { amount, reason, metadata } = body::json(payload).await?;
-    let key = body::idempotency_key(&request)?;
-    let (payment, order) = in_path(&gateway, &merchant, &request).await?;
+    let key = params::idempotency_key(&request)?;
+    let (payment, order) = payment_in_path(&store, &merchant, &request).await?;
     let input = Input::Refund(RefundRequest {
         payment,
         key,
@@ -205,7 +210,7 @@ pub async fn refund(
         reason: optional(reason).map(|text| text.0),
         metadata: optional(metadata).unwrap_or_default(),
     });
-    gateway.orders.submit(&merchant, &order, input).await.map(respond::answered)
+    orders.submit(&merchant, &order, input).await.map(respond::answered)
 }
 
 /// Read a refund
@@ -219,12 +224,12 @@ pub async fn refund(
     ),
 )]
 pub async fn get_refund(
-    gateway: Data<Gateway>,
+    store: Data<Store>,
     SecretKey(merchant): SecretKey,
     request: HttpRequest,
 ) -> Response {
-    let id = body::id(&request, "refund")?;
-    let payment = gateway.store.payment_of_refund(&merchant.name, id).await?;
+    let id = params::id(&request, "refund")?;
+    let payment = store.payment_of_refund(&merchant.name, id).await?;
     let refund = payment
         .refunds
         .iter()
@@ -233,11 +238,11 @@ pub async fn get_refund(
     Ok(respond::json(&refund.view(&payment)))
 }
 
-async fn in_path(
-    gateway: &Gateway,
+async fn payment_in_path(
+    store: &Store,
     merchant: &Merchant,
     request: &HttpRequest,
 ) -> Result<(PaymentId, OrderId), Error> {
-    let payment = body::id(request, "payment")?;
-    Ok((payment, gateway.store.order_of_payment(&merchant.name, payment).await?))
+    let payment = params::id(request, "payment")?;
+    Ok((payment, store.order_of_payment(&merchant.name, payment).await?))
 }

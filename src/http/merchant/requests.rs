@@ -9,8 +9,8 @@ use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use super::body::{Field, Label, ReturnUrl, Text, invalid, named, optional};
-use crate::error::Error;
+use crate::error::{Error, invalid, named};
+use crate::json::{Field, Label, ReturnUrl, Text, optional};
 use crate::store::PaymentFilter;
 
 const DEFAULT_PAGE: u16 = 50;

@@ -7,12 +7,12 @@ use prometheus::proto::MetricFamily;
 use prometheus::{Counter, CounterVec, Gauge, GaugeVec, Opts, Result, TextEncoder};
 
 use super::{Backlog, CHECKOUTS};
-use crate::gateway::Gateway;
+use crate::actors::Orders;
 
-/// Without the database its gauges are left out, since a zero would silence their alerts.
-pub async fn exposition(gateway: &Gateway) -> Result<String> {
+/// `limit` is `server.max_active_orders`. Without a backlog, as when the database is away, its
+/// gauges are left out, since a zero would silence their alerts.
+pub fn exposition(orders: &Orders, limit: usize, backlog: Option<Backlog>) -> Result<String> {
     LazyLock::force(&CHECKOUTS);
-    let backlog = Backlog::read(gateway).await.ok();
     let mut scrape = Scrape(prometheus::gather());
     let version = [(env!("CARGO_PKG_VERSION"), 1.0)];
     scrape.gauges("payonce_build_info", "The running version.", "version", version)?;
@@ -21,7 +21,7 @@ pub async fn exposition(gateway: &Gateway) -> Result<String> {
     let dropped = Counter::new("payonce_log_lines_dropped_total", "Lines that found no room.")?;
     dropped.inc_by(payonce_platform::logging::dropped_lines() as f64);
     scrape.0.extend(dropped.collect());
-    scrape.actors(gateway)?;
+    scrape.actors(orders, limit)?;
     if let Some(backlog) = &backlog {
         scrape.backlog(backlog)?;
     }
@@ -31,8 +31,7 @@ pub async fn exposition(gateway: &Gateway) -> Result<String> {
 struct Scrape(Vec<MetricFamily>);
 
 impl Scrape {
-    fn actors(&mut self, gateway: &Gateway) -> Result<()> {
-        let (orders, limit) = (&gateway.orders, gateway.config.server.max_active_orders);
+    fn actors(&mut self, orders: &Orders, limit: usize) -> Result<()> {
         for (name, help, value) in [
             ("payonce_active_orders", "Orders that have an actor.", orders.active()),
             ("payonce_active_orders_limit", "server.max_active_orders.", limit),
@@ -57,19 +56,16 @@ impl Scrape {
     }
 
     fn backlog(&mut self, backlog: &Backlog) -> Result<()> {
+        let open = &backlog.open;
         for (name, help, count) in [
-            ("payonce_payments_open", "Payments with work ahead.", backlog.payments_open),
-            ("payonce_payments_unknown", "Payments of unknown outcome.", backlog.payments_unknown),
-            (
-                "payonce_payments_compensating",
-                "Payments being undone.",
-                backlog.payments_compensating,
-            ),
+            ("payonce_payments_open", "Payments with work ahead.", open.payments_open),
+            ("payonce_payments_unknown", "Payments of unknown outcome.", open.payments_unknown),
+            ("payonce_payments_compensating", "Payments being undone.", open.payments_compensating),
             ("payonce_reviews_open", "Cases in the review queue.", backlog.reviews_open),
         ] {
             self.gauge(name, help, count as f64)?;
         }
-        let (overdue, outbox) = (backlog.overdue_seconds, backlog.outbox_oldest_seconds);
+        let (overdue, outbox) = (open.overdue_seconds, backlog.outbox_oldest_seconds);
         self.gauge("payonce_work_overdue_seconds", "How late the most overdue work is.", overdue)?;
         self.gauge(
             "payonce_outbox_oldest_seconds",

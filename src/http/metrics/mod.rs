@@ -4,7 +4,6 @@ pub mod activity;
 mod backlog;
 mod checkouts;
 mod exposition;
-pub mod steps;
 
 pub use backlog::Backlog;
 pub use checkouts::{CHECKOUTS, log_duplicates};

@@ -11,42 +11,20 @@ use actix_web::middleware::DefaultHeaders;
 use actix_web::web::{Data, Path};
 use iso_currency::Currency;
 use payonce_core::Rejection;
-use payonce_platform::config::MAX_SHARDS;
+use payonce_platform::config::{Config, MAX_SHARDS};
 use serde_json::json;
 
-use super::auth::Operator;
-use crate::api::respond::{self, Response};
-use crate::gateway::Gateway;
+use crate::http::admin::auth::Operator;
+use crate::http::respond::{self, Response};
 
 /// With trusted types and no policy, the browser itself refuses to turn text into markup.
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; \
     frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
-macro_rules! embed {
-    ($($name:literal),+ $(,)?) => {
-        &[$(($name, include_str!(concat!("../../web/console/", $name)))),+]
-    };
-}
-
-const FILES: &[(&str, &str)] = embed![
-    "api.js",
-    "chart.js",
-    "console.css",
-    "dom.js",
-    "format.js",
-    "icon.svg",
-    "main.js",
-    "view.js",
-    "pages/deliveries.js",
-    "pages/order.js",
-    "pages/overview.js",
-    "pages/payments.js",
-    "pages/providers.js",
-    "pages/reviews.js",
-    "pages/settlements.js",
-    "pages/shards.js",
-];
+#[derive(rust_embed::Embed)]
+#[folder = "web/console"]
+struct Files;
 
 pub fn headers() -> DefaultHeaders {
     DefaultHeaders::new()
@@ -66,29 +44,30 @@ pub async fn page(operator: Option<Operator>) -> HttpResponse {
     }
     response
         .insert_header(header::ContentType::html())
-        .body(include_str!("../../web/console/index.html"))
+        .body(include_str!("../../../web/console/index.html"))
 }
 
 pub async fn file(wanted: Path<String>) -> Response {
-    let (name, text) =
-        FILES.iter().find(|(name, _)| *name == *wanted).ok_or(Rejection::NotFound("path"))?;
-    let media_type = match name.rsplit('.').next() {
-        Some("css") => "text/css; charset=utf-8",
-        Some("svg") => "image/svg+xml",
-        _ => "text/javascript; charset=utf-8",
+    let media_type = match wanted.rsplit('.').next() {
+        Some("css") => Some("text/css; charset=utf-8"),
+        Some("svg") => Some("image/svg+xml"),
+        Some("js") => Some(super::JAVASCRIPT),
+        _ => None,
     };
-    Ok(HttpResponse::Ok().content_type(media_type).body(*text))
+    let (media_type, file) =
+        media_type.zip(Files::get(&wanted)).ok_or(Rejection::NotFound("path"))?;
+    Ok(HttpResponse::Ok().content_type(media_type).body(file.data))
 }
 
 /// What the console needs to know once.
-pub async fn about(gateway: Data<Gateway>, _: Operator) -> Response {
+pub async fn about(config: Data<Config>, _: Operator) -> Response {
     // Browsers round some currencies as shops do, which differs from ISO 4217's minor units.
     let decimals = (0..1000)
         .filter_map(Currency::from_numeric)
         .filter_map(|currency| Some((currency.code(), currency.exponent()?)));
     Ok(respond::json(&json!({
         "version": env!("CARGO_PKG_VERSION"),
-        "merchants": gateway.config.merchants.keys().collect::<Vec<_>>(),
+        "merchants": config.merchants.keys().collect::<Vec<_>>(),
         "maxShards": MAX_SHARDS,
         "currencyDecimals": decimals.collect::<BTreeMap<_, _>>(),
     })))

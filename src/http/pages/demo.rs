@@ -9,17 +9,17 @@ use actix_web::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY};
 use actix_web::web::{Bytes, Data, Path, Payload, ServiceConfig};
 use futures_util::{StreamExt, stream};
 use http::Method;
-use payonce_platform::config::DEV_SHOP_KEY;
+use payonce_platform::config::{Config, DEV_SHOP_KEY};
 use payonce_platform::outbound;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::api::body;
-use crate::api::respond::{self, Response, resource};
+use super::JAVASCRIPT;
 use crate::error::Error;
-use crate::frontend::JAVASCRIPT;
-use crate::gateway::Gateway;
+use crate::http::body;
+use crate::http::respond::{self, Response, resource};
 
 const PRICE: u64 = 19_900;
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -51,10 +51,10 @@ enum Basket {
 
 pub fn routes(app: &mut ServiceConfig, demo: &Demo) {
     for (path, kind, text) in [
-        ("/demo", "text/html; charset=utf-8", include_str!("../../web/demo/index.html")),
-        ("/demo/demo.css", "text/css; charset=utf-8", include_str!("../../web/demo/demo.css")),
-        ("/demo/demo.js", JAVASCRIPT, include_str!("../../web/demo/demo.js")),
-        ("/demo/panels.js", JAVASCRIPT, include_str!("../../web/demo/panels.js")),
+        ("/demo", "text/html; charset=utf-8", include_str!("../../../web/demo/index.html")),
+        ("/demo/demo.css", "text/css; charset=utf-8", include_str!("../../../web/demo/demo.css")),
+        ("/demo/demo.js", JAVASCRIPT, include_str!("../../../web/demo/demo.js")),
+        ("/demo/panels.js", JAVASCRIPT, include_str!("../../../web/demo/panels.js")),
     ] {
         app.service(resource(path).get(move || async move {
             HttpResponse::Ok()
@@ -82,11 +82,16 @@ async fn new_order(demo: Demo, payload: Payload) -> Response {
 }
 
 /// Server-sent events, because twenty waiting clicks leave a browser no connection to poll on.
-async fn watch(demo: Demo, gateway: Data<Gateway>, id: Path<Uuid>) -> HttpResponse {
-    let (id, stopping) = (*id, gateway.stopping.clone().cancelled_owned());
-    let events = stream::repeat((demo, gateway)).then(move |(demo, gateway)| async move {
+async fn watch(
+    demo: Demo,
+    config: Data<Config>,
+    stopping: Data<CancellationToken>,
+    id: Path<Uuid>,
+) -> HttpResponse {
+    let (id, stopping) = (*id, stopping.get_ref().clone().cancelled_owned());
+    let events = stream::repeat((demo, config)).then(move |(demo, config)| async move {
         tokio::time::sleep(WATCH_EVERY).await;
-        let event = match snapshot(&demo, &gateway, id).await {
+        let event = match snapshot(&demo, &config, id).await {
             Ok(snapshot) => format!("data: {snapshot}\n\n"),
             // A comment, whose writing notices a page that has gone.
             Err(_) => ":\n\n".into(),
@@ -99,10 +104,10 @@ async fn watch(demo: Demo, gateway: Data<Gateway>, id: Path<Uuid>) -> HttpRespon
         .streaming(events.take_until(stopping))
 }
 
-async fn snapshot(demo: &Demo, gateway: &Gateway, id: Uuid) -> Result<Value, Error> {
+async fn snapshot(demo: &Demo, config: &Config, id: Uuid) -> Result<Value, Error> {
     let Urls { admin, sandbox, .. } = urls(demo)?;
     let get = |url, credential| call(Method::GET, url, credential, String::new());
-    let token = gateway.config.admin.token.current();
+    let token = config.admin.token.current();
     let order = get(format!("{admin}/admin/orders/shop/{id}"), token).await?;
     let ledger = get(format!("{sandbox}/sandbox/ledger?orderId={id}"), "").await?;
     Ok(json!({"order": order, "ledger": ledger["orders"][0]}))

@@ -1,4 +1,7 @@
-//! What a frontend developer fetches from the gateway: the browser module and the API's reference.
+//! What browsers load: the JavaScript module, the API's reference, the console and the demo.
+
+pub mod console;
+pub mod demo;
 
 use std::sync::LazyLock;
 
@@ -8,18 +11,18 @@ use actix_web::web::{self, ServiceConfig};
 use payonce_core::Json;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-use crate::api::openapi;
-use crate::api::respond::resource;
+use crate::http::openapi;
+use crate::http::respond::resource;
 
-pub const JAVASCRIPT: &str = "text/javascript; charset=utf-8";
+const JAVASCRIPT: &str = "text/javascript; charset=utf-8";
 const TYPESCRIPT: &str = "application/typescript; charset=utf-8";
 
 static OPENAPI: LazyLock<Json> = LazyLock::new(|| Json::of(&openapi::document()));
 
 pub fn routes(app: &mut ServiceConfig) {
     for (path, kind, text) in [
-        ("/payonce.js", JAVASCRIPT, include_str!("../../web/payonce.js")),
-        ("/payonce.d.ts", TYPESCRIPT, include_str!("../../web/payonce.d.ts")),
+        ("/payonce.js", JAVASCRIPT, include_str!("../../../web/payonce.js")),
+        ("/payonce.d.ts", TYPESCRIPT, include_str!("../../../web/payonce.d.ts")),
         ("/openapi.json", "application/json", OPENAPI.as_str()),
     ] {
         app.service(resource(path).get(move || async move { public(kind, text) }));
@@ -31,7 +34,7 @@ pub fn routes(app: &mut ServiceConfig) {
 }
 
 /// Any origin may read it, since browsers fetch modules under CORS.
-pub fn public(kind: &'static str, text: &'static str) -> HttpResponse {
+fn public(kind: &'static str, text: &'static str) -> HttpResponse {
     HttpResponse::Ok()
         .content_type(kind)
         .insert_header((header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"))

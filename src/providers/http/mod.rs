@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use actix_web::http::header::HeaderMap;
 use jiff::Timestamp;
 use payonce_core::{
-    Attempt, KeyDigest, Note, Observation, Operation, Outcome, ProviderCall, RefundSeen,
-    RefundStatus, Rejection, Rules, ShutOut, Standing, Terms, Token,
+    Attempt, KeyDigest, MovementKind, Note, Observation, Operation, Outcome, ProviderCall,
+    RefundSeen, RefundStatus, Rejection, Rules, ShutOut, Standing, Terms, Token,
 };
 use payonce_platform::config::{ProviderConfig, Secrets};
 use payonce_platform::outbound::{Request, Response};
@@ -16,10 +15,12 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::api::Api;
-use super::connector::{Exchange, digest, parse, reason, token, web_address};
-use super::webhooks::{self, NO_SECRET, WRONG_SIGNATURE};
-use super::{Connector, Transaction, TransactionKind, TransactionPage, TransactionQuery};
+use super::connector::Exchange;
+use super::translate::{digest, parse, reason, token, web_address};
+use super::webhooks::{Headers, NO_SECRET, WRONG_SIGNATURE};
+use super::{Connector, Transaction, TransactionPage, TransactionQuery};
 use crate::error::Error;
+use crate::json;
 
 pub struct Http {
     api: Api,
@@ -82,7 +83,7 @@ struct Item {
     refund_reference: Option<String>,
     order_id: Option<String>,
     #[serde(rename = "type")]
-    kind: TransactionKind,
+    kind: String,
     amount: i64,
     fee: Option<i64>,
     currency: String,
@@ -169,11 +170,10 @@ impl Connector for Http {
         self.api.get(&format!("/payments/{}", Uuid::nil()), &[])
     }
 
-    fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Error> {
+    fn webhook(&self, headers: Headers, body: &[u8]) -> Result<Option<Uuid>, Error> {
         let keys = self.webhook_keys.as_ref().ok_or(NO_SECRET)?;
-        signing::verify(keys, |name| webhooks::header(headers, name), body)
-            .map_err(|_| WRONG_SIGNATURE)?;
-        Ok(crate::api::body::parse::<Webhook>(body)?.reference.parse().ok())
+        signing::verify(keys, headers, body).map_err(|_| WRONG_SIGNATURE)?;
+        Ok(json::parse::<Webhook>(body)?.reference.parse().ok())
     }
 
     fn transactions_request(&self, query: &TransactionQuery) -> Result<Request, Note> {
@@ -189,17 +189,30 @@ impl Connector for Http {
         response: &Response,
     ) -> Result<TransactionPage, Note> {
         let page: Page = parse(response, "a page of transactions")?;
-        let items = page.items.into_iter().map(|item| Transaction {
-            reference: item.reference,
-            refund_id: item.refund_reference.and_then(|reference| reference.parse().ok()),
-            order_id: item.order_id,
-            kind: item.kind,
-            amount: item.amount,
-            fee: item.fee,
-            currency: item.currency.to_ascii_uppercase(),
-            at: item.at,
-        });
-        Ok(TransactionPage { items: items.collect(), next_cursor: page.next_cursor })
+        let (mut items, mut unreadable) = (Vec::new(), Vec::new());
+        for item in page.items {
+            match item.kind.as_str() {
+                "CAPTURE" => items.push(item.into_transaction(MovementKind::Capture)),
+                "REFUND" => items.push(item.into_transaction(MovementKind::Refund)),
+                _ => unreadable.push(item.into_transaction(())),
+            }
+        }
+        Ok(TransactionPage { items, unreadable, next_cursor: page.next_cursor })
+    }
+}
+
+impl Item {
+    fn into_transaction<Kind>(self, kind: Kind) -> Transaction<Kind> {
+        Transaction {
+            reference: self.reference,
+            refund_id: self.refund_reference.and_then(|reference| reference.parse().ok()),
+            order_id: self.order_id,
+            kind,
+            amount: self.amount,
+            fee: self.fee,
+            currency: self.currency.to_ascii_uppercase(),
+            at: self.at,
+        }
     }
 }
 

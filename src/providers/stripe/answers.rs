@@ -10,7 +10,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::amounts::from_stripe;
-use crate::providers::connector::{parse, reason, web_address};
+use crate::providers::translate::{parse, reason, web_address};
 
 /// A buyer is not told these, since they would tell a thief which cards are known to be stolen.
 const DISCREET_DECLINES: [&str; 6] = [

@@ -8,7 +8,6 @@ mod webhook;
 
 use std::time::Duration;
 
-use actix_web::http::header::HeaderMap;
 use payonce_core::{
     Amount, Attempt, KeyDigest, Money, Note, Operation, Outcome, ProviderCall, RefundId,
     RefundSeen, Rejection, Rules, ShutOut, Terms, Token,
@@ -18,8 +17,9 @@ use payonce_platform::outbound::{Request, Response};
 use uuid::Uuid;
 
 use super::api::{Api, Pairs, segment};
-use super::connector::{Exchange, idempotency_key, key_for_this_send, token};
-use super::webhooks::NO_SECRET;
+use super::connector::Exchange;
+use super::translate::{idempotency_key, key_for_this_send, token};
+use super::webhooks::{Headers, NO_SECRET};
 use super::{Connector, RateLimits, TransactionPage, TransactionQuery};
 use crate::error::Error;
 
@@ -210,7 +210,7 @@ impl Connector for Stripe {
         self.api.get("/v1/payment_intents", &[("limit", Some("1"))])
     }
 
-    fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Error> {
+    fn webhook(&self, headers: Headers, body: &[u8]) -> Result<Option<Uuid>, Error> {
         webhook::read(self.webhook_secrets.as_ref().ok_or(NO_SECRET)?, headers, body)
     }
 

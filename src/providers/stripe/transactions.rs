@@ -2,7 +2,7 @@
 //! behind each, since a balance may be kept in another currency.
 
 use jiff::Timestamp;
-use payonce_core::Note;
+use payonce_core::{MovementKind, Note};
 use payonce_platform::outbound::{Request, Response};
 use serde::Deserialize;
 use serde_json::Value;
@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::amounts::from_stripe;
 use super::answers::{List, Metadata};
 use crate::providers::api::Api;
-use crate::providers::connector::parse;
-use crate::providers::{Transaction, TransactionKind, TransactionPage, TransactionQuery};
+use crate::providers::translate::parse;
+use crate::providers::{Transaction, TransactionPage, TransactionQuery};
 
 #[derive(Deserialize)]
 struct Row {
@@ -52,27 +52,29 @@ pub fn request(api: &Api, query: &TransactionQuery) -> Result<Request, Note> {
 pub fn read(query: &TransactionQuery, response: &Response) -> Result<TransactionPage, Note> {
     let page: List<Row> = parse(response, "a list of balance transactions")?;
     let next_cursor = page.data.last().filter(|_| page.has_more).map(|row| row.id.clone());
-    let mut items = Vec::new();
+    let (mut items, mut unreadable) = (Vec::new(), Vec::new());
     for row in &page.data {
         let has_failed = matches!(row.source["status"].as_str(), Some("failed" | "canceled"));
         let kind = match row.kind.as_str() {
-            "refund_failure" => TransactionKind::RefundReversal,
+            "refund_failure" => MovementKind::RefundReversal,
             // The bank sent it back, so in the end no money moved.
             _ if has_failed => continue,
-            "charge" | "payment" => TransactionKind::Capture,
-            "refund" | "payment_refund" => TransactionKind::Refund,
+            "charge" | "payment" => MovementKind::Capture,
+            "refund" | "payment_refund" => MovementKind::Refund,
             _ => continue,
         };
         let at = Timestamp::from_second(row.created)
             .map_err(|_| Note::new(format!("balance transaction {} has no valid time", row.id)))?;
-        let unreadable = || Transaction::unreadable(row.id.clone(), at);
-        items.push(transaction(row, kind, at).unwrap_or_else(unreadable));
+        match transaction(row, kind, at) {
+            _ if !(query.from..query.to).contains(&at) => {}
+            Some(item) => items.push(item),
+            None => unreadable.push(Transaction::unreadable(row.id.clone(), at)),
+        }
     }
-    items.retain(|item| (query.from..query.to).contains(&item.at));
-    Ok(TransactionPage { items, next_cursor })
+    Ok(TransactionPage { items, unreadable, next_cursor })
 }
 
-fn transaction(row: &Row, kind: TransactionKind, at: Timestamp) -> Option<Transaction> {
+fn transaction(row: &Row, kind: MovementKind, at: Timestamp) -> Option<Transaction> {
     let source = Source::deserialize(&row.source).ok()?;
     let metadata = source.metadata.unwrap_or_default();
     Some(Transaction {

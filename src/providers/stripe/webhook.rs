@@ -1,20 +1,19 @@
-use actix_web::http::header::HeaderMap;
 use payonce_platform::config::Secrets;
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::api::body;
 use crate::error::Error;
-use crate::providers::webhooks::{WRONG_SIGNATURE, header, is_signed};
+use crate::json;
+use crate::providers::webhooks::{Headers, WRONG_SIGNATURE, is_signed};
 
 const TOLERANCE_SECONDS: u64 = 300;
 
-pub fn read(secrets: &Secrets, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Error> {
-    let signature = header(headers, "stripe-signature").unwrap_or_default();
+pub fn read(secrets: &Secrets, headers: Headers, body: &[u8]) -> Result<Option<Uuid>, Error> {
+    let signature = headers("stripe-signature").unwrap_or_default();
     if !verify(secrets, signature, body, payonce_platform::clock::timestamp().as_second()) {
         return Err(WRONG_SIGNATURE);
     }
-    let event: Value = body::parse(body)?;
+    let event: Value = json::parse(body)?;
     // It only echoes our own request, and reads are rationed.
     if event["type"] == "payment_intent.created" {
         return Ok(None);

@@ -9,7 +9,7 @@ use payonce_platform::outbound::Response;
 use serde::Deserialize;
 
 use super::{CONFIRM_WITHIN, REFUND_REASON, codes, payment_key};
-use crate::providers::connector::{parse, reason};
+use crate::providers::translate::{parse, reason};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -7,7 +7,6 @@ mod transactions;
 
 use std::time::Duration;
 
-use actix_web::http::header::HeaderMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use payonce_core::{
@@ -21,10 +20,12 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::api::{Api, segment};
-use super::connector::{Exchange, digest, idempotency_key, key_for_this_send, token};
-use super::webhooks::{WRONG_SIGNATURE, header, is_signed};
+use super::connector::Exchange;
+use super::translate::{digest, idempotency_key, key_for_this_send, token};
+use super::webhooks::{Headers, WRONG_SIGNATURE, is_signed};
 use super::{Connector, TransactionPage, TransactionQuery};
 use crate::error::Error;
+use crate::json;
 
 /// After the buyer authenticates, Toss takes a confirmation for this long.
 const CONFIRM_WITHIN: Duration = Duration::from_mins(10);
@@ -208,19 +209,18 @@ impl Connector for Toss {
     }
 
     /// Toss may not sign every event, so one without a signature is taken: the look-up is the check.
-    fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Error> {
-        let signature = header(headers, "tosspayments-webhook-signature");
+    fn webhook(&self, headers: Headers, body: &[u8]) -> Result<Option<Uuid>, Error> {
+        let signature = headers("tosspayments-webhook-signature");
         let signature = signature.filter(|text| !text.is_empty());
         if let (Some(keys), Some(signature)) = (&self.security_keys, signature) {
-            let sent_at =
-                header(headers, "tosspayments-webhook-transmission-time").unwrap_or_default();
+            let sent_at = headers("tosspayments-webhook-transmission-time").unwrap_or_default();
             let tags = signature.split(',');
             let tags = tags.filter_map(|tag| STANDARD.decode(tag.trim().strip_prefix("v1:")?).ok());
             if !is_signed(keys, &[body, b":", sent_at.as_bytes()], &tags.collect::<Vec<_>>()) {
                 return Err(WRONG_SIGNATURE);
             }
         }
-        let event: Value = crate::api::body::parse(body)?;
+        let event: Value = json::parse(body)?;
         // A deposit's callback is flat.
         let order_id = event["data"]["orderId"].as_str().or(event["orderId"].as_str());
         Ok(order_id.and_then(|id| id.parse().ok()))

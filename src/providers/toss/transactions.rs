@@ -1,13 +1,13 @@
 //! Toss's transaction list, a day at a time, since it refuses cursors over long ranges.
 
 use jiff::Timestamp;
-use payonce_core::Note;
+use payonce_core::{MovementKind, Note};
 use payonce_platform::outbound::{Request, Response};
 use serde::Deserialize;
 
 use crate::providers::api::Api;
-use crate::providers::connector::parse;
-use crate::providers::{Transaction, TransactionKind, TransactionPage, TransactionQuery};
+use crate::providers::translate::parse;
+use crate::providers::{Transaction, TransactionPage, TransactionQuery};
 
 const DAY: i64 = 24 * 3600;
 /// The query's times have no offset. Asking for this much more covers both UTC and Korean time,
@@ -53,18 +53,18 @@ pub fn read(query: &TransactionQuery, response: &Response) -> Result<Transaction
         Some(last) => Some(format!("{start}:{}", last.transaction_key)),
         None => (start + DAY <= last_second(query)).then(|| format!("{}:", start + DAY)),
     };
-    let mut items = Vec::new();
+    let (mut items, mut unreadable) = (Vec::new(), Vec::new());
     for row in rows.into_iter().filter(|row| (query.from..query.to).contains(&row.transaction_at)) {
         let kind = match row.status.as_str() {
             // We take only won, and the unit of the other currencies is not documented.
             _ if row.currency != "KRW" => continue,
-            "DONE" => Some(TransactionKind::Capture),
-            "CANCELED" | "PARTIAL_CANCELED" => Some(TransactionKind::Refund),
+            "DONE" => Some(MovementKind::Capture),
+            "CANCELED" | "PARTIAL_CANCELED" => Some(MovementKind::Refund),
             "READY" | "IN_PROGRESS" | "WAITING_FOR_DEPOSIT" | "ABORTED" | "EXPIRED" => continue,
             _ => None,
         };
         let Some((kind, amount)) = kind.zip(row.amount.as_i64().and_then(i64::checked_abs)) else {
-            items.push(Transaction::unreadable(row.order_id, row.transaction_at));
+            unreadable.push(Transaction::unreadable(row.order_id, row.transaction_at));
             continue;
         };
         items.push(Transaction {
@@ -78,7 +78,7 @@ pub fn read(query: &TransactionQuery, response: &Response) -> Result<Transaction
             at: row.transaction_at,
         });
     }
-    Ok(TransactionPage { items, next_cursor })
+    Ok(TransactionPage { items, unreadable, next_cursor })
 }
 
 /// The day's first second, and the last row read of it.

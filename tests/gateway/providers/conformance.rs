@@ -1,6 +1,6 @@
 //! The same scenarios against every connector, judged by its provider's ledger.
 
-use payonce::providers::TransactionKind;
+use payonce_core::MovementKind as TransactionKind;
 use serde_json::json;
 
 use super::fakes::Fault::{self, *};

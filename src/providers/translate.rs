@@ -1,0 +1,45 @@
+//! What connectors share as they build requests and read answers.
+
+use payonce_core::{Decline, KeyDigest, Note, ProviderCall, Token};
+use payonce_platform::outbound::Response;
+use serde::de::DeserializeOwned;
+
+pub fn digest(api_key: &str) -> KeyDigest {
+    let [a, b, c, d, ..] = *blake3::hash(api_key.as_bytes()).as_bytes();
+    KeyDigest(u32::from_be_bytes([a, b, c, d]))
+}
+
+/// The error leaves out serde's own, which would quote the answer.
+pub fn parse<T: DeserializeOwned>(response: &Response, what: &str) -> Result<T, Note> {
+    let status = response.status().as_u16();
+    serde_json::from_slice(response.body())
+        .map_err(|_| Note::new(format!("HTTP {status}, and the answer is not {what}")))
+}
+
+/// The provider's reason, without the token that it may quote. Once the token is gone there is no
+/// telling where it stands in a message, so only the code is kept.
+pub fn reason(call: &ProviderCall, code: &str, message: Option<&str>) -> Decline {
+    let Some(token) = &call.attempt.token else { return Decline::new(code, None) };
+    let redact = |text: &str| text.replace(token.expose(), "[token]");
+    Decline::new(&redact(code), message.map(redact).as_deref())
+}
+
+/// The same for every send of one request, while any of them may have run.
+pub fn idempotency_key(call: &ProviderCall) -> String {
+    format!("{}-{}-{}", call.attempt.id, <&str>::from(call.operation), call.series)
+}
+
+/// Only for a request that cannot take effect twice.
+pub fn key_for_this_send(call: &ProviderCall) -> String {
+    format!("{}-{}", idempotency_key(call), call.ticket.version)
+}
+
+pub fn token(call: &ProviderCall) -> Result<&str, Note> {
+    call.attempt.token.as_ref().map(Token::expose).ok_or_else(|| Note::new("the token is gone"))
+}
+
+/// Pages will send the buyer there, so it must not be a script.
+pub fn web_address(url: Option<&str>) -> Option<std::sync::Arc<str>> {
+    let url = url::Url::parse(url?).ok()?;
+    ["https", "http"].contains(&url.scheme()).then(|| url.as_str().into())
+}
