@@ -13,7 +13,7 @@ use payonce_platform::clock;
 use tokio_util::sync::CancellationToken;
 
 use super::Orders;
-use crate::merchants::Merchants;
+use crate::merchants::{Merchant, Merchants};
 use crate::store::{DueOrder, Duty, Lane, Store};
 
 const TICK: Duration = Duration::from_millis(200);
@@ -29,7 +29,10 @@ const COMPENSATION_PACE: Duration = Duration::from_millis(8);
 const PAGE: u16 = 1024;
 
 pub struct Supervisor {
-    waker: Waker,
+    store: Arc<Store>,
+    merchants: Arc<Merchants>,
+    orders: Arc<Orders>,
+    duty: Duty,
     stopping: CancellationToken,
     ticks: u32,
     /// Lanes whose due work is being worked through.
@@ -46,14 +49,9 @@ impl Supervisor {
         stopping: &CancellationToken,
     ) {
         for duty in [Duty::Polling, Duty::Compensation] {
-            let waker = Waker {
-                store: store.clone(),
-                merchants: merchants.clone(),
-                orders: orders.clone(),
-                duty,
-            };
-            let (busy, behind) = Default::default();
-            Self { waker, stopping: stopping.clone(), ticks: 0, busy, behind }.start();
+            let (store, merchants, orders) = (store.clone(), merchants.clone(), orders.clone());
+            let (stopping, busy, behind) = (stopping.clone(), HashSet::new(), HashSet::new());
+            Self { store, merchants, orders, stopping, duty, ticks: 0, busy, behind }.start();
         }
     }
 
@@ -61,7 +59,7 @@ impl Supervisor {
         if self.stopping.is_cancelled() {
             return ctx.stop();
         }
-        let (store, duty, now) = (self.waker.store.clone(), self.waker.duty, clock::timestamp());
+        let (store, duty, now) = (self.store.clone(), self.duty, clock::timestamp());
         let is_full = self.ticks.is_multiple_of(TICKS_PER_FULL_SCAN);
         let from = if is_full {
             Timestamp::UNIX_EPOCH
@@ -88,7 +86,9 @@ impl Supervisor {
             self.behind.insert(lane);
             return;
         }
-        let round = self.waker.clone().wake_due_orders(lane.clone(), since);
+        let (store, orders) = (self.store.clone(), self.orders.clone());
+        let owner = self.merchants.owner(&lane.merchant);
+        let round = wake_due_orders(store, orders, owner, self.duty, lane.clone(), since);
         // A draining process leaves the rest to others, rather than begin calls that it may cut off.
         let round = self.stopping.clone().run_until_cancelled_owned(round);
         ctx.spawn(round.into_actor(self).map(move |_, supervisor, _| {
@@ -108,32 +108,28 @@ impl Actor for Supervisor {
     }
 }
 
-#[derive(Clone)]
-struct Waker {
+async fn wake_due_orders(
     store: Arc<Store>,
-    merchants: Arc<Merchants>,
     orders: Arc<Orders>,
+    owner: Arc<Merchant>,
     duty: Duty,
-}
-
-impl Waker {
-    async fn wake_due_orders(self, lane: Lane, since: Timestamp) {
-        let (owner, until) = (self.merchants.owner(&lane.merchant), clock::timestamp());
-        let mut after = (since, PaymentId::default());
-        while let Ok(page) = self.store.due_orders(&lane, after, until, PAGE).await {
-            let began = tokio::time::Instant::now();
-            let wake = async |(due, index): (&DueOrder, u32)| {
-                if self.duty == Duty::Compensation {
-                    tokio::time::sleep_until(began + COMPENSATION_PACE * index).await;
-                }
-                // What fails stays due, and is found again.
-                let _ = self.orders.submit(&owner, &due.id, Input::Due).await;
-            };
-            stream::iter(page.iter().zip(0..)).for_each_concurrent(ORDERS_AT_ONCE, wake).await;
-            match page.get(usize::from(PAGE) - 1) {
-                Some(last) => after = last.place,
-                None => break,
+    lane: Lane,
+    since: Timestamp,
+) {
+    let (mut after, until) = ((since, PaymentId::default()), clock::timestamp());
+    while let Ok(page) = store.due_orders(&lane, after, until, PAGE).await {
+        let began = tokio::time::Instant::now();
+        let wake = async |(due, index): (&DueOrder, u32)| {
+            if duty == Duty::Compensation {
+                tokio::time::sleep_until(began + COMPENSATION_PACE * index).await;
             }
+            // What fails stays due, and is found again.
+            let _ = orders.submit(&owner, &due.id, Input::Due).await;
+        };
+        stream::iter(page.iter().zip(0..)).for_each_concurrent(ORDERS_AT_ONCE, wake).await;
+        match page.get(usize::from(PAGE) - 1) {
+            Some(last) => after = last.place,
+            None => break,
         }
     }
 }

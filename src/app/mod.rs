@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::actors::Supervisor;
 pub use crate::actors::half_the_cores;
-use crate::http::{Capacity, Listener, ServerHandle, ServiceConfig, metrics};
+use crate::http::{Limits, Listener, ServerHandle, ServiceConfig, metrics};
 use crate::{books, events, providers};
 pub use descriptors::Budget;
 pub use gateway::Gateway;
@@ -64,13 +64,13 @@ impl Server {
         let admin = bind("admin.listen", config.admin.listen)?;
         let (address, admin_address) = (api.address, admin.address);
 
-        let (parts, timeout) = (gateway.parts_for_handlers(), config.server.shutdown_timeout);
+        let (parts, shutdown_timeout) =
+            (gateway.parts_for_handlers(), config.server.shutdown_timeout);
         let workers = config.server.workers.unwrap_or_else(half_the_cores);
-        let capacity = Capacity { workers, connections: budget.api_connections };
-        let api =
-            api.serve_api(capacity, timeout, parts.clone(), merchants.clone(), more_routes)?;
-        let capacity = Capacity { workers: 1, connections: budget.admin_connections };
-        let admin = admin.serve_admin(capacity, timeout, parts)?;
+        let limits = Limits { workers, connections: budget.api_connections, shutdown_timeout };
+        let api = api.serve_api(limits, parts.clone(), merchants.clone(), more_routes)?;
+        let limits = Limits { workers: 1, connections: budget.admin_connections, shutdown_timeout };
+        let admin = admin.serve_admin(limits, parts)?;
 
         Supervisor::start_all(store, merchants, orders, stopping);
         books::start(books, stopping);

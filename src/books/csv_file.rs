@@ -12,20 +12,8 @@ use uuid::Uuid;
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 const EXCEL_ROWS: u64 = 1 << 20;
 const EXCEL_DIGITS: usize = 15;
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
+const MONTHS: &str =
+    "january february march april may june july august september october november december";
 
 /// Appears under its name only when it is finished.
 pub struct CsvFile {
@@ -143,7 +131,7 @@ fn stays_text(text: &str) -> bool {
         return text.is_empty() || (text.len() == 36 && Uuid::try_parse(text).is_ok());
     }
     let word = word.to_ascii_lowercase();
-    let is_month = word.len() >= 3 && MONTHS.iter().any(|month| month.starts_with(&word));
+    let is_month = word.len() >= 3 && MONTHS.split(' ').any(|month| month.starts_with(&word));
     let is_truth = rest.is_empty() && ["true", "false"].contains(&word.as_str());
     !is_month && !is_truth
 }

@@ -9,14 +9,12 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use payonce_platform::database::{describe, describe_pool_error};
 use tokio_postgres::Row;
-use tokio_postgres::types::ToSql;
 
 use super::Books;
 use super::progress::Progress;
+use crate::store::Parameters;
 
 pub const POLL: Duration = Duration::from_millis(200);
-
-type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 /// All processes take turns by a lock on this connection, through which a run makes every write:
 /// one that has lost the lock can change nothing. Each write is one short statement, since an open

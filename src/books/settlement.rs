@@ -83,9 +83,9 @@ impl Settler<'_> {
     ) -> anyhow::Result<Vec<Settlement>> {
         let Self { session, merchant, .. } = self;
         let state = session.state(merchant).await?;
-        let filter: [&(dyn tokio_postgres::types::ToSql + Sync); 4] =
-            [merchant, &period.from, &period.to, &i64::MAX];
-        let closed = session.query(sql!("books/settlements"), &filter).await?;
+        let closed = session
+            .query(sql!("books/settlements"), &[merchant, &period.from, &period.to, &i64::MAX])
+            .await?;
         let mut days = closed.iter().map(Settlement::from_row).collect::<Result<Vec<_>, _>>()?;
         days.sort_by_key(|settlement| settlement.day);
 

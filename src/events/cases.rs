@@ -13,15 +13,17 @@ use crate::error::Error;
 impl Deliveries {
     pub async fn cases(&self) -> Result<Vec<Case>, Error> {
         let Self { store, endpoints, review_after_seconds: age } = self;
-        let sql = sql!("events/cases");
-        let rows = store.query(sql, &[endpoints, age, &i64::from(LISTED)]).await?;
+        let rows = store.query(sql!("events/cases"), &[endpoints, age, &i64::from(LISTED)]).await?;
         Ok(rows.iter().map(case).chain(stranded::cases(store, endpoints).await?).collect())
     }
 
     pub async fn count_cases(&self) -> Result<i64, Error> {
         let Self { store, endpoints, review_after_seconds: age } = self;
-        let sql = sql!("events/count_cases");
-        Ok(store.query(sql, &[endpoints, age]).await?.first().map_or(0, |row| row.get(0)))
+        Ok(store
+            .query(sql!("events/count_cases"), &[endpoints, age])
+            .await?
+            .first()
+            .map_or(0, |row| row.get(0)))
     }
 
     /// Returns whether the case is a delivery's.
@@ -31,8 +33,7 @@ impl Deliveries {
             Action::Retry => store.query(sql!("events/retry_now"), &[&id]).await?,
             Action::Resolve(skip) if skip.outcome == ReviewOutcome::SkipDelivery => {
                 let (operator, note) = (Note::new(&skip.operator), Note::new(&skip.note));
-                let sql = sql!("events/skip");
-                store.query(sql, &[&id, &operator.as_str(), &note.as_str()]).await?
+                store.query(sql!("events/skip"), &[&id, &operator.as_str(), &note.as_str()]).await?
             }
             Action::Resolve(_) => {
                 let found = store.query(sql!("events/find_case"), &[&id]).await?;

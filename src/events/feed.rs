@@ -7,7 +7,7 @@ use payonce_core::Json;
 
 use super::outbox::{self, Cursor, Entries, Page};
 use crate::error::{Error, invalid};
-use crate::store::{self, Store};
+use crate::store::Store;
 
 /// The events after a cursor, and the cursor that follows them.
 pub async fn read(
@@ -22,11 +22,10 @@ pub async fn read(
             .ok_or_else(|| invalid("after must be a nextCursor of this merchant's feed"))?,
     };
 
-    let horizon = outbox::horizon(&store.query(store::HORIZON, &[]).await?)?;
+    let horizon = outbox::horizon(&store.general).await?;
     let size = limit.into();
     let page = Page { merchant, after: &after, horizon, size, endpoint: None };
-    let Entries { mut entries, .. } =
-        page.read(async |sql, parameters| store.query(sql, parameters).await).await?;
+    let Entries { mut entries, .. } = page.read(&store.general).await?;
     entries.truncate(limit.into());
 
     let next = encode(merchant, entries.last().map_or(&after, |last| &last.cursor));

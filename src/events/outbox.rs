@@ -7,10 +7,10 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde::Deserialize;
 use tokio_postgres::Row;
-use tokio_postgres::types::ToSql;
 use uuid::Uuid;
 
 use crate::error::Error;
+use crate::store::{Connections, HORIZON, Parameters};
 
 /// A page ends with the change that brings it to this size. 1,000 ordinary events fit.
 const PAGE_BYTES: i64 = 1 << 20;
@@ -69,19 +69,13 @@ impl Cursor {
 }
 
 impl Page<'_> {
-    pub async fn read(
-        &self,
-        query: impl AsyncFnOnce(&str, &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>, Error>,
-    ) -> Result<Entries, Error> {
+    pub async fn read(&self, db: &Connections) -> Result<Entries, Error> {
         let Self { merchant, after, horizon, size, endpoint } = self;
         let Cursor { position, order_key, sequence } = after;
-        let sql = sql!("events/page");
         let order = &&**order_key;
-        let rows = query(
-            sql,
-            &[merchant, position, order, sequence, horizon, size, &PAGE_BYTES, endpoint],
-        )
-        .await?;
+        let with: Parameters =
+            &[merchant, position, order, sequence, horizon, size, &PAGE_BYTES, endpoint];
+        let rows = db.query(sql!("events/page"), with).await?;
 
         let (mut entries, mut bytes) = (Vec::with_capacity(rows.len()), 0);
         for row in &rows {
@@ -100,7 +94,6 @@ impl Page<'_> {
     }
 }
 
-/// The answer to [`crate::store::HORIZON`].
-pub fn horizon(rows: &[Row]) -> Result<i64, Error> {
-    rows.first().map(|row| row.get(0)).ok_or(Error::Internal)
+pub async fn horizon(db: &Connections) -> Result<i64, Error> {
+    db.query(HORIZON, &[]).await?.first().map(|row| row.get(0)).ok_or(Error::Internal)
 }

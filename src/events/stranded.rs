@@ -37,14 +37,16 @@ pub async fn act(
     let endpoint: Uuid = backlog.get("id");
     let (operator, note) = (Note::new(&skip.operator), Note::new(&skip.note));
     let (operator, note) = (operator.as_str(), note.as_str());
-    let sql = sql!("events/skip_backlog");
-    while !store.query(sql, &[&endpoint, &operator, &note, &SKIPPED_AT_ONCE]).await?.is_empty() {}
+    while !store
+        .query(sql!("events/skip_backlog"), &[&endpoint, &operator, &note, &SKIPPED_AT_ONCE])
+        .await?
+        .is_empty()
+    {}
     Ok(true)
 }
 
 async fn find(store: &Store, configured: &[Uuid], review: Option<Uuid>) -> Result<Vec<Row>, Error> {
-    let sql = sql!("events/stranded");
-    store.query(sql, &[&configured, &review, &i64::from(LISTED)]).await
+    store.query(sql!("events/stranded"), &[&configured, &review, &i64::from(LISTED)]).await
 }
 
 fn case(row: &Row) -> Case {

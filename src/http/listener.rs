@@ -32,10 +32,11 @@ pub struct Listener {
     socket: TcpListener,
 }
 
-pub struct Capacity {
+pub struct Limits {
     pub workers: usize,
     /// Clients beyond these wait in the kernel's queue, where they cost no descriptor.
     pub connections: usize,
+    pub shutdown_timeout: Duration,
 }
 
 impl Listener {
@@ -49,13 +50,12 @@ impl Listener {
 
     pub fn serve_api(
         self,
-        capacity: Capacity,
-        shutdown_timeout: Duration,
+        limits: Limits,
         parts: Parts,
         merchants: Arc<Merchants>,
         more_routes: impl Fn(&mut ServiceConfig) + Clone + Send + 'static,
     ) -> io::Result<ServerHandle> {
-        self.serve(capacity, shutdown_timeout, move || {
+        self.serve(limits, move || {
             App::new()
                 .configure(|app| parts.install(app))
                 .wrap_fn(chunked::hang_up_if_unread)
@@ -65,13 +65,8 @@ impl Listener {
         })
     }
 
-    pub fn serve_admin(
-        self,
-        capacity: Capacity,
-        shutdown_timeout: Duration,
-        parts: Parts,
-    ) -> io::Result<ServerHandle> {
-        self.serve(capacity, shutdown_timeout, move || {
+    pub fn serve_admin(self, limits: Limits, parts: Parts) -> io::Result<ServerHandle> {
+        self.serve(limits, move || {
             App::new()
                 .configure(|app| parts.install(app))
                 .wrap_fn(chunked::hang_up_if_unread)
@@ -81,8 +76,7 @@ impl Listener {
 
     fn serve<T>(
         self,
-        Capacity { workers, connections }: Capacity,
-        shutdown_timeout: Duration,
+        Limits { workers, connections, shutdown_timeout }: Limits,
         app: impl Fn() -> App<T> + Clone + Send + 'static,
     ) -> io::Result<ServerHandle>
     where

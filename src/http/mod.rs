@@ -17,6 +17,6 @@ mod routes;
 mod traces;
 mod webhooks;
 
-pub use listener::{Capacity, Listener, ServerHandle};
+pub use listener::{Limits, Listener, ServerHandle};
 pub use parts::Parts;
 pub use routes::ServiceConfig;

@@ -56,59 +56,28 @@ fn identifier(json: &RawValue) -> Result<Cow<'_, str>, Invalid> {
     }
 }
 
-impl FromJson for Amount {
-    fn from_json(json: &RawValue) -> Result<Self, Invalid> {
-        Self::parse(json.get())
-    }
+macro_rules! from_json {
+    ($($type:ty: |$json:ident| $read:expr;)*) => {$(
+        impl FromJson for $type {
+            fn from_json($json: &RawValue) -> Result<Self, Invalid> {
+                $read
+            }
+        }
+    )*};
 }
 
-impl FromJson for Currency {
-    fn from_json(json: &RawValue) -> Result<Self, Invalid> {
-        Self::parse(&string(json)?)
-    }
-}
-
-impl FromJson for OrderId {
-    fn from_json(json: &RawValue) -> Result<Self, Invalid> {
-        Self::parse(&identifier(json)?)
-    }
-}
-
-impl FromJson for IdempotencyKey {
-    fn from_json(json: &RawValue) -> Result<Self, Invalid> {
-        Self::parse(&identifier(json)?)
-    }
-}
-
-impl FromJson for StepId {
-    fn from_json(json: &RawValue) -> Result<Self, Invalid> {
-        string(json)?.parse()
-    }
-}
-
-impl FromJson for Token {
-    fn from_json(json: &RawValue) -> Result<Self, Invalid> {
-        Self::parse(&string(json)?)
-    }
-}
-
-impl FromJson for Metadata {
-    fn from_json(json: &RawValue) -> Result<Self, Invalid> {
-        Self::parse(json)
-    }
-}
-
-impl FromJson for CaptureMode {
-    fn from_json(json: &RawValue) -> Result<Self, Invalid> {
-        serde_json::from_str(&format!("{:?}", string(json)?))
-            .map_err(|_| Invalid("must be \"automatic\" or \"manual\""))
-    }
-}
-
-impl FromJson for bool {
-    fn from_json(json: &RawValue) -> Result<Self, Invalid> {
-        json.get().parse().map_err(|_| Invalid("must be true or false"))
-    }
+from_json! {
+    Amount: |json| Self::parse(json.get());
+    Currency: |json| Self::parse(&string(json)?);
+    OrderId: |json| Self::parse(&identifier(json)?);
+    IdempotencyKey: |json| Self::parse(&identifier(json)?);
+    Token: |json| Self::parse(&string(json)?);
+    Metadata: |json| Self::parse(json);
+    StepId: |json| string(json)?.parse();
+    Label: |json| Ok(Self(OrderId::from_json(json)?.as_str().into()));
+    bool: |json| json.get().parse().map_err(|_| Invalid("must be true or false"));
+    CaptureMode: |json| serde_json::from_str(&format!("{:?}", string(json)?))
+        .map_err(|_| Invalid("must be \"automatic\" or \"manual\""));
 }
 
 /// Free text, such as a description or a reason.
@@ -126,12 +95,6 @@ impl FromJson for Text {
 
 /// A short name for something in another system.
 pub struct Label(pub Arc<str>);
-
-impl FromJson for Label {
-    fn from_json(json: &RawValue) -> Result<Self, Invalid> {
-        Ok(Self(OrderId::from_json(json)?.as_str().into()))
-    }
-}
 
 /// Kept as it was written: it may hold placeholders, or an app's own scheme.
 pub struct ReturnUrl(pub Arc<str>);

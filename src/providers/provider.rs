@@ -20,15 +20,15 @@ const TRANSACTION_PAGE_LIMIT: usize = 16 << 20;
 
 /// One account at one provider.
 pub struct Provider {
-    pub name: ProviderName,
+    pub(crate) name: ProviderName,
     /// What attempts are pinned to.
-    pub route: Route,
+    pub(crate) route: Route,
     /// With the newest API key.
-    pub connector: Box<dyn Connector>,
+    pub(crate) connector: Box<dyn Connector>,
     /// With the keys that are being rotated out, for the payments that they sent.
     older_connectors: Vec<Box<dyn Connector>>,
     /// Newest first.
-    pub keys: Vec<KeyDigest>,
+    pub(crate) keys: Vec<KeyDigest>,
     pub(super) health: Health,
     pub(super) metrics: Metrics,
     kind: ProviderKind,
@@ -101,7 +101,7 @@ impl Provider {
     }
 
     /// Asked before a new attempt claims its order.
-    pub fn admit(&self) -> Result<Admission, Error> {
+    pub(crate) fn admit(&self) -> Result<Admission, Error> {
         if self.paused.load(Relaxed) {
             return Err(Error::ProviderUnavailable("an operator has paused this provider"));
         }
@@ -121,7 +121,7 @@ impl Provider {
     }
 
     /// Sends once. Nothing leaves later than the timeout after the call's commit was decided.
-    pub async fn call(&self, call: &ProviderCall, admission: Option<Admission>) -> Outcome {
+    pub(crate) async fn call(&self, call: &ProviderCall, admission: Option<Admission>) -> Outcome {
         let began = Instant::now();
         let mut outcome = self.exchange(call, admission).await.unwrap_or_else(Outcome::NotSent);
         if let Outcome::Misconfigured(Decline { code, message }) = &mut outcome {
@@ -149,7 +149,7 @@ impl Provider {
         self.connector.read_transactions(query, &response)
     }
 
-    pub fn status(&self) -> ProviderSummary {
+    pub(crate) fn status(&self) -> ProviderSummary {
         ProviderSummary {
             name: self.name.clone(),
             kind: self.kind,

@@ -149,8 +149,9 @@ async fn write(writer: &Writer, jobs: &[Job], in_doubt: bool) -> Result<Tokens, 
         let keys: Vec<&str> = writes().map(|write| write.at.key.as_str()).collect();
         let versions: Vec<i32> = writes().map(|write| write.order.version).collect();
         let tokens: Vec<Uuid> = writes().map(|write| write.token).collect();
-        let sql = sql!("store/committed");
-        rows = connections.query(sql, &[&merchants, &keys, &versions, &tokens]).await?;
+        rows = connections
+            .query(sql!("store/committed"), &[&merchants, &keys, &versions, &tokens])
+            .await?;
     }
     let won = tokens_in(&rows);
     if won.len() == jobs.len() {

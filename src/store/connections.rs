@@ -23,7 +23,7 @@ const LOG_INTERVAL: Duration = Duration::from_secs(5);
 /// errors, which is how PostgreSQL reports a disk quota.
 const STORAGE_FAULTS: [&str; 3] = ["53", "58", "XX"];
 
-type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
+pub type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 pub struct Connections {
     pub pool: Pool,

@@ -36,8 +36,10 @@ impl Store {
         from: Timestamp,
         to: Timestamp,
     ) -> Result<Vec<(Lane, Timestamp)>, Error> {
-        let sql = sql!("store/due_lanes");
-        let rows = self.general.query(sql, &[&from, &to, &(duty == Duty::Compensation)]).await?;
+        let rows = self
+            .general
+            .query(sql!("store/due_lanes"), &[&from, &to, &(duty == Duty::Compensation)])
+            .await?;
         let lane = |row: &Row| Lane {
             merchant: row.get::<_, &str>("merchant").into(),
             provider: row.get("provider"),

@@ -29,7 +29,7 @@ impl Store {
     }
 
     /// Connects, and refuses a server that cannot hold our data.
-    pub async fn check_server(&self) -> anyhow::Result<Object> {
+    pub(crate) async fn check_server(&self) -> anyhow::Result<Object> {
         let unreachable = |cause| anyhow!("cannot reach the database: {cause}");
         super::pooler::require_own_sessions(self.pool()).await?;
         let client =

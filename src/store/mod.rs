@@ -21,13 +21,12 @@ use deadpool_postgres::Pool;
 use payonce_core::{Attempt, MerchantName, Order, OrderId, OrderKey, PaymentId, Rejection};
 use payonce_platform::config::DatabaseConfig;
 use tokio_postgres::Row;
-use tokio_postgres::types::ToSql;
 
 use crate::error::Error;
 use batch::Batcher;
 pub use commit::{Commit, Write};
 
-pub(crate) use connections::Connections;
+pub(crate) use connections::{Connections, Parameters};
 use disk_space::DiskSpace;
 pub use due::{DueOrder, Duty, Lane};
 pub(crate) use overview::OpenCounts;
@@ -53,7 +52,8 @@ pub struct OrderRef {
 }
 
 pub struct Store {
-    general: Connections,
+    /// For everything but the batches.
+    pub(crate) general: Connections,
     disk_space: Arc<DiskSpace>,
     writes: Batcher<Write, Commit>,
     orders: Batcher<OrderRef, Option<Row>>,
@@ -100,12 +100,16 @@ impl Store {
         }
     }
 
-    pub async fn payment(&self, merchant: &MerchantName, id: PaymentId) -> Result<Attempt, Error> {
+    pub(crate) async fn payment(
+        &self,
+        merchant: &MerchantName,
+        id: PaymentId,
+    ) -> Result<Attempt, Error> {
         let row = self.payments.submit((merchant.clone(), id)).await?;
         load::payment(&row.ok_or(Rejection::NotFound("payment"))?)
     }
 
-    pub async fn order_of_payment(
+    pub(crate) async fn order_of_payment(
         &self,
         merchant: &MerchantName,
         id: PaymentId,
@@ -118,7 +122,7 @@ impl Store {
     pub(crate) async fn query(
         &self,
         sql: &str,
-        parameters: &[&(dyn ToSql + Sync)],
+        parameters: Parameters<'_>,
     ) -> Result<Vec<Row>, Error> {
         Ok(self.general.query(sql, parameters).await?)
     }
@@ -128,12 +132,12 @@ impl Store {
         &self.general.pool
     }
 
-    pub async fn is_writable(&self) -> bool {
+    pub(crate) async fn is_writable(&self) -> bool {
         self.general.is_writable().await && self.disk_space.is_left(&self.general).await
     }
 
     /// What about the database's settings could lose a committed payment.
-    pub async fn durability_warnings(&self) -> anyhow::Result<Vec<String>> {
+    pub(crate) async fn durability_warnings(&self) -> anyhow::Result<Vec<String>> {
         let rows = self.general.query(sql!("store/durability"), &[]).await?;
         Ok(rows.iter().map(|row| row.get(0)).collect())
     }

@@ -43,7 +43,7 @@ pub struct OpenCounts {
 }
 
 impl Store {
-    pub async fn latest_payments(
+    pub(crate) async fn latest_payments(
         &self,
         merchant: Option<&str>,
         before: Option<Uuid>,
@@ -55,7 +55,7 @@ impl Store {
     }
 
     /// Soonest due first.
-    pub async fn open_payments(
+    pub(crate) async fn open_payments(
         &self,
         merchant: Option<&str>,
         limit: i64,
@@ -65,14 +65,14 @@ impl Store {
     }
 
     /// By any id or idempotency key, or by the start of an order id.
-    pub async fn search(&self, text: &str, limit: i64) -> Result<Vec<Summary>, Error> {
+    pub(crate) async fn search(&self, text: &str, limit: i64) -> Result<Vec<Summary>, Error> {
         let (order, id) = (OrderId::from_stored(text).key(), text.parse::<Uuid>().ok());
         let sql = concat!(sql!("store/with_merchants"), sql!("store/search"));
         let rows = self.query(sql, &[&text, &order.as_str(), &id, &limit]).await?;
         Ok(rows.iter().map(|row| Summary { matched: row.get("matched"), ..summary(row) }).collect())
     }
 
-    pub async fn open_counts(&self) -> Result<OpenCounts, Error> {
+    pub(crate) async fn open_counts(&self) -> Result<OpenCounts, Error> {
         let rows = self.query(sql!("store/open_counts"), &[&OPEN_PAYMENTS_COUNTED]).await?;
         let row = rows.first().ok_or(Error::Internal)?;
         Ok(OpenCounts {
@@ -84,7 +84,7 @@ impl Store {
     }
 
     /// One for each payment in review; `None` where its state is unreadable.
-    pub async fn review_reasons(&self) -> Result<Vec<Option<ReviewReason>>, Error> {
+    pub(crate) async fn review_reasons(&self) -> Result<Vec<Option<ReviewReason>>, Error> {
         let (mut reasons, mut after) = (Vec::new(), Uuid::nil());
         loop {
             let rows =

@@ -24,18 +24,18 @@ impl Presence {
 }
 
 impl Store {
-    pub fn process_id(&self) -> ProcessId {
+    pub(crate) fn process_id(&self) -> ProcessId {
         self.presence.us
     }
 
     /// The other processes that were connected a moment ago.
-    pub fn peers(&self) -> Arc<[ProcessId]> {
+    pub(crate) fn peers(&self) -> Arc<[ProcessId]> {
         self.presence.peers.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Sets the clock, and keeps it and the peers up to date from then on. Await this before
     /// deciding anything.
-    pub async fn join(self: &Arc<Self>) -> Result<(), Error> {
+    pub(crate) async fn join(self: &Arc<Self>) -> Result<(), Error> {
         // The first heartbeat also opens a connection, so it is too slow to set the clock exactly.
         self.heartbeat().await?;
         self.heartbeat().await?;
@@ -52,8 +52,7 @@ impl Store {
 
     async fn heartbeat(&self) -> Result<(), Error> {
         let (us, asked) = (self.presence.us, Instant::now());
-        let sql = sql!("store/presence");
-        for row in self.query(sql, &[&us.cast_signed()]).await? {
+        for row in self.query(sql!("store/presence"), &[&us.cast_signed()]).await? {
             clock::correct(row.get("now"), asked);
             let all: Vec<ProcessId> = row.get("processes");
             let peers = all.into_iter().filter(|id| *id != us).collect();

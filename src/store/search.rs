@@ -42,7 +42,7 @@ pub struct PaymentFilter {
 }
 
 impl Store {
-    pub async fn list_payments(
+    pub(crate) async fn list_payments(
         &self,
         merchant: &str,
         filter: &PaymentFilter,
@@ -81,7 +81,7 @@ impl Store {
         })
     }
 
-    pub async fn payment_of_refund(
+    pub(crate) async fn payment_of_refund(
         &self,
         merchant: &MerchantName,
         refund: RefundId,
@@ -92,7 +92,7 @@ impl Store {
     }
 
     /// The attempt that `provider` knows by `reference`: its payment id or its `providerOrderId`.
-    pub async fn locate(
+    pub(crate) async fn locate(
         &self,
         provider: &str,
         merchants: &[&str],
@@ -105,7 +105,7 @@ impl Store {
     }
 
     /// Attempts in the review queue, longest there first.
-    pub async fn payments_in_review(
+    pub(crate) async fn payments_in_review(
         &self,
         review: Option<Uuid>,
         limit: u16,

@@ -27,7 +27,7 @@ use self::worker::Worker;
 use super::endpoint::Endpoint;
 use super::{Ended, outbox};
 use crate::error::Error;
-use crate::store::{self, Connections, Store};
+use crate::store::{Connections, Store};
 
 /// This interval is most of an event's delay. Each scan costs two small queries.
 const SCAN_EVERY: Duration = Duration::from_millis(40);
@@ -155,9 +155,8 @@ async fn latest_positions(
     if merchants.is_empty() {
         return Ok(Default::default());
     }
-    let horizon = outbox::horizon(&db.query(store::HORIZON, &[]).await?)?;
-    let sql = sql!("events/latest_positions");
-    let rows = db.query(sql, &[&merchants, &horizon]).await?;
+    let horizon = outbox::horizon(&db).await?;
+    let rows = db.query(sql!("events/latest_positions"), &[&merchants, &horizon]).await?;
     let latest = rows.iter().filter_map(|row| Some((row.get(0), row.get::<_, Option<_>>(1)?)));
     Ok((horizon, latest.collect()))
 }

@@ -46,8 +46,7 @@ impl Parking {
         limit: i64,
     ) -> Result<Vec<(Retry, Option<Bytes>)>, Error> {
         let Endpoint { id, merchant, .. } = &*self.endpoint;
-        let sql = sql!("events/due");
-        let rows = self.db.query(sql, &[id, merchant, &except, &limit]).await?;
+        let rows = self.db.query(sql!("events/due"), &[id, merchant, &except, &limit]).await?;
         let due = rows.iter().map(|row| {
             let order = row.get::<_, &str>("order_key").into();
             let retry =
@@ -70,8 +69,7 @@ impl Parking {
     }
 
     pub async fn is_empty(&self) -> Result<bool, Error> {
-        let sql = sql!("events/any_parked");
-        Ok(self.db.query(sql, &[&self.endpoint.id]).await?.is_empty())
+        Ok(self.db.query(sql!("events/any_parked"), &[&self.endpoint.id]).await?.is_empty())
     }
 
     /// The seconds until the order's next try.

@@ -200,9 +200,7 @@ impl DeliveryLoop {
             size: size as i64,
             endpoint: Some(self.endpoint.id),
         };
-        let db = &self.db;
-        let Entries { entries, is_full } =
-            page.read(async |sql, with| Ok(db.query(sql, with).await?)).await?;
+        let Entries { entries, is_full } = page.read(&self.db).await?;
         self.first_tries.used();
         self.is_behind = is_full;
         for entry in entries {

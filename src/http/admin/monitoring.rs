@@ -10,20 +10,17 @@ use super::auth::{Operator, Scraper};
 use crate::actors::Orders;
 use crate::error::Error;
 use crate::events::Deliveries;
-use crate::http::metrics::{Backlog, activity, exposition};
+use crate::http::metrics::{activity, exposition};
 use crate::http::respond::{self, Response};
 use crate::reviews::Reviews;
-use crate::store::Store;
 
 pub async fn metrics(
     config: Data<Config>,
-    store: Data<Store>,
     orders: Data<Orders>,
-    deliveries: Data<Deliveries>,
     reviews: Data<Reviews>,
     _: Scraper,
 ) -> Response {
-    let backlog = Backlog::read(&store, &deliveries, &reviews).await.ok();
+    let backlog = reviews.backlog().await.ok();
     let text = exposition(&orders, config.server.max_active_orders, backlog).map_err(|error| {
         tracing::error!(%error, "cannot write the metrics");
         Error::Internal
@@ -43,13 +40,8 @@ pub async fn activity(orders: Data<Orders>, _: Operator) -> Response {
     })))
 }
 
-pub async fn backlog(
-    store: Data<Store>,
-    deliveries: Data<Deliveries>,
-    reviews: Data<Reviews>,
-    _: Operator,
-) -> Response {
-    Ok(respond::json(&Backlog::read(&store, &deliveries, &reviews).await?))
+pub async fn backlog(reviews: Data<Reviews>, _: Operator) -> Response {
+    Ok(respond::json(&reviews.backlog().await?))
 }
 
 pub async fn deliveries(deliveries: Data<Deliveries>, _: Operator) -> Response {

@@ -1,6 +1,6 @@
 //! The last few minutes of checkouts, so that the console's charts are full when it opens.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -9,24 +9,15 @@ use prometheus::core::Metric;
 use serde::Serialize;
 use tokio::time::MissedTickBehavior;
 
-use super::CHECKOUTS;
+use super::checkouts::{CHECKOUTS, Checkouts};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const KEPT: usize = 180;
 
 static SAMPLES: Mutex<VecDeque<Sample>> = Mutex::new(VecDeque::new());
 
-/// Checkout requests by answer: in all, or in a second.
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Counts {
-    paid: f64,
-    failed: f64,
-    pending: f64,
-    replayed: f64,
-    turned_away: f64,
-    shed: f64,
-}
+/// Checkout requests by answer, as totals or as rates per second.
+type Counts = BTreeMap<&'static str, f64>;
 
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -56,9 +47,10 @@ pub async fn keep_sampling() {
         let (now, counts, buckets) = (Instant::now(), totals(), buckets());
         let recent = buckets.iter().zip(&buckets_then).map(|(new, old)| (new.0, new.1 - old.1));
         let recent: Vec<Bucket> = recent.collect();
+        let rate = |name| (counts[name] - counts_then[name]) / (now - then).as_secs_f64();
         let sample = Sample {
             at: payonce_platform::clock::timestamp(),
-            rates: counts.rates_since(counts_then, now - then),
+            rates: counts.keys().map(|&name| (name, rate(name))).collect(),
             p50_seconds: quantile(&recent, 0.5),
             p99_seconds: quantile(&recent, 0.99),
         };
@@ -74,28 +66,10 @@ pub async fn keep_sampling() {
 
 /// Since this process started.
 pub fn totals() -> Counts {
-    Counts {
-        paid: CHECKOUTS.paid.get() as f64,
-        failed: CHECKOUTS.failed.get() as f64,
-        pending: CHECKOUTS.pending.get() as f64,
-        replayed: CHECKOUTS.replayed.get() as f64,
-        turned_away: CHECKOUTS.turned_away.get() as f64,
-        shed: CHECKOUTS.shed.get() as f64,
-    }
-}
-
-impl Counts {
-    fn rates_since(self, earlier: Self, elapsed: Duration) -> Self {
-        let rate = |new: f64, old: f64| (new - old) / elapsed.as_secs_f64();
-        Self {
-            paid: rate(self.paid, earlier.paid),
-            failed: rate(self.failed, earlier.failed),
-            pending: rate(self.pending, earlier.pending),
-            replayed: rate(self.replayed, earlier.replayed),
-            turned_away: rate(self.turned_away, earlier.turned_away),
-            shed: rate(self.shed, earlier.shed),
-        }
-    }
+    let Checkouts { paid, failed, pending, replayed, turned_away, shed, .. } = &*CHECKOUTS;
+    let names = ["paid", "failed", "pending", "replayed", "turnedAway", "shed"];
+    let counts = [paid, failed, pending, replayed, turned_away, shed].map(|it| it.get() as f64);
+    names.into_iter().zip(counts).collect()
 }
 
 fn buckets() -> Vec<Bucket> {

@@ -6,8 +6,9 @@ use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
 use prometheus::{Counter, CounterVec, Gauge, GaugeVec, Opts, Result, TextEncoder};
 
-use super::{Backlog, CHECKOUTS};
+use super::CHECKOUTS;
 use crate::actors::Orders;
+use crate::reviews::Backlog;
 
 /// `limit` is `server.max_active_orders`. Without a backlog, as when the database is away, its
 /// gauges are left out, since a zero would silence their alerts.

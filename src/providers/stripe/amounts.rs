@@ -9,7 +9,7 @@ const NO_DECIMALS: [&str; 15] = [
 const THREE_DECIMALS: [&str; 5] = ["BHD", "JOD", "KWD", "OMR", "TND"];
 /// Stripe lists it both with and without decimals, and a wrong guess is a hundredfold charge.
 const AMBIGUOUS: &str = "UGX";
-/// For most cards. Stripe itself refuses what is too much for the others.
+/// The limit for most cards. Where a card has a lower one, Stripe refuses the payment itself.
 const MAXIMUM: i64 = 999_999_999_999;
 
 /// Errors name the field, for the merchant.

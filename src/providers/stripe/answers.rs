@@ -1,4 +1,4 @@
-//! Sorts Stripe's answers into outcomes. Any that is not named here is unknown.
+//! Classifies Stripe's answers into outcomes. Any that is not named here is unknown.
 
 use payonce_core::{
     Decline, Note, Observation, Operation, Outcome, ProviderCall, RefundId, RefundSeen,
@@ -30,8 +30,8 @@ const REJECTIONS: [&str; 6] = [
     "payment_method_unexpected_state",
     "payment_intent_action_required",
 ];
-/// Of a capture, a cancel or a refund. The look-up that follows a refusal shows whether the thing
-/// was already done.
+/// Codes that refuse a capture, a cancel or a refund. The look-up that follows shows whether an
+/// earlier send had already done it.
 const REFUSALS: [&str; 11] = [
     "balance_insufficient",
     "insufficient_funds",
@@ -195,7 +195,7 @@ fn observe_refund(call: &ProviderCall, refund: &Refund) -> Result<Option<RefundS
     let status = match refund.status.as_deref() {
         Some("succeeded") => RefundStatus::Succeeded,
         Some("failed" | "canceled") => RefundStatus::Failed,
-        // Stripe has it, whatever else it says, so it is watched and not sent again.
+        // Stripe has it, whatever else it says, so we poll it and do not send it again.
         _ => RefundStatus::Pending,
     };
     Ok(Some(RefundSeen { id: RefundId(id), amount, status }))
@@ -208,7 +208,7 @@ fn sort(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
     let summary = Note::new(format!("HTTP {status} {}", why.code));
     let is_invalid = kind == Some("invalid_request_error");
     let is_rejected = name.starts_with("parameter_") || REJECTIONS.contains(&name);
-    // Many of Stripe's objections have no code, such as to a refund beyond the balance.
+    // Many of Stripe's errors have no code, such as the one for a refund beyond the balance.
     let is_plainly_invalid = is_invalid && code.is_none();
     // An unexpected state may be the work of an earlier send, so the intent is read instead.
     let stops_a_confirm =

@@ -99,7 +99,8 @@ impl Stripe {
         )
     }
 
-    /// Stripe replays a stored error for a day. These two cannot run twice, so a new key is safe.
+    /// Stripe replays a stored error for a day. A capture or cancel cannot run twice, so each send
+    /// can safely have a new key.
     fn capture_or_cancel<'a>(
         &'a self,
         call: &'a ProviderCall,
@@ -172,7 +173,7 @@ impl Connector for Stripe {
         amounts::to_stripe(part, &terms.currency).map(drop).map_err(Rejection::NotSupported)
     }
 
-    /// Every call names the intent, and another account has none of that id.
+    /// Every call names the intent, and no other account has one with that id.
     fn key(&self) -> KeyDigest {
         KeyDigest::default()
     }

@@ -14,7 +14,7 @@ pub fn read(secrets: &Secrets, headers: Headers, body: &[u8]) -> Result<Option<U
         return Err(WRONG_SIGNATURE);
     }
     let event: Value = json::parse(body)?;
-    // It only echoes our own request, and reads are rationed.
+    // It only echoes our own request, and a look-up would spend the rate limit.
     if event["type"] == "payment_intent.created" {
         return Ok(None);
     }

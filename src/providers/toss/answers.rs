@@ -1,4 +1,4 @@
-//! Sorts Toss's answers into outcomes. A replayed answer looks like a fresh one, and a buyer can
+//! Classifies Toss's answers into outcomes. A replayed answer looks like a fresh one, and a buyer can
 //! present any `paymentKey`, so every payment is checked against our order.
 
 use payonce_core::{
@@ -51,7 +51,7 @@ fn observe(call: &ProviderCall, payment: Payment) -> Result<Outcome, &'static st
     let is_our_order = payment.order_id.parse() == Ok(attempt.provider_order_id());
     match (has_our_key, is_our_order) {
         (Some(true) | None, true) => {}
-        // A key belongs to one order for life, so this one can never charge for ours.
+        // A `paymentKey` stays with one order, so this one can never charge ours.
         (Some(true), false) if attempt.pg_payment_id.is_none() => {
             let why = "this paymentKey is not for the order's current providerOrderId";
             return Ok(declined(Decline::new("payment_of_another_order", Some(why))));

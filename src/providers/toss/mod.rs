@@ -113,7 +113,7 @@ impl Toss {
     }
 
     /// One call is both void and refund at Toss, so this reads first and withdraws only an unpaid
-    /// virtual account. Should the deposit come in between, Toss refuses for want of a bank account.
+    /// virtual account. Should the deposit come in between, Toss refuses: it has no account to refund to.
     fn void<'a>(&'a self, call: &'a ProviderCall, read: Request) -> Exchange<'a> {
         Exchange::send(read, move |response| match answers::read(call, response)? {
             Outcome::Seen(Observation { standing: Standing::Failing(_), .. }) => {
@@ -137,7 +137,7 @@ impl Toss {
         let is_resend = call.series != call.ticket.version;
         let fits_twice = amount.get() * 2 <= call.attempt.balance_at_provider();
         Ok(Exchange::send(request, move |response| {
-            // Toss replays errors. A new key gets past one, and is safe where the balance is a guard.
+            // Toss replays errors. A new key avoids that, and is safe if the balance stops a repeat.
             if is_resend && !fits_twice && ![200, 409, 429].contains(&response.status().as_u16()) {
                 let afresh = self.cancel(call, key_for_this_send(call), &body)?;
                 return Ok(Exchange::send(afresh, |response| answers::read(call, response)));
@@ -221,7 +221,7 @@ impl Connector for Toss {
             }
         }
         let event: Value = json::parse(body)?;
-        // A deposit's callback is flat.
+        // A deposit's callback has `orderId` at its top level.
         let order_id = event["data"]["orderId"].as_str().or(event["orderId"].as_str());
         Ok(order_id.and_then(|id| id.parse().ok()))
     }

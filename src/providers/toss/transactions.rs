@@ -11,7 +11,7 @@ use crate::providers::{Transaction, TransactionPage, TransactionQuery};
 
 const DAY: i64 = 24 * 3600;
 /// The query's times have no offset. Asking for this much more covers both UTC and Korean time,
-/// and the rows, which have one, are then cut to size.
+/// and the rows, whose times have one, are then filtered.
 const KOREA_AHEAD: i64 = 9 * 3600;
 
 #[derive(Deserialize)]

@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use payonce_core::ReviewReason;
 use serde::Serialize;
 
+use super::Reviews;
 use crate::error::Error;
-use crate::events::Deliveries;
-use crate::reviews::Reviews;
-use crate::store::{OpenCounts, Store};
+use crate::store::OpenCounts;
 
 /// Reported at zero too, so that an alert's series exists before it is needed.
 const REASONS: [ReviewReason; 6] = [
@@ -32,22 +31,19 @@ pub struct Backlog {
     pub outbox_oldest_seconds: f64,
 }
 
-impl Backlog {
-    pub async fn read(
-        store: &Store,
-        deliveries: &Deliveries,
-        reviews: &Reviews,
-    ) -> Result<Self, Error> {
+impl Reviews {
+    pub async fn backlog(&self) -> Result<Backlog, Error> {
+        let Self { store, deliveries, books, .. } = self;
         // One after another, so that monitoring never takes more than one of the pool's connections.
         let open = store.open_counts().await?;
         let mut payment_reviews = BTreeMap::from(REASONS.map(|reason| (reason.into(), 0)));
         for reason in store.review_reasons().await? {
             *payment_reviews.entry(reason.map_or("", Into::into)).or_default() += 1;
         }
-        Ok(Self {
+        let other_cases = deliveries.count_cases().await? + books.count_cases().await?;
+        Ok(Backlog {
             open,
-            reviews_open: payment_reviews.values().sum::<i64>()
-                + reviews.count_other_cases().await?,
+            reviews_open: payment_reviews.values().sum::<i64>() + other_cases,
             payment_reviews,
             outbox_oldest_seconds: deliveries.oldest_pending_seconds().await?,
         })

@@ -1,5 +1,7 @@
 //! The review queue: everything that needs a person, from each part that can get stuck.
 
+mod backlog;
+
 use std::sync::Arc;
 
 use payonce_core::{Attempt, Input, MerchantName, Rejection};
@@ -12,6 +14,7 @@ use crate::error::Error;
 use crate::events::Deliveries;
 use crate::merchants::Merchants;
 use crate::store::Store;
+pub use backlog::Backlog;
 
 pub struct Reviews {
     pub store: Arc<Store>,
@@ -31,11 +34,6 @@ impl Reviews {
         cases.extend(self.deliveries.cases().await?);
         cases.sort_by_key(|case| case.since);
         Ok(cases)
-    }
-
-    /// How many cases are about deliveries or differences, and so not about a payment's saga.
-    pub async fn count_other_cases(&self) -> Result<i64, Error> {
-        Ok(self.deliveries.count_cases().await? + self.books.count_cases().await?)
     }
 
     /// Returns the case as it then stands, if it is a payment's and is still in the queue.
