@@ -12,5 +12,5 @@ mod supervisor;
 
 pub use orders::Orders;
 pub use payonce_core::driver::Answered;
-pub use shards::{ShardLoad, Shards};
+pub use shards::half_the_cores;
 pub use supervisor::Supervisor;

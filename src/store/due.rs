@@ -36,8 +36,10 @@ impl Store {
         from: Timestamp,
         to: Timestamp,
     ) -> Result<Vec<(Lane, Timestamp)>, Error> {
-        let sql = include_str!("../../sql/store/due_lanes.sql");
-        let rows = self.general.query(sql, &[&from, &to, &(duty == Duty::Compensation)]).await?;
+        let rows = self
+            .general
+            .query(sql!("store/due_lanes"), &[&from, &to, &(duty == Duty::Compensation)])
+            .await?;
         let lane = |row: &Row| Lane {
             merchant: row.get::<_, &str>("merchant").into(),
             provider: row.get("provider"),
@@ -53,7 +55,7 @@ impl Store {
         to: Timestamp,
         limit: u16,
     ) -> Result<Vec<DueOrder>, Error> {
-        let sql = include_str!("../../sql/store/due_orders.sql");
+        let sql = sql!("store/due_orders");
         let (merchant, limit) = (&*lane.merchant, i64::from(limit));
         let rows = self
             .query(

@@ -24,12 +24,12 @@ impl Store {
             .run_async(&mut *client)
             .await
             .context("cannot migrate the database")?;
-        let rebase = include_str!("../../sql/store/rebase_positions.sql");
+        let rebase = sql!("store/rebase_positions");
         client.batch_execute(rebase).await.map_err(failed)
     }
 
     /// Connects, and refuses a server that cannot hold our data.
-    pub async fn check_server(&self) -> anyhow::Result<Object> {
+    pub(crate) async fn check_server(&self) -> anyhow::Result<Object> {
         let unreachable = |cause| anyhow!("cannot reach the database: {cause}");
         super::pooler::require_own_sessions(self.pool()).await?;
         let client =

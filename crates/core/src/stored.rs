@@ -33,6 +33,25 @@ pub fn from_json<T: Stored>(json: &str) -> serde_json::Result<T> {
     serde_json::from_str(json).map(T::load)
 }
 
+/// The parts of a stored attempt that lists need, and that no column repeats.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub order_id: Option<String>,
+    review: Option<ReviewForm>,
+}
+
+impl Summary {
+    /// Empty if the state is unreadable, so that one such row does not fail a list.
+    pub fn of(attempt_json: &str) -> Self {
+        serde_json::from_str(attempt_json).unwrap_or_default()
+    }
+
+    pub fn review_reason(&self) -> Option<ReviewReason> {
+        Some(self.review.as_ref()?.reason)
+    }
+}
+
 /// For plain values, and for those whose spelling the API or the configuration already fixes.
 macro_rules! stored_as_is {
     ($($type:ty),*) => {$(

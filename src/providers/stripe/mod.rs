@@ -8,7 +8,6 @@ mod webhook;
 
 use std::time::Duration;
 
-use actix_web::http::header::HeaderMap;
 use payonce_core::{
     Amount, Attempt, KeyDigest, Money, Note, Operation, Outcome, ProviderCall, RefundId,
     RefundSeen, Rejection, Rules, ShutOut, Terms, Token,
@@ -18,8 +17,9 @@ use payonce_platform::outbound::{Request, Response};
 use uuid::Uuid;
 
 use super::api::{Api, Pairs, segment};
-use super::connector::{Exchange, idempotency_key, key_for_this_send, token};
-use super::webhooks::NO_SECRET;
+use super::connector::Exchange;
+use super::translate::{idempotency_key, key_for_this_send, token};
+use super::webhooks::{Headers, NO_SECRET};
 use super::{Connector, RateLimits, TransactionPage, TransactionQuery};
 use crate::error::Error;
 
@@ -102,7 +102,8 @@ impl Stripe {
         )
     }
 
-    /// Stripe replays a stored error for a day. These two cannot run twice, so a new key is safe.
+    /// Stripe replays a stored error for a day. A capture or cancel cannot run twice, so each send
+    /// can safely have a new key.
     fn capture_or_cancel<'a>(
         &'a self,
         call: &'a ProviderCall,
@@ -175,7 +176,7 @@ impl Connector for Stripe {
         amounts::to_stripe(part, &terms.currency).map(drop).map_err(Rejection::NotSupported)
     }
 
-    /// Every call names the intent, and another account has none of that id.
+    /// Every call names the intent, and no other account has one with that id.
     fn key(&self) -> KeyDigest {
         KeyDigest::default()
     }
@@ -213,7 +214,7 @@ impl Connector for Stripe {
         self.api.get("/v1/payment_intents", &[("limit", Some("1"))])
     }
 
-    fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Error> {
+    fn webhook(&self, headers: Headers, body: &[u8]) -> Result<Option<Uuid>, Error> {
         webhook::read(self.webhook_secrets.as_ref().ok_or(NO_SECRET)?, headers, body)
     }
 

@@ -7,7 +7,6 @@ mod transactions;
 
 use std::time::Duration;
 
-use actix_web::http::header::HeaderMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use payonce_core::{
@@ -21,10 +20,12 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::api::{Api, segment};
-use super::connector::{Exchange, digest, idempotency_key, key_for_this_send, token};
-use super::webhooks::{WRONG_SIGNATURE, header, is_signed};
+use super::connector::Exchange;
+use super::translate::{digest, idempotency_key, key_for_this_send, token};
+use super::webhooks::{Headers, WRONG_SIGNATURE, is_signed};
 use super::{Connector, TransactionPage, TransactionQuery};
 use crate::error::Error;
+use crate::json;
 
 /// After the buyer authenticates, Toss takes a confirmation for this long.
 const CONFIRM_WITHIN: Duration = Duration::from_mins(10);
@@ -113,7 +114,7 @@ impl Toss {
     }
 
     /// One call is both void and refund at Toss, so this reads first and withdraws only an unpaid
-    /// virtual account. Should the deposit come in between, Toss refuses for want of a bank account.
+    /// virtual account. Should the deposit come in between, Toss refuses: it has no account to refund to.
     fn void<'a>(&'a self, call: &'a ProviderCall, read: Request) -> Exchange<'a> {
         Exchange::send(read, move |response| match answers::read(call, response)? {
             Outcome::Seen(Observation { standing: Standing::Failing(_), .. }) => {
@@ -137,7 +138,7 @@ impl Toss {
         let is_resend = call.idempotency_generation != call.ticket.version;
         let fits_twice = amount.get() * 2 <= call.attempt.tender.balance_at_provider();
         Ok(Exchange::send(request, move |response| {
-            // Toss replays errors. A new key gets past one, and is safe where the balance is a guard.
+            // Toss replays errors. A new key avoids that, and is safe if the balance stops a repeat.
             if is_resend && !fits_twice && ![200, 409, 429].contains(&response.status().as_u16()) {
                 let afresh = self.cancel(call, key_for_this_send(call), &body)?;
                 return Ok(Exchange::send(afresh, |response| answers::read(call, response)));
@@ -209,20 +210,19 @@ impl Connector for Toss {
     }
 
     /// Toss may not sign every event, so one without a signature is taken: the look-up is the check.
-    fn webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Uuid>, Error> {
-        let signature = header(headers, "tosspayments-webhook-signature");
+    fn webhook(&self, headers: Headers, body: &[u8]) -> Result<Option<Uuid>, Error> {
+        let signature = headers("tosspayments-webhook-signature");
         let signature = signature.filter(|text| !text.is_empty());
         if let (Some(keys), Some(signature)) = (&self.security_keys, signature) {
-            let sent_at =
-                header(headers, "tosspayments-webhook-transmission-time").unwrap_or_default();
+            let sent_at = headers("tosspayments-webhook-transmission-time").unwrap_or_default();
             let tags = signature.split(',');
             let tags = tags.filter_map(|tag| STANDARD.decode(tag.trim().strip_prefix("v1:")?).ok());
             if !is_signed(keys, &[body, b":", sent_at.as_bytes()], &tags.collect::<Vec<_>>()) {
                 return Err(WRONG_SIGNATURE);
             }
         }
-        let event: Value = crate::api::body::parse(body)?;
-        // A deposit's callback is flat.
+        let event: Value = json::parse(body)?;
+        // A deposit's callback has `orderId` at its top level.
         let order_id = event["data"]["orderId"].as_str().or(event["orderId"].as_str());
         Ok(order_id.and_then(|id| id.parse().ok()))
     }

@@ -1,0 +1,79 @@
+//! Deliveries in the review queue: one case for each order and endpoint.
+
+use payonce_core::{Note, Rejection, ReviewOutcome};
+use serde::Deserialize;
+use tokio_postgres::Row;
+use uuid::Uuid;
+
+use super::outbox::EventHeader;
+use super::{Deliveries, stranded};
+use crate::case::{Action, Case, LISTED};
+use crate::error::Error;
+
+impl Deliveries {
+    pub async fn cases(&self) -> Result<Vec<Case>, Error> {
+        let Self { store, endpoints, review_after_seconds: age } = self;
+        let rows = store.query(sql!("events/cases"), &[endpoints, age, &i64::from(LISTED)]).await?;
+        Ok(rows.iter().map(case).chain(stranded::cases(store, endpoints).await?).collect())
+    }
+
+    pub async fn count_cases(&self) -> Result<i64, Error> {
+        let Self { store, endpoints, review_after_seconds: age } = self;
+        Ok(store
+            .query(sql!("events/count_cases"), &[endpoints, age])
+            .await?
+            .first()
+            .map_or(0, |row| row.get(0)))
+    }
+
+    /// Returns whether the case is a delivery's.
+    pub async fn act(&self, id: Uuid, action: &Action) -> Result<bool, Error> {
+        let store = &self.store;
+        let found = match action {
+            Action::Retry => store.query(sql!("events/retry_now"), &[&id]).await?,
+            Action::Resolve(skip) if skip.outcome == ReviewOutcome::SkipDelivery => {
+                let (operator, note) = (Note::new(&skip.operator), Note::new(&skip.note));
+                store.query(sql!("events/skip"), &[&id, &operator.as_str(), &note.as_str()]).await?
+            }
+            Action::Resolve(_) => {
+                let found = store.query(sql!("events/find_case"), &[&id]).await?;
+                if !found.is_empty() {
+                    return Err(Rejection::InvalidState(
+                        "a delivery's only outcome is skip_delivery",
+                    )
+                    .into());
+                }
+                found
+            }
+        };
+        Ok(!found.is_empty() || stranded::act(store, &self.endpoints, id, action).await?)
+    }
+}
+
+fn case(row: &Row) -> Case {
+    #[derive(Deserialize)]
+    struct About {
+        data: Subject,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Subject {
+        payment_id: Option<Uuid>,
+    }
+
+    let event = row.get::<_, Option<&str>>("event").unwrap_or_default();
+    let header = serde_json::from_str::<EventHeader>(event).ok();
+    let kind = header.as_ref().map_or("event", |header| header.kind);
+    let (endpoint, error): (&str, &str) = (row.get("label"), row.get("last_error"));
+    Case {
+        review_id: row.get("review_id"),
+        merchant: row.get("merchant"),
+        order_id: header.map(|header| header.order_id.into()),
+        payment_id: serde_json::from_str(event).ok().and_then(|it: About| it.data.payment_id),
+        reason: "delivery_failed".into(),
+        since: row.get("since"),
+        last_error: Some(format!("{kind} to {endpoint}: {error}")),
+        outcomes: vec![ReviewOutcome::SkipDelivery],
+        ..Case::default()
+    }
+}

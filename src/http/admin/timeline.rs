@@ -1,0 +1,62 @@
+use actix_web::HttpRequest;
+use actix_web::web::Data;
+use payonce_core::{OrderId, OrderView, RefundView, Rejection};
+use serde::{Deserialize, Serialize};
+
+use super::auth::Operator;
+use crate::error::{invalid, named};
+use crate::events::timeline;
+use crate::http::params;
+use crate::http::respond::{self, Response};
+use crate::store::Store;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Query {
+    /// In place of the path's, for an id such as `..` that a browser would not leave in a path.
+    order_id: Option<String>,
+    /// A version, for the page of changes before it.
+    before: Option<i32>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct OrderDetails<'a> {
+    merchant: &'a str,
+    #[serde(flatten)]
+    order: OrderView<'a>,
+    /// A page that parsed `metadata` would round its large integers.
+    metadata_text: Option<&'a str>,
+    refunds: Vec<RefundView<'a>>,
+    /// The latest changes, oldest first.
+    timeline: Vec<timeline::Entry>,
+}
+
+pub async fn get(store: Data<Store>, _: Operator, request: HttpRequest) -> Response {
+    let merchant = named("merchant", OrderId::parse(request.match_info().query("merchant")))?;
+    let merchant = merchant.as_str();
+    let Query { order_id, before } = params::query(&request)?;
+    let id = match (order_id, request.match_info().get("orderId")) {
+        (Some(_), Some(_)) => return Err(invalid("orderId must be given once")),
+        (Some(id), None) => named("orderId", OrderId::parse(&id))?,
+        (None, _) => params::order_id(&request, 4)?,
+    };
+
+    let order = store.order(&merchant.into(), &id).await?;
+    if !order.exists() {
+        return Err(Rejection::NotFound("order").into());
+    }
+    let before = before.unwrap_or(order.version + 1);
+    let timeline = timeline::read(&store, merchant, &id.key(), before).await?;
+    let refunds = order
+        .attempts
+        .iter()
+        .flat_map(|attempt| attempt.tender.refunds.iter().map(|refund| refund.view(attempt)));
+    Ok(respond::json(&OrderDetails {
+        merchant,
+        order: order.view(),
+        metadata_text: order.terms().map(|terms| terms.metadata.as_str()),
+        refunds: refunds.collect(),
+        timeline,
+    }))
+}

@@ -1,0 +1,63 @@
+//! What a process learns from the database about its surroundings: the time, and who else runs.
+
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::{Duration, Instant};
+
+use payonce_core::ProcessId;
+use payonce_platform::clock;
+
+use super::Store;
+use crate::error::Error;
+
+/// Well within the three seconds after which a process takes over another's call.
+const HEARTBEAT_EVERY: Duration = Duration::from_millis(500);
+
+pub(super) struct Presence {
+    us: ProcessId,
+    peers: RwLock<Arc<[ProcessId]>>,
+}
+
+impl Presence {
+    pub fn new() -> Self {
+        Self { us: rand::random(), peers: RwLock::default() }
+    }
+}
+
+impl Store {
+    pub(crate) fn process_id(&self) -> ProcessId {
+        self.presence.us
+    }
+
+    /// The other processes that were connected a moment ago.
+    pub(crate) fn peers(&self) -> Arc<[ProcessId]> {
+        self.presence.peers.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Sets the clock, and keeps it and the peers up to date from then on. Await this before
+    /// deciding anything.
+    pub(crate) async fn join(self: &Arc<Self>) -> Result<(), Error> {
+        // The first heartbeat also opens a connection, so it is too slow to set the clock exactly.
+        self.heartbeat().await?;
+        self.heartbeat().await?;
+        let store = self.clone();
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(HEARTBEAT_EVERY).await;
+                // The failure is logged, and what was last learned stands.
+                let _ = store.heartbeat().await;
+            }
+        });
+        Ok(())
+    }
+
+    async fn heartbeat(&self) -> Result<(), Error> {
+        let (us, asked) = (self.presence.us, Instant::now());
+        for row in self.query(sql!("store/presence"), &[&us.cast_signed()]).await? {
+            clock::correct(row.get("now"), asked);
+            let all: Vec<ProcessId> = row.get("processes");
+            let peers = all.into_iter().filter(|id| *id != us).collect();
+            *self.presence.peers.write().unwrap_or_else(PoisonError::into_inner) = peers;
+        }
+        Ok(())
+    }
+}
