@@ -1,7 +1,7 @@
 //! Lists, searches and counts across all merchants, on the indexes that checkouts need anyway.
 
 use jiff::Timestamp;
-use payonce_core::stored::Summary;
+use payonce_core::stored::AttemptSummary;
 use payonce_core::{OrderId, ReviewReason};
 use serde::Serialize;
 use tokio_postgres::Row;
@@ -90,7 +90,9 @@ impl Store {
         loop {
             let rows =
                 self.query(sql!("store/states_in_review"), &[&after, &STATES_AT_ONCE]).await?;
-            reasons.extend(rows.iter().map(|row| Summary::of(row.get("state")).review_reason()));
+            reasons.extend(
+                rows.iter().map(|row| AttemptSummary::of(row.get("state")).review_reason()),
+            );
             let Some(last) = rows.get(STATES_AT_ONCE as usize - 1) else { return Ok(reasons) };
             after = last.get("review_id");
         }

@@ -36,12 +36,12 @@ pub fn from_json<T: Stored>(json: &str) -> serde_json::Result<T> {
 /// The parts of a stored attempt that lists need, and that no column repeats.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Summary {
+pub struct AttemptSummary {
     pub order_id: Option<String>,
     review: Option<ReviewForm>,
 }
 
-impl Summary {
+impl AttemptSummary {
     /// Empty if the state is unreadable, so that one such row does not fail a list.
     pub fn of(attempt_json: &str) -> Self {
         serde_json::from_str(attempt_json).unwrap_or_default()
