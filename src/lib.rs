@@ -5,19 +5,18 @@ pub mod admin;
 pub mod api;
 pub mod books;
 pub mod cli;
-pub mod dev;
+#[cfg(feature = "tools")]
+mod dev {
+    pub mod demo;
+}
 mod error;
 pub mod events;
 pub mod frontend;
 pub mod gateway;
-pub mod local_postgres;
 pub mod merchants;
 pub mod metrics;
 pub mod providers;
 pub mod reviews;
-pub mod sandbox;
 pub mod server;
 pub mod steps;
 pub mod store;
-pub mod storm;
-pub mod tune;

@@ -4,7 +4,8 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    // Reads FAILPOINTS. Only a build for tests has any.
-    let _failpoints = fail::has_failpoints().then(fail::FailScenario::setup);
+    // Reads FAILPOINTS.
+    #[cfg(feature = "failpoints")]
+    let _failpoints = fail::FailScenario::setup();
     payonce::cli::main()
 }

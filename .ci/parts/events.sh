@@ -7,6 +7,6 @@ need zlib1g-dev /usr/include/zlib.h
 
 # Every other check runs with Kafka on, and the default build has it off.
 events_checks() {
-    cargo clippy --locked --all-targets -- -D warnings
-    cargo test --locked --test gateway events::a_build_without_kafka
+    cargo clippy --locked --workspace --all-targets -- -D warnings
+    cargo test --locked --workspace --test gateway events::a_build_without_kafka
 }

@@ -1,7 +1,5 @@
 //! Reconciling and settling one large day, from a seeded journal and a list that is made up to match.
 
-use std::fs::File;
-use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -9,12 +7,13 @@ use actix_web::web::{self, Json, Query};
 use actix_web::{App, HttpServer};
 use anyhow::ensure;
 use jiff::{SignedDuration, Timestamp};
+use payonce_testkit::process::Process;
+use payonce_testkit::rig::Server;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::servers::{Server, peak_megabytes};
-use crate::stage::Bench;
+use crate::stage::{Bench, peak_megabytes, this_program};
 
 pub const NAME: &str = "books";
 
@@ -28,21 +27,18 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     println!("\n| Command | Transactions | Seconds | Peak MB |\n|---|--:|--:|--:|");
     for &size in &bench.options.transactions {
         let mut stage = bench.stage().await?;
-        let mut list = Command::new(std::env::current_exe()?);
-        stage.sandbox =
-            Server::start(list.args(["list", &size.to_string()]), &bench.file("list.log"))?;
+        stage.rig.sandbox =
+            Server::start(this_program()?.args(["list", &size.to_string()])).await?;
         stage.configure("")?;
         let run = |name: &str, day: &str| {
-            let mut command = stage.payonce(name);
-            command
-                .args(["--merchant", "plain", "--to", day, "--out"])
-                .arg(bench.file("books.csv"));
-            time(&mut command, &bench.file("books.txt"))
+            let mut command = bench.payonce.command(&[name, "--merchant", "plain", "--to", day]);
+            command.arg("--config").arg(stage.rig.config_file());
+            time(command.arg("--out").arg(bench.file("books.csv")))
         };
 
         run("reconcile", "2026-01-01")?; // makes the tables
         let client = &stage.database;
-        let seed = include_str!("../../sql/books/bench_seed.sql");
+        let seed = include_str!("../sql/books.sql");
         client.execute(seed, &[&i64::from(size), &MIDNIGHT]).await?;
 
         let captures = u64::from(size - size / 10);
@@ -62,15 +58,16 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
 }
 
 /// Its seconds, its peak memory and what it printed.
-fn time(command: &mut Command, output: &Path) -> anyhow::Result<(f64, Option<f64>, String)> {
+fn time(command: &Command) -> anyhow::Result<(f64, Option<f64>, String)> {
     let (began, mut peak) = (Instant::now(), None);
-    let mut process = command.stdout(File::create(output)?).spawn()?;
-    while process.try_wait()?.is_none() {
+    let mut process = Process::spawn(command)?;
+    while process.exit_status().is_none() {
         peak = peak_megabytes(&process).or(peak);
         std::thread::sleep(Duration::from_millis(20));
     }
-    let printed = std::fs::read_to_string(output)?;
-    ensure!(process.wait()?.success(), "{command:?} failed:\n{printed}");
+    let (printed, succeeded) =
+        (process.stdout(), process.exit_status().is_some_and(|it| it.success()));
+    ensure!(succeeded, "{command:?} failed:\n{printed}{}", process.stderr());
     Ok((began.elapsed().as_secs_f64(), peak, printed))
 }
 

@@ -23,14 +23,13 @@ struct Admin {
 
 pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     let (options, stage) = (bench.options, bench.stage().await?);
-    let mut gateway = stage.gateway()?;
-    let admin =
-        Admin { url: gateway.next_url().context("no admin listener")?, token: stage.key("admin") };
+    let gateway = stage.rig.gateway().await?;
+    let admin = Admin { url: gateway.admin_url().await?, token: stage.rig.key("admin") };
 
-    turn::pay(&gateway.url, &stage.key("plain")).await?;
+    turn::pay(&gateway.url, &stage.rig.key("plain")).await?;
     eprintln!("  storing {} payments", options.orders);
     let client = &stage.database;
-    let seed = include_str!("console.sql").replace("{orders}", &options.orders.to_string());
+    let seed = include_str!("../sql/console.sql").replace("{orders}", &options.orders.to_string());
     client.batch_execute(&seed).await?;
     client.batch_execute("checkpoint").await?;
 

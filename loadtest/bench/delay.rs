@@ -1,22 +1,15 @@
-//! A proxy that puts the database some way off. It uses threads, because async timers tick in
+//! A proxy that delays the answers of the database. It uses threads, because async timers tick in
 //! whole milliseconds.
 
 use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::Context;
-use url::Url;
-
-/// Returns the URL to use in place of `database`. The proxy lives as long as the benchmark.
-pub fn proxy(database: &str, round_trip: Duration) -> anyhow::Result<String> {
-    let mut url = Url::parse(database)?;
-    let server = ("127.0.0.1", url.port().context("the database's URL has no port")?);
+/// Returns the address to use in place of `server`. The proxy lives as long as the benchmark.
+pub fn proxy(server: SocketAddr, round_trip: Duration) -> io::Result<SocketAddr> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
-    url.set_port(Some(listener.local_addr()?.port()))
-        .ok()
-        .context("the database's URL has no host")?;
+    let address = listener.local_addr()?;
     thread::spawn(move || -> io::Result<()> {
         loop {
             let (client, server) = (listener.accept()?.0, TcpStream::connect(server)?);
@@ -26,7 +19,7 @@ pub fn proxy(database: &str, round_trip: Duration) -> anyhow::Result<String> {
             thread::spawn(move || forward(server, to_client, round_trip));
         }
     });
-    Ok(url.into())
+    Ok(address)
 }
 
 fn forward(mut from: TcpStream, mut to: TcpStream, delay: Duration) -> io::Result<()> {

@@ -1,6 +1,5 @@
 //! Delivery to a webhook: at the full checkout rate, at half of it, and from a backlog.
 
-use std::process::Command;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -9,10 +8,10 @@ use actix_web::{App, HttpResponse, HttpServer};
 use anyhow::{Context, ensure};
 use hdrhistogram::Histogram;
 use jiff::Timestamp;
+use payonce_testkit::rig::Server;
 use serde::Deserialize;
 
-use crate::servers::Server;
-use crate::stage::{Bench, Stage};
+use crate::stage::{Bench, Stage, peak_megabytes};
 use crate::turn::Contender;
 use crate::{median, workloads};
 
@@ -30,7 +29,7 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     for _ in 0..bench.options.rounds {
         baseline.push(bench.turn(&workloads::NEW_ORDERS, Contender::Baseline).await?.rate);
         let webhook = Webhook::set(bench).await?;
-        let gateway = webhook.stage.gateway()?;
+        let gateway = webhook.stage.rig.gateway().await?;
         let at_full = webhook.at_full_rate(&gateway).await?;
         half.push(webhook.at_rate(&gateway, at_full.rate / 2.0).await?);
         full.push(at_full);
@@ -99,10 +98,11 @@ impl<'a> Webhook<'a> {
     /// wrk cannot keep to a schedule, and the storm can.
     async fn at_rate(&self, gateway: &Server, rate: f64) -> anyhow::Result<Run> {
         let (earlier, rate) = (self.committed().await?, rate.ceil() as u64);
-        let began = Timestamp::now();
-        let storm = Command::new(&self.stage.bench.payonce)
-            .args(["storm", "--url", &gateway.url, "--sandbox-url", &self.stage.sandbox.url])
-            .args(["--key", &self.stage.key("plain"), "--clicks=1", &format!("--rate={rate}")])
+        let (rig, began) = (&self.stage.rig, Timestamp::now());
+        let storm = rig
+            .payonce
+            .command(&["storm", "--url", &gateway.url, "--sandbox-url", &rig.sandbox.url])
+            .args(["--key", &rig.key("plain"), "--clicks=1", &format!("--rate={rate}")])
             .arg(format!("--orders={}", rate * self.stage.bench.options.seconds))
             .output()?;
         ensure!(storm.status.success(), "{}", String::from_utf8_lossy(&storm.stdout));
@@ -114,19 +114,17 @@ impl<'a> Webhook<'a> {
     /// Returns the seconds that it took, and the gateway's peak memory.
     async fn drain_backlog(&self) -> anyhow::Result<(f64, Option<f64>)> {
         // The first start registers the webhook, whose lease ends with it.
-        drop(self.stage.gateway()?);
+        drop(self.stage.rig.gateway().await?);
         self.stage.database.batch_execute("delete from relay_processes").await?;
-        let (sql, events) = (
-            include_str!("../../sql/events/synthetic_events.sql"),
-            self.stage.bench.options.orders,
-        );
+        let (sql, events) =
+            (include_str!("../sql/synthetic_events.sql"), self.stage.bench.options.orders);
         for first in (0..events).step_by(EVENTS_PER_COMMIT as usize) {
             let count = EVENTS_PER_COMMIT.min(events - first) as i32;
             self.stage.database.execute(sql, &[&"plain", &format!("{first}-"), &count]).await?;
         }
-        let (gateway, began) = (self.stage.gateway()?, Instant::now());
+        let (gateway, began) = (self.stage.rig.gateway().await?, Instant::now());
         self.await_arrivals(events).await?;
-        Ok((began.elapsed().as_secs_f64(), gateway.peak_megabytes()))
+        Ok((began.elapsed().as_secs_f64(), peak_megabytes(&gateway.process)))
     }
 
     /// Waits for the run's events, and leaves the receiver's count at zero for the next.

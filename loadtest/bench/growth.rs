@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use anyhow::ensure;
+use payonce_testkit::rig::Server;
 
-use crate::servers::Server;
-use crate::stage::{Bench, Stage};
+use crate::stage::{Bench, Stage, peak_megabytes};
 use crate::workloads::NEW_ORDERS;
 use crate::wrk::Load;
 use crate::{Options, turn};
@@ -21,7 +21,7 @@ const SAMPLE: &str = "select string_agg(concat_ws(' ', order_key, key, payment_i
 pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     let Options { orders, minutes, .. } = *bench.options;
     let stage = bench.stage().await?;
-    let gateway = stage.gateway()?;
+    let gateway = stage.rig.gateway().await?;
 
     println!("\n| Seconds | Orders | Requests/s | p99 ms | Peak MB | Dead rows |");
     println!("|--:|--:|--:|--:|--:|--:|");
@@ -30,7 +30,7 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
         let run = stage.load(bench.options, &gateway.url, NEW_ORDERS.pattern, "plain")?;
         run.check(&[200])?;
         (stored, seconds) = (stored + run.requests, seconds + run.seconds);
-        let (rate, peak) = (run.rate(), gateway.peak_megabytes().unwrap_or_default());
+        let (rate, peak) = (run.rate(), peak_megabytes(&gateway.process).unwrap_or_default());
         let (p99, dead) = (run.p99_ms, stage.count(DEAD_ROWS).await?);
         println!("| {seconds:.0} | {stored} | {rate:.0} | {p99:.0} | {peak:.0} | {dead} |");
         runs.push(run);
@@ -39,7 +39,7 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     turn::check_ledger(&NEW_ORDERS, bench.options, 0, &runs, &stage.ledger().await?)?;
 
     let (each, began) = (stage.count(SIZE).await? as u64 / stored, Instant::now());
-    let gateway = stage.gateway()?;
+    let gateway = stage.rig.gateway().await?;
     println!("\nAn order takes {each} bytes, and a restart {:.0?}.", began.elapsed());
     other_requests(&stage, &gateway).await
 }

@@ -8,11 +8,11 @@ mod constant;
 mod delay;
 mod events;
 mod growth;
+mod open_files;
 mod overload;
 mod peers;
 mod providers;
 mod recovery;
-mod servers;
 mod stage;
 mod stuck;
 mod turn;
@@ -25,7 +25,8 @@ use std::process::Command;
 use anyhow::{Context, ensure};
 use clap::builder::PossibleValuesParser;
 use clap::{Parser, Subcommand, value_parser};
-use payonce::local_postgres::LocalPostgres;
+use payonce_testkit::postgres::LocalPostgres;
+use payonce_testkit::rig::Payonce;
 
 use stage::Bench;
 use turn::{Contender, Figures};
@@ -62,6 +63,9 @@ struct Options {
     /// The baseline's database connections; on two cores, it does best with about this many
     #[arg(long, default_value_t = 16, value_parser = value_parser!(u16).range(1..=90))]
     baseline_pool: u16,
+    /// Another payonce binary, such as the last release, to measure in turns with this one
+    #[arg(long, value_name = "PATH")]
+    rival: Option<PathBuf>,
     /// Also measure Restate and DBOS, which needs Node.js
     #[arg(long)]
     peers: bool,
@@ -114,7 +118,7 @@ async fn main() -> anyhow::Result<()> {
 
 async fn measure(options: Options) -> anyhow::Result<()> {
     rlimit::increase_nofile_limit(u64::MAX)?;
-    let payonce = build(&options)?;
+    let payonce = Payonce(build(&options)?);
     let settings: Vec<&str> = options.postgres.iter().map(String::as_str).collect();
     let bench =
         Bench { options: &options, payonce, postgres: LocalPostgres::temporary(&settings).await? };
@@ -129,13 +133,14 @@ async fn measure(options: Options) -> anyhow::Result<()> {
     );
     println!("| Workload | Server | Requests/s | p50 ms | p99 ms | Peak MB | payonce's ratio |");
     println!("|---|---|--:|--:|--:|--:|--:|");
+    let other_payonce = options.rival.as_ref().map(|_| Contender::Rival);
     let mut panels = Vec::new();
     for workload in workloads::ALL.iter().filter(|it| chosen(it.name)) {
         let rivals = workload.rivals.iter().copied().filter(takes_part);
-        let contenders: Vec<_> = rivals.chain([Contender::Payonce]).collect();
+        let contenders: Vec<_> = rivals.chain(other_payonce).chain([Contender::Payonce]).collect();
         let mut results = vec![Vec::new(); contenders.len()];
         for round in 0..*rounds as usize {
-            // Each round has another go first, so that a drifting machine favours nobody.
+            // A different server goes first in each round, so that a drifting machine favours nobody.
             for place in (0..contenders.len()).map(|place| (place + round) % contenders.len()) {
                 results[place].push(bench.turn(workload, contenders[place]).await?);
             }

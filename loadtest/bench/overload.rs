@@ -3,8 +3,8 @@
 use anyhow::ensure;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::Options;
 use crate::stage::{Bench, Stage};
+use crate::{Options, open_files};
 
 pub const NAME: &str = "overload";
 
@@ -19,8 +19,9 @@ const COMPLETED: &str =
     "select count(*) from order_journal where saga_state = 'COMPLETED' and at >= $1 and at < $2";
 
 pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
-    println!("\n| Limit | Load | Refused | Paid/s | p50 ms | p99 ms |");
-    println!("|---|---|--:|--:|--:|--:|");
+    let crowd = open_files::fit(CROWD, open_files::CONNECTED)?;
+    println!("\n| Limit | Load | Connections | Refused | Paid/s | p50 ms | p99 ms |");
+    println!("|---|---|--:|--:|--:|--:|--:|");
     let stage = bench.stage().await?;
     stage.configure(&format!(
         "[providers.small]\nkind = 'http'\nurl = '{{sandbox}}'\nmax_in_flight = {ROOM}\n\
@@ -28,7 +29,7 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     ))?;
     stage.slow_the_provider("100ms").await?;
     flood(stage, "provider", "small", ROOM, 12 * ROOM).await?;
-    flood(bench.stage().await?, "cores", "plain", bench.options.connections, CROWD).await
+    flood(bench.stage().await?, "cores", "plain", bench.options.connections, crowd).await
 }
 
 async fn flood(
@@ -38,7 +39,7 @@ async fn flood(
     enough: u64,
     too_many: u64,
 ) -> anyhow::Result<()> {
-    let gateway = stage.gateway()?;
+    let gateway = stage.rig.gateway().await?;
     for (load, pattern, connections, statuses) in [
         ("at capacity", "new_orders", enough, &[200][..]),
         ("overloaded", "paced_orders", too_many, &[200, 429]),
@@ -56,7 +57,7 @@ async fn flood(
         let paid: i64 = stage.database.query_one(COMPLETED, &[&from, &to]).await?.get(0);
         let shed = run.statuses.get(&429).map_or(0, |shed| 100 * shed / run.requests);
         let (paid, p50, p99) = (paid as u64 / counted, run.p50_ms, run.p99_ms);
-        println!("| {limit} | {load} | {shed}% | {paid} | {p50:.1} | {p99:.1} |");
+        println!("| {limit} | {load} | {connections} | {shed}% | {paid} | {p50:.1} | {p99:.1} |");
     }
     ensure!(stage.ledger().await?.double_charged_orders == 0, "an order was charged twice");
     Ok(())

@@ -5,8 +5,9 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use payonce_testkit::process::Process;
+use payonce_testkit::rig::Server;
 
-use crate::servers::Server;
 use crate::stage::{Stage, send};
 
 /// Restate's URL ends with the virtual object's name, and a request's path goes on with its key.
@@ -29,16 +30,16 @@ pub fn build() -> anyhow::Result<()> {
     Ok(())
 }
 
-pub fn dbos(stage: &Stage) -> anyhow::Result<Server> {
+pub async fn dbos(stage: &Stage<'_>) -> anyhow::Result<Server> {
     let mut node = Command::new("node");
-    node.args([&format!("{FOLDER}/dbos.js"), &stage.sandbox.url])
-        .env("DATABASE_URL", &stage.database_url);
-    Server::start(&mut node, &stage.bench.file("server.log"))
+    node.args([&format!("{FOLDER}/dbos.js"), &stage.rig.sandbox.url])
+        .env("DATABASE_URL", &stage.rig.database.url);
+    Server::start(&node).await
 }
 
-pub async fn restate(stage: &Stage<'_>) -> anyhow::Result<Server> {
+pub async fn restate(stage: &mut Stage<'_>) -> anyhow::Result<Server> {
     let mut service = Command::new(format!("{FOLDER}/restate/target/release/restate-peer"));
-    let service = Server::start(service.arg(&stage.sandbox.url), &stage.bench.file("service.log"))?;
+    let service = Server::start(service.arg(&stage.rig.sandbox.url)).await?;
 
     let free = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0")).map(|port| port?.local_addr());
     let [node, admin, ingress] = free;
@@ -61,7 +62,8 @@ pub async fn restate(stage: &Stage<'_>) -> anyhow::Result<Server> {
         .env("RESTATE_INGRESS__BIND_ADDRESS", ingress.to_string());
     let deployment = serde_json::json!({"uri": service.url}).to_string();
     let url = format!("http://{ingress}{RESTATE_OBJECT}");
-    let server = Server::in_front_of(service, &mut server, url, &stage.bench.file("server.log"))?;
+    let server = Server { url, process: Process::spawn(&server)? };
+    stage.services.push(service);
 
     let deadline = Instant::now() + PATIENCE;
     while let Err(error) =

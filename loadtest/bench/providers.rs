@@ -1,12 +1,7 @@
 //! Stripe and Toss Payments as the tests' fakes, with no delay and no rate limit.
 
-#[allow(dead_code, reason = "the benchmark needs none of their faults")]
-#[path = "../../tests/gateway/providers/fakes/mod.rs"]
-mod fakes;
-
-use payonce::sandbox::statement::Summary;
-
-use fakes::{Fake, stripe, toss};
+use payonce_sandbox::statement::Summary;
+use payonce_testkit::fakes::{Fake, stripe, toss};
 
 /// Each is the name of a provider and of the merchant that uses it.
 pub struct Fakes([(&'static str, &'static str, Fake); 2]);
@@ -19,15 +14,14 @@ impl Fakes {
         ])
     }
 
-    /// Tables to append to `payonce.toml`.
-    pub fn config(&self, key_of: impl Fn(&str) -> String) -> String {
+    /// Tables to add to `payonce.toml`.
+    pub fn config(&self) -> String {
         let tables = |(name, key, fake): &(&str, &str, Fake)| {
             format!(
                 "[providers.{name}]\nkind = '{name}'\nurl = '{}'\nsecret = '{key}'\n\
                  requests_per_second = 0\n\
-                 [merchants.{name}]\nsecret_keys = ['{}']\nproviders = ['{name}']\n",
-                fake.url(),
-                key_of(name)
+                 [merchants.{name}]\nsecret_keys = ['{{secret}}-{name}']\nproviders = ['{name}']\n",
+                fake.url()
             )
         };
         self.0.iter().map(tables).collect()

@@ -31,7 +31,7 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
 
 async fn recover(stage: &Stage<'_>) -> anyhow::Result<Duration> {
     stage.set_faults(json!({"rules": [{"on": "authorize", "fault": "act_then_hang"}]})).await?;
-    let (gateway, key) = (stage.gateway()?, stage.key("plain"));
+    let (gateway, key) = (stage.rig.gateway().await?, stage.rig.key("plain"));
     let all_charged = async {
         while stage.ledger().await?.captured < PAYMENTS * AMOUNT {
             tokio::time::sleep(Duration::from_millis(10)).await;
@@ -49,7 +49,7 @@ async fn recover(stage: &Stage<'_>) -> anyhow::Result<Duration> {
     ensure!(known == 0, "the gateway had already found {known} of the charges");
 
     let restarted = Instant::now();
-    let _gateway = stage.gateway()?;
+    let _gateway = stage.rig.gateway().await?;
     stage.await_rest().await?;
     let took = restarted.elapsed();
     let (completed, ledger) = (stage.count(COMPLETED).await? as u64, stage.ledger().await?);

@@ -1,4 +1,4 @@
-//! What every measurement stands on: a fresh database, a sandbox, a step service and a configuration.
+//! What every measurement starts from: a fresh rig, a step service and a configuration.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -6,32 +6,30 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use bytes::Bytes;
-use payonce::local_postgres::{LocalPostgres, random_secret};
-use payonce::sandbox::statement::Summary;
 use payonce_platform::outbound;
-use tokio_postgres::{Client, NoTls};
+use payonce_sandbox::statement::Summary;
+use payonce_testkit::postgres::{LocalPostgres, connect};
+use payonce_testkit::process::Process;
+use payonce_testkit::rig::{Database, Payonce, Rig, Server};
+use tokio_postgres::Client;
 
 use crate::Options;
-use crate::servers::Server;
 use crate::wrk::{self, Load};
 
-const DATABASE: &str = "bench";
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Bench<'a> {
     pub options: &'a Options,
-    pub payonce: PathBuf,
+    pub payonce: Payonce,
     pub postgres: LocalPostgres,
 }
 
 pub struct Stage<'a> {
     pub bench: &'a Bench<'a>,
     pub database: Client,
-    /// What the next [`Stage::configure`] gives the servers.
-    pub database_url: String,
-    pub sandbox: Server,
-    pub secret: String,
-    steps: Server,
+    /// The step service first, then any others that must run for as long as the stage.
+    pub services: Vec<Server>,
+    pub rig: Rig,
 }
 
 impl Bench<'_> {
@@ -40,24 +38,18 @@ impl Bench<'_> {
     }
 
     pub async fn stage(&self) -> anyhow::Result<Stage<'_>> {
-        // The checkpoint keeps this stage from paying for the last one's writes.
+        // This stage must not pay for the last one's writes, or for the removal of its database.
         let server = connect(&self.postgres.url("postgres")).await?;
-        server.batch_execute(&format!("drop database if exists {DATABASE} (force)")).await?;
+        await_no_row(&server, "select from pg_database where datname like 'test%' limit 1").await?;
         server.batch_execute("checkpoint").await?;
-        let database_url = self.postgres.database(DATABASE).await?;
 
-        let (mut sandbox, mut steps) =
-            (Command::new(&self.payonce), Command::new(std::env::current_exe()?));
+        let rig =
+            Rig::start(self.payonce.clone(), Database::on(&self.postgres).await?, &[]).await?;
         let stage = Stage {
             bench: self,
-            database: connect(&database_url).await?,
-            database_url,
-            sandbox: Server::start(
-                sandbox.args(["sandbox", "--listen", "127.0.0.1:0"]),
-                &self.file("sandbox.log"),
-            )?,
-            steps: Server::start(steps.arg("constant"), &self.file("steps.log"))?,
-            secret: random_secret(),
+            database: connect(&rig.database.url).await?,
+            services: vec![Server::start(this_program()?.arg("constant")).await?],
+            rig,
         };
         stage.configure("")?;
         std::fs::write(self.file("paid.txt"), "")?;
@@ -66,29 +58,10 @@ impl Bench<'_> {
 }
 
 impl Stage<'_> {
-    /// Writes `payonce.toml` with `more` appended.
+    /// Writes `payonce.toml` with `more` merged over it.
     pub fn configure(&self, more: &str) -> anyhow::Result<()> {
-        let config = [include_str!("payonce.toml"), more]
-            .concat()
-            .replace("{secret}", &self.secret)
-            .replace("{database}", &self.database_url)
-            .replace("{sandbox}", &self.sandbox.url)
-            .replace("{steps}", &self.steps.url);
-        Ok(std::fs::write(self.bench.file("payonce.toml"), config)?)
-    }
-
-    pub fn payonce(&self, command: &str) -> Command {
-        let mut payonce = Command::new(&self.bench.payonce);
-        payonce.args([command, "--config"]).arg(self.bench.file("payonce.toml"));
-        payonce
-    }
-
-    pub fn gateway(&self) -> anyhow::Result<Server> {
-        Server::start(&mut self.payonce("serve"), &self.bench.file("server.log"))
-    }
-
-    pub fn key(&self, merchant: &str) -> String {
-        format!("{}-{merchant}", self.secret)
+        let ours = include_str!("payonce.toml").replace("{steps}", &self.services[0].url);
+        self.rig.configure(&[&ours, more])
     }
 
     pub fn load(
@@ -98,7 +71,7 @@ impl Stage<'_> {
         pattern: &str,
         merchant: &str,
     ) -> anyhow::Result<Load> {
-        wrk::run(options, url, pattern, &self.key(merchant), &self.bench.file("paid.txt"))
+        wrk::run(options, url, pattern, &self.rig.key(merchant), &self.bench.file("paid.txt"))
     }
 
     /// New orders a second, all of them paid.
@@ -113,7 +86,7 @@ impl Stage<'_> {
     }
 
     pub async fn set_faults(&self, faults: serde_json::Value) -> anyhow::Result<()> {
-        let request = http::Request::put(format!("{}/sandbox/faults", self.sandbox.url));
+        let request = http::Request::put(format!("{}/sandbox/faults", self.rig.sandbox.url));
         send(request, faults.to_string()).await.map(drop)
     }
 
@@ -123,17 +96,13 @@ impl Stage<'_> {
 
     /// Waits until no payment has work left.
     pub async fn await_rest(&self) -> anyhow::Result<()> {
-        let (open, began) =
-            ("select from payment_attempts where due_at is not null limit 1", Instant::now());
-        while self.database.query_opt(open, &[]).await?.is_some() {
-            ensure!(began.elapsed() < 10 * TIMEOUT, "payments did not come to rest");
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-        Ok(())
+        let open = "select from payment_attempts where due_at is not null limit 1";
+        await_no_row(&self.database, open).await
     }
 
     pub async fn ledger(&self) -> anyhow::Result<Summary> {
-        let request = http::Request::get(format!("{}/sandbox/ledger/summary", self.sandbox.url));
+        let request =
+            http::Request::get(format!("{}/sandbox/ledger/summary", self.rig.sandbox.url));
         Ok(serde_json::from_slice(&send(request, "").await?)?)
     }
 }
@@ -155,8 +124,24 @@ pub async fn send(
     Ok(answer.into_body())
 }
 
-async fn connect(url: &str) -> anyhow::Result<Client> {
-    let (client, connection) = tokio_postgres::connect(url, NoTls).await?;
-    tokio::spawn(connection);
-    Ok(client)
+/// The benchmark itself, which also plays the baseline and other servers.
+pub fn this_program() -> anyhow::Result<Command> {
+    Ok(Command::new(std::env::current_exe()?))
+}
+
+/// Known on Linux only.
+pub fn peak_megabytes(process: &Process) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).ok()?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    let kibibytes: f64 = peak.trim_end_matches("kB").trim().parse().ok()?;
+    Some(kibibytes * 1024.0 / 1e6)
+}
+
+async fn await_no_row(client: &Client, query: &str) -> anyhow::Result<()> {
+    let began = Instant::now();
+    while client.query_opt(query, &[]).await?.is_some() {
+        ensure!(began.elapsed() < 10 * TIMEOUT, "this still finds a row: {query}");
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Ok(())
 }

@@ -8,15 +8,15 @@ use actix_web::web::{self, Bytes, Data};
 use actix_web::{App, HttpResponse, HttpServer};
 use anyhow::ensure;
 use futures_util::StreamExt;
+use payonce_testkit::rig::Server;
 
-use crate::servers::Server;
 use crate::stage::{Bench, Stage};
 use crate::{median, turn};
 
 pub const NAME: &str = "stuck";
 
 const SAGAS: usize = 10_000;
-/// Back-off has then reached about half a minute, a tenth of where it ends.
+/// Back-off has then reached about half a minute, a tenth of its maximum.
 const OUTAGE_BEFORE_MEASURING: Duration = Duration::from_secs(30);
 
 pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
@@ -27,7 +27,7 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
          [[merchants.stuck.steps]]\nname = 'dead'\nphase = 'after_capture'\nattempts = 1\n\
          url = 'http://{service}'\nsecret = 'whsec_{{secret}}'\n"
     ))?;
-    let (gateway, key) = (stage.gateway()?, stage.key("stuck"));
+    let (gateway, key) = (stage.rig.gateway().await?, stage.rig.key("stuck"));
     let before = rates(&stage, &gateway)?;
 
     let clicks = futures_util::stream::iter(0..SAGAS).map(|_| turn::pay(&gateway.url, &key));

@@ -1,20 +1,18 @@
 //! One server under one workload, on a fresh stage, and the checks on it.
 
-use std::process::Command;
-
 use anyhow::{Context, ensure};
 use futures_util::{StreamExt, TryStreamExt};
-use payonce::sandbox::statement::Summary;
+use payonce_sandbox::statement::Summary;
+use payonce_testkit::rig::{Payonce, Server};
 use uuid::Uuid;
 
 use crate::providers::Fakes;
-use crate::servers::Server;
-use crate::stage::{Bench, Stage, send};
+use crate::stage::{Bench, Stage, peak_megabytes, send, this_program};
 use crate::workloads::{AMOUNT, Workload};
 use crate::wrk::Load;
-use crate::{Options, delay, peers};
+use crate::{Options, delay, open_files, peers};
 
-/// So that no server opens its database connections on the clock.
+/// Paid before the timing starts, so that every server has opened its database connections.
 const WARM_UP_ORDERS: u64 = 512;
 const PAYING_AT_ONCE: usize = 128;
 
@@ -22,6 +20,8 @@ const PAYING_AT_ONCE: usize = 128;
 #[strum(serialize_all = "lowercase")]
 pub enum Contender {
     Payonce,
+    /// The payonce binary that `--rival` names.
+    Rival,
     Baseline,
     Constant,
     Restate,
@@ -38,38 +38,43 @@ pub struct Figures {
 
 impl Bench<'_> {
     pub async fn turn(&self, workload: &Workload, who: Contender) -> anyhow::Result<Figures> {
-        let played = workload.rivals_play.filter(|_| who != Contender::Payonce);
-        let figures = self.play(played.unwrap_or(workload), who).await;
+        let is_payonce = matches!(who, Contender::Payonce | Contender::Rival);
+        let substitute = workload.others_run.filter(|_| !is_payonce);
+        let figures = self.run(substitute.unwrap_or(workload), who).await;
         figures.with_context(|| format!("{}, {who}", workload.name))
     }
 
-    async fn play(&self, workload: &Workload, who: Contender) -> anyhow::Result<Figures> {
+    async fn run(&self, workload: &Workload, who: Contender) -> anyhow::Result<Figures> {
+        let connections =
+            workload.connections.map(|wanted| open_files::fit(wanted, open_files::PAYING));
         let options = Options {
-            connections: workload.connections.unwrap_or(self.options.connections),
+            connections: connections.transpose()?.unwrap_or(self.options.connections),
             seconds: workload.seconds.unwrap_or(self.options.seconds),
             ..self.options.clone()
         };
         let mut stage = self.stage().await?;
-        if let Some(round_trip) = workload.database_round_trip {
-            stage.database_url = delay::proxy(&stage.database_url, round_trip)?;
-        }
         let fakes = Fakes::start();
-        stage.configure(&fakes.config(|merchant| stage.key(merchant)))?;
-        let mut server = start(&stage, who).await?;
+        let (mut config, database) = (fakes.config(), &stage.rig.database);
+        if let Some(round_trip) = workload.database_round_trip {
+            let url = database.url_through(delay::proxy(database.address, round_trip)?);
+            config += &format!("[database]\nurl = '{url}'\n");
+        }
+        stage.configure(&config)?;
+        let mut server = start(&mut stage, who).await?;
 
         let (paid, plain) =
-            (WARM_UP_ORDERS + workload.paid_per_second * options.seconds, stage.key("plain"));
+            (WARM_UP_ORDERS + workload.paid_per_second * options.seconds, stage.rig.key("plain"));
         let payments = futures_util::stream::iter(0..paid).map(|_| pay(&server.url, &plain));
         let payments: String = payments.buffer_unordered(PAYING_AT_ONCE).try_collect().await?;
         std::fs::write(self.file("paid.txt"), payments)?;
         stage.slow_the_provider(workload.provider_latency).await?;
         if workload.after_restart {
             drop(server);
-            server = start(&stage, who).await?;
+            server = start(&mut stage, who).await?;
         }
 
         let run = stage.load(&options, &server.url, workload.pattern, workload.merchant)?;
-        let (rate, peak_megabytes) = (run.rate(), server.peak_megabytes());
+        let (rate, peak_megabytes) = (run.rate(), peak_megabytes(&server.process));
         eprintln!("  {}, {who}: {rate:.0} a second, statuses {:?}", workload.name, run.statuses);
         run.check(workload.statuses)?;
         let figures = Figures { rate, p50_ms: run.p50_ms, p99_ms: run.p99_ms, peak_megabytes };
@@ -82,18 +87,20 @@ impl Bench<'_> {
     }
 }
 
-async fn start(stage: &Stage<'_>, who: Contender) -> anyhow::Result<Server> {
-    let (bench, mut this) = (stage.bench, Command::new(std::env::current_exe()?));
-    let pool = format!("--baseline-pool={}", bench.options.baseline_pool);
-    let log = bench.file("server.log");
+async fn start(stage: &mut Stage<'_>, who: Contender) -> anyhow::Result<Server> {
+    let (options, config) = (stage.bench.options, stage.rig.config_file());
     match who {
-        Contender::Payonce => stage.gateway(),
-        Contender::Baseline => {
-            Server::start(this.args([&pool, "baseline"]).arg(bench.file("payonce.toml")), &log)
+        Contender::Payonce => stage.rig.gateway().await,
+        Contender::Rival => {
+            Payonce(options.rival.clone().context("no --rival")?).gateway(&config, &[]).await
         }
-        Contender::Constant => Server::start(this.arg("constant"), &log),
+        Contender::Baseline => {
+            let pool = format!("--baseline-pool={}", options.baseline_pool);
+            Server::start(this_program()?.args([&pool, "baseline"]).arg(config)).await
+        }
+        Contender::Constant => Server::start(this_program()?.arg("constant")).await,
         Contender::Restate => peers::restate(stage).await,
-        Contender::Dbos => peers::dbos(stage),
+        Contender::Dbos => peers::dbos(stage).await,
     }
 }
 

@@ -24,8 +24,8 @@ pub struct Workload {
     pub refunds: u64,
     /// What payonce is compared with.
     pub rivals: &'static [Contender],
-    /// What they do meanwhile, if not the same.
-    pub rivals_play: Option<&'static Workload>,
+    /// What the servers that are not payonce run instead, if they cannot run this.
+    pub others_run: Option<&'static Workload>,
     /// These two override the command line's.
     pub connections: Option<u64>,
     pub seconds: Option<u64>,
@@ -44,7 +44,7 @@ pub const NEW_ORDERS: Workload = Workload {
     captures: AMOUNT,
     refunds: 0,
     rivals: &[Baseline],
-    rivals_play: None,
+    others_run: None,
     connections: None,
     seconds: None,
     provider_latency: "0s",
@@ -67,7 +67,7 @@ const REPLAYS: Workload = Workload {
 const READS: Workload = Workload { paid_per_second: 1000, captures: 0, ..ALONE };
 /// The baseline reads its database for a replay, and has no other read.
 const BESIDE_REPLAYS: Workload =
-    Workload { rivals: &[Baseline], rivals_play: Some(&REPLAYS), ..READS };
+    Workload { rivals: &[Baseline], others_run: Some(&REPLAYS), ..READS };
 
 pub const ALL: &[Workload] = &[
     BESIDE_PEERS,

@@ -38,7 +38,7 @@ impl Load {
     }
 }
 
-/// One thread fills two cores' worth of server, and keeps an order's clicks close together.
+/// One wrk thread can saturate two cores of server. Few threads also keep an order's clicks close together.
 pub fn threads(options: &Options) -> u64 {
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
     (cores / 4).clamp(1, options.connections)

@@ -161,6 +161,7 @@ impl OrderActor {
         if command.reply.is_some() && command.arrived.elapsed() >= DATABASE_GRACE {
             return command.refuse(Error::DatabaseUnavailable);
         }
+        #[cfg(feature = "failpoints")]
         fail::fail_point!("order_actor_decides");
         if let Input::Checkout(checkout) = &*command.input {
             let is_recent = self.confirmed_at.is_some_and(|at| at.elapsed() < TRUST);
@@ -396,6 +397,7 @@ impl OrderActor {
     fn rest(&mut self, ctx: &mut Context<Self>) {
         let Some(first_deadline) = self.waiters.iter().map(|waiter| waiter.deadline).min() else {
             if self.calls == 0 && !self.is_awaiting_store {
+                #[cfg(feature = "failpoints")]
                 fail::fail_point!("order_actor_stops");
                 let snapshot = self.confirmed_at.map(|at| (self.order.clone(), at));
                 if self.orders.retire(&self.at, &self.merchant, snapshot, self.received) {

@@ -37,11 +37,7 @@ impl Grant {
 
 /// The secret, and when it expires. `None` for an order without terms.
 pub fn issue(merchant: &Merchant, order: &Order) -> Option<(String, Time)> {
-    fail::fail_point!("client_secret_is_born_expired", |_| sign(merchant, order, Time(0)));
-    sign(merchant, order, clock::now() + LIFETIME)
-}
-
-fn sign(merchant: &Merchant, order: &Order, expires: Time) -> Option<(String, Time)> {
+    let expires = clock::now() + LIFETIME;
     let revision = order.header.as_ref()?.revision;
     let grant = Grant {
         merchant: merchant.name.clone(),

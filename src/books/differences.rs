@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use payonce_core::{Input, OrderId, PaymentId};
+use payonce_core::{Input, OrderId, PaymentId, major_units};
 use uuid::Uuid;
 
 use super::listing::{Days, Freshness};
 use super::matching::{Kind, Mismatch, Ours, Theirs, compare};
 use super::session::Session;
-use super::sheet::major_units;
 use super::{column, digest, sql};
 use crate::providers::Provider;
 

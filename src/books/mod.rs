@@ -22,7 +22,6 @@ pub use admin::admin_routes;
 pub use commands::{ReconcileArgs, SettleArgs, reconcile, settle};
 pub use daily::start;
 pub use queue::{act, cases, open_reviews};
-pub use sheet::major_units;
 
 /// The statement of this name in `sql/books/`.
 macro_rules! sql {

@@ -2,10 +2,11 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use payonce_core::major_units;
 
 use super::differences::Difference;
 use super::matching::Kind;
-use super::sheet::{Cell, major_units};
+use super::sheet::Cell;
 use super::totals::{Line, Settlement};
 
 pub const LINE_HEADER: &str =

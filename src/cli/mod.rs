@@ -1,6 +1,10 @@
 //! The command line.
 
+#[cfg(feature = "tools")]
+mod dev;
 mod try_provider;
+#[cfg(feature = "tools")]
+mod tune;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -9,9 +13,9 @@ use clap::{Args, Parser, Subcommand};
 use payonce_platform::config::Config;
 use payonce_platform::{logging, outbound};
 
+use crate::books;
 use crate::gateway::Gateway;
 use crate::server::{Budget, Server, stop_signal};
-use crate::{books, dev, sandbox, storm};
 
 /// Apart from 1, with which `storm` and `reconcile` report what they found.
 const COULD_NOT_RUN: u8 = 2;
@@ -27,6 +31,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a private PostgreSQL, the sandbox and the gateway, to try things out.
+    #[cfg(feature = "tools")]
     Dev(dev::Args),
     /// Run the gateway, after applying pending migrations.
     Serve(ConfigFile),
@@ -35,15 +40,18 @@ enum Command {
     /// Pay and refund with a Stripe or Toss test key, to see that the connector works.
     TryProvider(try_provider::Args),
     /// Run the mock provider and the example shop's services.
-    Sandbox(sandbox::Args),
+    #[cfg(feature = "tools")]
+    Sandbox(payonce_sandbox::Args),
     /// Fire duplicate clicks at a gateway, and audit the provider's ledger.
-    Storm(storm::Args),
+    #[cfg(feature = "tools")]
+    Storm(payonce_storm::Args),
     /// Close the days that are over, and report each day's gross, fee and net.
     Settle(books::SettleArgs),
     /// Compare our books with the providers' lists. Exits 1 on a difference.
     Reconcile(books::ReconcileArgs),
     /// Measure which shard count is fastest on this machine.
-    Tune(crate::tune::Args),
+    #[cfg(feature = "tools")]
+    Tune(tune::Args),
 }
 
 #[derive(Args)]
@@ -73,13 +81,17 @@ pub fn main() -> ExitCode {
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     choose_proxies(&command)?;
     match command {
+        #[cfg(feature = "tools")]
         Command::Dev(args) => dev::run(args).await?,
         Command::TryProvider(args) => return try_provider::run(args).await,
-        Command::Sandbox(args) => sandbox::run(args).await?,
-        Command::Storm(args) => return storm::run(args).await,
+        #[cfg(feature = "tools")]
+        Command::Sandbox(args) => payonce_sandbox::run(args).await?,
+        #[cfg(feature = "tools")]
+        Command::Storm(args) => return payonce_storm::run(args).await,
         Command::Settle(args) => books::settle(args).await?,
         Command::Reconcile(args) => return books::reconcile(args).await,
-        Command::Tune(args) => crate::tune::run(args).await?,
+        #[cfg(feature = "tools")]
+        Command::Tune(args) => tune::run(args).await?,
         Command::Serve(file) => serve(Config::load(&file.config)?).await?,
         Command::Check(file) => check(Config::load(&file.config)?).await?,
     }
@@ -89,10 +101,13 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
 /// The tools reach the parts that run beside them directly, whatever `NO_PROXY` says.
 fn choose_proxies(command: &Command) -> anyhow::Result<()> {
     let direct = match command {
+        #[cfg(feature = "tools")]
         Command::Tune(_) => return Ok(()),
+        #[cfg(feature = "tools")]
         Command::Dev(dev) => outbound::this_machine(
             &[dev.listen, dev.admin_listen, dev.sandbox_listen].map(|address| address.ip()),
         ),
+        #[cfg(feature = "tools")]
         Command::Sandbox(_) | Command::Storm(_) => outbound::this_machine(&[]),
         _ => Vec::new(),
     };

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use deadpool_postgres::Pool;
-use payonce::local_postgres::LocalPostgres;
 use payonce_platform::config::DatabaseConfig;
 use payonce_platform::database::{describe, describe_pool_error, pool};
+use payonce_testkit::postgres::LocalPostgres;
 
 use crate::harness::{Database, Process, Proxy, Toward, eventually, until};
 

@@ -11,6 +11,7 @@ mod env;
 mod footprint;
 mod ids;
 mod input;
+mod major_units;
 mod observe;
 mod order;
 mod prompts;
@@ -38,6 +39,7 @@ pub use decide::Decision;
 pub use env::{Env, Plan, Policy, Process, ProcessId, Setup};
 pub use ids::{MerchantName, PaymentId, ProviderName, RefundId, StepName};
 pub use input::{Effect, Input, RefundRequest};
+pub use major_units::major_units;
 pub use order::{Header, Order, OrderStatus};
 pub use provider::{
     Decline, Observation, Operation, Outcome, ProviderCall, RefundSeen, Rules, ShutOut, Standing,

@@ -1,9 +1,10 @@
 //! Providers that are retired, or whose lists hold more than captures and refunds.
 
+use payonce_testkit::fakes::ledger::Payment;
+use payonce_testkit::fakes::server::{Reply, Server};
+
 use super::*;
 use crate::harness::{OTHER_KEY, order};
-use crate::providers::fakes::ledger::Payment;
-use crate::providers::fakes::server::{Reply, Server};
 use crate::providers::rig::{Kind, Rig};
 
 const NO_DAILY_RUN: &str = "books.daily = false";

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use payonce::sandbox::statement::{PaymentLine, RefundStatus, Statement, Status};
+use payonce_sandbox::statement::{PaymentLine, RefundStatus, Statement, Status};
 use uuid::Uuid;
 
 use super::buyer::Story;

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use indicatif::ProgressBar;
-use payonce::storm::{self, Verdict};
+use payonce_storm::{self as storm, Verdict};
 use serde_json::{Value, json};
 
 use crate::harness::{Gateway, KEY, Sandbox, World, eventually, order_with, until};

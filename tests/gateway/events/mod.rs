@@ -46,7 +46,7 @@ async fn pay_and_refund_twice(gateway: &Gateway, id: &str) {
 
 /// One commit with an event for each of `orders` orders.
 async fn plant(session: &Client, prefix: &str, orders: i32) {
-    let sql = include_str!("../../../sql/events/synthetic_events.sql");
+    let sql = include_str!("../../../loadtest/sql/synthetic_events.sql");
     session.execute(sql, &[&"shop", &prefix, &orders]).await.unwrap();
 }
 

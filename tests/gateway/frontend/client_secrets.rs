@@ -1,10 +1,10 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{click, client_secret};
 use crate::harness::payments::{path_of, void};
-use crate::harness::{AMOUNT, Answer, Call, OTHER_KEY, World, order_with};
+use crate::harness::{AMOUNT, Answer, Call, KEY, OTHER_KEY, World, order_with};
 
 #[track_caller]
 fn assert_refused(answer: Answer, status: u16, cause: &str) {
@@ -58,11 +58,20 @@ async fn a_foreign_or_altered_secret_says_which_and_changes_nothing() {
     assert_eq!(sandbox.summary().await.orders, 0);
 }
 
+/// The same grant with an expiry in 1970, signed as the gateway signs it.
+fn expired(secret: &str) -> String {
+    let (grant, _) = secret.strip_prefix("cs_").unwrap().split_once('.').unwrap();
+    let mut grant: Value = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(grant).unwrap()).unwrap();
+    grant["expires"] = json!(0);
+    let grant = URL_SAFE_NO_PAD.encode(grant.to_string());
+    let tag = blake3::keyed_hash(blake3::hash(KEY.as_bytes()).as_bytes(), grant.as_bytes());
+    format!("cs_{grant}.{}", URL_SAFE_NO_PAD.encode(tag.as_bytes()))
+}
+
 #[tokio::test]
 async fn an_expired_secret_says_so_and_changes_nothing() {
-    let setup = World::setup().env("FAILPOINTS", "client_secret_is_born_expired=return");
-    let World { gateway, sandbox, .. } = &setup.start().await;
-    let secret = client_secret(gateway, "o", json!({})).await;
+    let World { gateway, sandbox, .. } = &World::start().await;
+    let secret = expired(&client_secret(gateway, "o", json!({})).await);
     assert_refused(click(gateway, &secret, "o", "k", "tok_ok").await, 401, "expired");
     assert_refused(gateway.get("/orders/o").bearer(&secret).await, 401, "expired");
     assert_eq!(sandbox.summary().await.orders, 0);

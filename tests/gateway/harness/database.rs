@@ -1,18 +1,17 @@
 //! A test's own database, on the PostgreSQL that all tests share or on one of its own.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::ops::Deref;
 use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
-use payonce::local_postgres::LocalPostgres;
+use payonce_testkit::postgres::LocalPostgres;
+use payonce_testkit::rig;
 use sha2::{Digest, Sha256};
-use tempfile::TempDir;
 use tokio::sync::OnceCell;
 use tokio_postgres::types::FromSqlOwned;
-use tokio_postgres::{Client, Config, NoTls, Row};
+use tokio_postgres::{Client, Config, Row};
 
 use super::Process;
 
@@ -21,53 +20,43 @@ const SHARED_SETTINGS: [&str; 2] = ["fsync=off", "max_connections=2000"];
 
 static SHARED: OnceCell<LocalPostgres> = OnceCell::const_new();
 
-pub struct Database {
-    pub url: String,
-    pub name: String,
-    pub address: SocketAddr,
-    /// For the test's files. It lies in the cluster's folder, which outlives no test run.
-    pub scratch: TempDir,
-    private: Option<LocalPostgres>,
-}
+pub struct Database(pub(super) rig::Database);
 
 impl Database {
     pub async fn shared() -> Self {
-        Self::create(SHARED.get_or_init(|| start(&SHARED_SETTINGS)).await).await
+        Self(rig::Database::on(SHARED.get_or_init(|| start(&SHARED_SETTINGS)).await).await.unwrap())
     }
 
     /// On a PostgreSQL that the test may stop, crash and restart.
     pub async fn private() -> Self {
-        let postgres = start(&[]).await;
-        let mut database = Self::create(&postgres).await;
-        database.private = Some(postgres);
-        database
+        Self(rig::Database::owning(start(&[]).await).await.unwrap())
     }
 
     /// Its dump, restored into a new cluster. Only the port differs, so a proxy can swap the two.
     pub async fn copy_to_new_cluster(&self) -> Self {
         let postgres = start(&["fsync=off"]).await;
-        let address = (Ipv4Addr::LOCALHOST, postgres.port()).into();
-        let scratch = tempfile::tempdir_in(postgres.folder()).unwrap();
+        let mut copy = rig::Database::named(&postgres, self.name.clone()).await.unwrap();
         let verifier: String =
             self.value("SELECT rolpassword FROM pg_authid WHERE rolname = current_user").await;
-        let owner = connect(&postgres.database(&self.name).await.unwrap()).await;
+        let owner = connect(&copy.url).await;
         owner
             .batch_execute(&format!("ALTER ROLE CURRENT_USER PASSWORD '{verifier}'"))
             .await
             .unwrap();
 
-        let (url, dump) = (self.url_through(address), scratch.path().join("dump"));
+        (copy.url, copy.private) = (self.url_through(copy.address), Some(postgres));
+        let dump = copy.scratch.path().join("dump");
         let programs: String =
             self.value("SELECT setting FROM pg_config WHERE name = 'BINDIR'").await;
         for (program, flags, url) in [
             ("pg_dump", ["--format=custom", "--file"], &self.url),
-            ("pg_restore", ["--no-owner", "--exit-on-error"], &url),
+            ("pg_restore", ["--no-owner", "--exit-on-error"], &copy.url),
         ] {
             let mut command = Command::new(format!("{programs}/{program}"));
             let ran = Process::run(command.args(["--dbname", url]).args(flags).arg(&dump)).await;
             assert!(ran.status.success(), "{ran:?}");
         }
-        Self { url, name: self.name.clone(), address, scratch, private: Some(postgres) }
+        Self(copy)
     }
 
     /// Uses up transaction ids, as a busy server does and a new one has not.
@@ -77,12 +66,7 @@ impl Database {
     }
 
     pub fn postgres(&mut self) -> &mut LocalPostgres {
-        self.private.as_mut().expect("this test needs Setup::private_postgres")
-    }
-
-    /// Its URL by way of a proxy.
-    pub fn url_through(&self, proxy: SocketAddr) -> String {
-        self.url.replace(&self.address.to_string(), &proxy.to_string())
+        self.0.private.as_mut().expect("this test needs Setup::private_postgres")
     }
 
     /// A session of its own, for holding a lock or a transaction.
@@ -119,36 +103,13 @@ impl Database {
             "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = $1";
         server.execute(end, &[name]).await.unwrap();
     }
-
-    async fn create(postgres: &LocalPostgres) -> Self {
-        static CREATED: AtomicUsize = AtomicUsize::new(0);
-        let name = format!("test_{}", CREATED.fetch_add(1, Ordering::Relaxed));
-        Self {
-            url: postgres.database(&name).await.unwrap(),
-            name,
-            address: (Ipv4Addr::LOCALHOST, postgres.port()).into(),
-            scratch: tempfile::tempdir_in(postgres.folder()).unwrap(),
-            private: None,
-        }
-    }
-
-    fn server_url(&self) -> String {
-        self.url.replace(&self.name, "postgres")
-    }
 }
 
-impl Drop for Database {
-    /// Even empty, a database takes 7 MB, and there are hundreds of tests.
-    fn drop(&mut self) {
-        if self.private.is_some() {
-            return;
-        }
-        let (url, drop) = (self.server_url(), format!("DROP DATABASE {} (FORCE)", self.name));
-        std::thread::spawn(move || {
-            let runtime =
-                tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-            runtime.block_on(async { connect(&url).await.batch_execute(&drop).await })
-        });
+impl Deref for Database {
+    type Target = rig::Database;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
     }
 }
 
@@ -174,7 +135,5 @@ async fn start(settings: &[&str]) -> LocalPostgres {
 }
 
 async fn connect(url: &str) -> Client {
-    let (client, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
-    tokio::spawn(connection);
-    client
+    payonce_testkit::postgres::connect(url).await.unwrap()
 }

@@ -5,6 +5,7 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
+use super::process::binary;
 use super::{ADMIN_TOKEN, Answer, Call, Finished, KEY, Process, eventually, payonce};
 
 /// One `payonce serve`. Requests are the merchant `shop`'s unless they say otherwise.
@@ -21,8 +22,7 @@ pub struct Gateway {
 
 impl Gateway {
     pub async fn start(config_file: PathBuf, env: Vec<(String, String)>) -> Self {
-        let mut serve = payonce(&["serve", "--config"]);
-        let process = Process::spawn(serve.arg(&config_file).envs(env.clone()));
+        let process = Process(binary().gateway(&config_file, &env).await.unwrap().process);
         let address = process.listening("gateway").await;
         let admin_address = process.listening("admin").await;
         Self { address, admin_address, config_file, env, process, earlier: Vec::new() }
@@ -90,7 +90,7 @@ impl Gateway {
 
     /// All that it has logged, before any restart too.
     pub fn log(&self) -> String {
-        self.earlier.iter().chain([&self.process]).map(Process::stderr).collect()
+        self.earlier.iter().chain([&self.process]).map(|process| process.stderr()).collect()
     }
 
     /// Waits for a log line that holds `text`, and returns it.

@@ -24,13 +24,14 @@ mod world;
 
 use std::time::{Duration, Instant};
 
+pub use payonce_testkit::process::OPEN_FILES;
 use serde_json::{Value, json};
 
 pub use self::http::{Answer, Call};
 pub use database::Database;
 pub use front::Front;
 pub use gateway::Gateway;
-pub use process::{Finished, OPEN_FILES, Process, payonce};
+pub use process::{Finished, Process, payonce};
 pub use proxy::{Proxy, Toward};
 pub use sandbox::Sandbox;
 pub use world::{Setup, World};

@@ -1,9 +1,11 @@
 use std::net::SocketAddr;
 
-use payonce::sandbox::statement::{OrderLine, Statement, Summary};
+use payonce_sandbox::statement::{OrderLine, Statement, Summary};
+use payonce_testkit::rig::Server;
 use serde_json::{Value, json};
 
-use super::{AMOUNT, Call, Database, Process, SIGNING_SECRET, eventually, payonce, until};
+use super::process::binary;
+use super::{AMOUNT, Call, Database, Process, SIGNING_SECRET, eventually, until};
 
 /// One `payonce sandbox`. Its ledger is the judge of what happened to the money.
 pub struct Sandbox {
@@ -17,12 +19,15 @@ impl Sandbox {
     }
 
     pub async fn with_shop(database: &Database) -> Self {
-        Self::start_with(&["--database-url", &database.url, "--step-secret", SIGNING_SECRET]).await
+        Self::start_with(&shop_arguments(&database.url)).await
     }
 
     pub async fn start_with(arguments: &[&str]) -> Self {
-        let process =
-            Process::spawn(payonce(&["sandbox", "--listen", "127.0.0.1:0"]).args(arguments));
+        Self::of(binary().sandbox(arguments).await.unwrap()).await
+    }
+
+    pub(super) async fn of(server: Server) -> Self {
+        let process = Process(server.process);
         Self { address: process.listening("sandbox").await, process }
     }
 
@@ -97,4 +102,8 @@ impl Sandbox {
         let found = (line.captured, line.refunded, line.held, line.double_charged);
         assert_eq!(found, (captured, refunded, 0, false), "{line:#?}");
     }
+}
+
+pub(super) fn shop_arguments(database_url: &str) -> [&str; 4] {
+    ["--database-url", database_url, "--step-secret", SIGNING_SECRET]
 }

@@ -1,8 +1,7 @@
-use std::path::PathBuf;
+use payonce_testkit::rig::{Rig, write_config};
 
-use figment::Figment;
-use figment::providers::{Format, Toml};
-
+use super::process::binary;
+use super::sandbox::shop_arguments;
 use super::{ADMIN_TOKEN, Database, Gateway, KEY, OTHER_KEY, Proxy, SIGNING_SECRET, Sandbox};
 
 pub struct World {
@@ -32,11 +31,11 @@ impl World {
         Gateway::start(self.gateway.config_file.clone(), self.gateway.env.clone()).await
     }
 
-    /// Lays a fragment over the configuration, for gateways that start from now on.
+    /// Merges a fragment over the configuration, for gateways that start from now on.
     pub fn reconfigure(&self, config_fragment: &str) {
         let file = &self.gateway.config_file;
-        let fragment = fill(config_fragment, &self.sandbox);
-        write_config(file.clone(), [std::fs::read_to_string(file).unwrap(), fragment]);
+        let fragment = fill(config_fragment).replace("{sandbox}", &self.sandbox.url());
+        write_config(file, [std::fs::read_to_string(file).unwrap(), fragment]).unwrap();
     }
 
     pub fn provider_proxy(&self) -> &Proxy {
@@ -60,7 +59,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// TOML to lay over `base.toml`: tables merge, and all else replaces. `{sandbox}` and
+    /// TOML to merge over `base.toml`: tables merge, and all else replaces. `{sandbox}` and
     /// `{signing_secret}` are filled in.
     pub fn config(mut self, fragment: &str) -> Self {
         self.fragments.push(fragment.into());
@@ -95,38 +94,32 @@ impl Setup {
         } else {
             Database::shared().await
         };
-        let sandbox =
-            if self.shop { Sandbox::with_shop(&database).await } else { Sandbox::start().await };
+        let url = database.url.clone();
+        let arguments: &[&str] = if self.shop { &shop_arguments(&url) } else { &[] };
+        let rig = Rig::start(binary(), database.0, arguments).await.unwrap();
+        let sandbox = rig.sandbox.url.trim_start_matches("http://").parse().unwrap();
         let proxy = async |wanted, to| if wanted { Some(Proxy::to(to).await) } else { None };
-        let provider_proxy = proxy(self.proxy_provider, sandbox.address).await;
-        let database_proxy = proxy(self.proxy_database, database.address).await;
+        let provider_proxy = proxy(self.proxy_provider, sandbox).await;
+        let database_proxy = proxy(self.proxy_database, rig.database.address).await;
 
-        let provider = provider_proxy.as_ref().map_or(sandbox.address, |proxy| proxy.address);
-        let postgres = database_proxy.as_ref().map_or(database.address, |proxy| proxy.address);
+        let provider = provider_proxy.as_ref().map_or(sandbox, |proxy| proxy.address);
+        let postgres = database_proxy.as_ref().map_or(rig.database.address, |proxy| proxy.address);
         let fragments = self.fragments.iter().map(|fragment| {
-            fill(fragment, &sandbox)
+            fill(fragment)
                 .replace("{provider}", &format!("http://{provider}"))
-                .replace("{database}", &database.url_through(postgres))
+                .replace("{database}", &rig.database.url_through(postgres))
         });
-        let config_file = write_config(database.scratch.path().join("payonce.toml"), fragments);
-        let gateway = Gateway::start(config_file, self.env).await;
+        rig.configure(&fragments.collect::<Vec<_>>()).unwrap();
+        let gateway = Gateway::start(rig.config_file(), self.env).await;
+        let (sandbox, database) = (Sandbox::of(rig.sandbox).await, Database(rig.database));
         World { gateway, sandbox, provider_proxy, database_proxy, database }
     }
 }
 
-fn fill(fragment: &str, sandbox: &Sandbox) -> String {
+fn fill(fragment: &str) -> String {
     fragment
-        .replace("{sandbox}", &sandbox.url())
         .replace("{signing_secret}", SIGNING_SECRET)
         .replace("{admin_token}", ADMIN_TOKEN)
         .replace("{key}", KEY)
         .replace("{other_key}", OTHER_KEY)
-}
-
-fn write_config(file: PathBuf, fragments: impl IntoIterator<Item = String>) -> PathBuf {
-    let lay_over = |below: Figment, fragment: String| below.merge(Toml::string(&fragment));
-    let merged: toml::Table =
-        fragments.into_iter().fold(Figment::new(), lay_over).extract().unwrap();
-    std::fs::write(&file, merged.to_string()).unwrap();
-    file
 }

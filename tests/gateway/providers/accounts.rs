@@ -1,8 +1,8 @@
 //! Only the account that was sent a charge can free its order.
 
+use payonce_testkit::fakes::Fault;
 use serde_json::json;
 
-use super::fakes::Fault;
 use super::rig::{Kind, Rig};
 use crate::harness::payments::*;
 use crate::harness::*;

@@ -1,9 +1,9 @@
 //! The same scenarios against every connector, judged by its provider's ledger.
 
 use payonce::providers::TransactionKind;
+use payonce_testkit::fakes::Fault::{self, *};
 use serde_json::json;
 
-use super::fakes::Fault::{self, *};
 use super::rig::{Kind, Rig, SHORT_TIMEOUT, failure, new_key, path};
 use crate::harness::{AMOUNT, Call, SIGNING_SECRET, order, until};
 

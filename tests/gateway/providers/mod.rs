@@ -1,7 +1,6 @@
 mod accounts;
 mod backlogs;
 mod conformance;
-pub mod fakes;
 mod outside;
 mod pausing;
 pub mod rig;

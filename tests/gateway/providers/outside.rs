@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
+use payonce_testkit::fakes::Fault;
+use payonce_testkit::fakes::server::{Reply, Request, Server};
 use serde_json::{Value, json};
 
-use super::fakes::Fault;
-use super::fakes::server::{Reply, Request, Server};
 use super::rig::{Kind, Rig, failure, new_key, path, provider};
 use crate::harness::{Answer, Call, Process, World, order_with};
 

@@ -7,12 +7,12 @@ use jiff::{SignedDuration, Timestamp};
 use payonce::providers::{Transaction, TransactionQuery, connect_all};
 use payonce_platform::config::Config;
 use payonce_platform::outbound::SendError;
+use payonce_testkit::fakes::ledger::Payment;
+use payonce_testkit::fakes::server::Request;
+use payonce_testkit::fakes::{self, Fake, Fault};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
-use super::fakes::ledger::Payment;
-use super::fakes::server::Request;
-use super::fakes::{self, Fake, Fault};
 use crate::harness::{
     AMOUNT, Answer, Call, Gateway, SIGNING_SECRET, World, eventually, order_with, until,
 };

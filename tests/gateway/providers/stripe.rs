@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
+use payonce_testkit::fakes::Fault::*;
+use payonce_testkit::fakes::ledger::Refund;
+use payonce_testkit::fakes::stripe::{CAPTURE_BEFORE, CUSTOMER, SAVED_CARD, approve, decline};
 use serde_json::json;
 
-use super::fakes::Fault::*;
-use super::fakes::ledger::Refund;
-use super::fakes::stripe::{CAPTURE_BEFORE, CUSTOMER, SAVED_CARD, approve, decline};
 use super::rig::{Kind, Rig, SHORT_TIMEOUT, SHORT_WAIT, failure, path, refused_by_name};
 use crate::harness::{AMOUNT, Call};
 

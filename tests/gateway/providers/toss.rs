@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use payonce_testkit::fakes::Fault::*;
+use payonce_testkit::fakes::toss::{KEY, NEXT_KEY, WIDGET_KEY, approve, shown};
 use serde_json::{Value, json};
 
-use super::fakes::Fault::*;
-use super::fakes::toss::{KEY, NEXT_KEY, WIDGET_KEY, approve, shown};
 use super::rig::{Kind, Rig, SHORT_TIMEOUT, SHORT_WAIT, failure, path, provider, refused_by_name};
 use crate::harness::{AMOUNT, until};
 

@@ -1,6 +1,7 @@
 //! `payonce try-provider`, against the fakes.
 
-use super::fakes::Fault;
+use payonce_testkit::fakes::{Fault, toss};
+
 use super::rig::{Kind, Rig};
 use crate::harness::{Finished, Process};
 
@@ -49,8 +50,7 @@ async fn it_takes_a_payment_key_from_tosss_window() {
         .args([&rig.gateway().config_file, &typed]);
     let mut process = Process::spawn(&shell);
     let order_id = process.printed("with orderId ").await;
-    let key =
-        super::fakes::toss::authenticate(&mut rig.fake().state().ledger, "o", &order_id, 20_000);
+    let key = toss::authenticate(&mut rig.fake().state().ledger, "o", &order_id, 20_000);
     std::fs::write(typed, format!(" {key}\r\n")).unwrap();
     let run = process.finished().await;
     assert!(run.status.success(), "{run:?}");

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::fakes::Fault::{Hang, VirtualAccount};
-use super::fakes::ledger::Refund;
-use super::fakes::toss::approve;
+use payonce_testkit::fakes::Fault::{Hang, VirtualAccount};
+use payonce_testkit::fakes::ledger::Refund;
+use payonce_testkit::fakes::toss::approve;
+
 use super::rig::{Kind, Rig, new_key};
 use crate::harness::{AMOUNT, Process};
 

@@ -31,7 +31,7 @@ fn assert_refused(result: Result<Config, Problems>, expected: &str) {
 
 #[test]
 fn the_example_shows_the_real_defaults() {
-    let example = include_str!("../../../../config/payonce.toml");
+    let example = include_str!("example.toml");
     let secrets = [
         ("ADMIN__TOKEN", "hunter2-admin-admin-admin"),
         ("DATABASE__URL", "host=db"),
@@ -49,8 +49,7 @@ fn the_examples_optional_lines_load_too() {
         Some(rest) if rest.starts_with('[') || rest.split(' ').nth(1) == Some("=") => rest,
         _ => line,
     };
-    let lines: Vec<_> =
-        include_str!("../../../../config/payonce.toml").lines().map(uncomment).collect();
+    let lines: Vec<_> = include_str!("example.toml").lines().map(uncomment).collect();
     let text = lines.join("\n").replace("{ env =", "{ file =");
     for name in text.split("{ file = \"").skip(1).filter_map(|rest| rest.split('"').next()) {
         let secret = match name {

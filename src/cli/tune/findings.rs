@@ -1,0 +1,128 @@
+//! Tells a difference between shard counts from noise.
+
+use std::fmt;
+
+use indicatif::HumanCount;
+use payonce_storm::Report;
+use serde::Serialize;
+
+/// A lead of less than 5% would disappear behind a real provider's latency.
+const MIN_LEAD: f64 = 1.05;
+
+/// One shard count's figures, round by round.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Trial {
+    pub shards: usize,
+    orders_per_second: Vec<f64>,
+    p50_ms: Vec<f64>,
+    p99_ms: Vec<f64>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Findings {
+    trials: Vec<Trial>,
+    default: usize,
+    /// `None` if the differences are noise.
+    recommended: Option<usize>,
+}
+
+impl Trial {
+    pub fn new(shards: usize) -> Self {
+        Self { shards, orders_per_second: Vec::new(), p50_ms: Vec::new(), p99_ms: Vec::new() }
+    }
+
+    pub fn record(&mut self, report: &Report) {
+        self.orders_per_second.push(report.orders_per_second);
+        self.p50_ms.push(report.latency_ms.p50);
+        self.p99_ms.push(report.latency_ms.p99);
+    }
+
+    fn rate(&self) -> Spread {
+        Spread::of(&self.orders_per_second)
+    }
+
+    fn clearly_beats(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.rate(), other.rate());
+        ours.least > theirs.most && ours.median >= theirs.median * MIN_LEAD
+    }
+}
+
+impl Findings {
+    /// Of the counts that none clearly beats, prefers the default, and then the fewest threads.
+    pub fn of(mut trials: Vec<Trial>, default: usize) -> Self {
+        trials.sort_by_key(|trial| trial.shards);
+        let is_unbeaten = |trial: &&Trial| !trials.iter().any(|other| other.clearly_beats(trial));
+        let unbeaten: Vec<_> = trials.iter().filter(is_unbeaten).map(|it| it.shards).collect();
+        let best = unbeaten.iter().copied().min_by_key(|&shards| (shards != default, shards));
+        Self { recommended: best.filter(|_| unbeaten.len() < trials.len()), trials, default }
+    }
+}
+
+impl fmt::Display for Findings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "Shards  Orders/s   Slowest   Fastest   p50 ms   p99 ms")?;
+        for trial in &self.trials {
+            let Spread { least, median, most } = trial.rate();
+            let [least, median, most] =
+                [least, median, most].map(|rate| HumanCount(rate as u64).to_string());
+            let [p50, p99] = [&trial.p50_ms, &trial.p99_ms].map(|ms| Spread::of(ms).median);
+            let shards = trial.shards;
+            let mark = if shards == self.default { "  (default)" } else { "" };
+            writeln!(f, "{shards:>6}{median:>10}{least:>10}{most:>10}{p50:>9.1}{p99:>9.1}{mark}")?;
+        }
+        match self.recommended {
+            None => writeln!(
+                f,
+                "\nThe differences are noise: no count beat another in every round and by 5%.\n\
+                 Leave actors.shards unset."
+            ),
+            Some(shards) if shards == self.default => {
+                writeln!(f, "\nRecommended: the default, {shards}. Leave actors.shards unset.")
+            }
+            Some(shards) => writeln!(f, "\nRecommended:\n\n  [actors]\n  shards = {shards}"),
+        }
+    }
+}
+
+struct Spread {
+    least: f64,
+    median: f64,
+    most: f64,
+}
+
+impl Spread {
+    /// Of at least one value.
+    fn of(values: &[f64]) -> Self {
+        let mut sorted = values.to_vec();
+        sorted.sort_by(f64::total_cmp);
+        let last = sorted.len() - 1;
+        let median = sorted[last / 2].midpoint(sorted[last.div_ceil(2)]);
+        Self { least: sorted[0], median, most: sorted[last] }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_steady_and_worthwhile_lead_is_recommended() {
+        // The rates at one, two (the default) and four shards.
+        for (rates, expected) in [
+            ([[90, 100, 130], [95, 120, 125], [99, 110, 140]], None),
+            ([[100, 100, 101], [102, 102, 103], [104, 104, 104]], None),
+            ([[50, 55, 60], [90, 100, 110], [150, 160, 170]], Some(4)),
+            ([[50, 55, 60], [90, 100, 110], [105, 120, 130]], Some(2)),
+            ([[150, 160, 170], [90, 100, 110], [155, 165, 175]], Some(1)),
+        ] {
+            let trial = |(shards, rates): (usize, [i32; 3])| Trial {
+                orders_per_second: rates.map(f64::from).into(),
+                ..Trial::new(shards)
+            };
+            let trials = [1, 2, 4].into_iter().zip(rates).map(trial).collect();
+            assert_eq!(Findings::of(trials, 2).recommended, expected, "{rates:?}");
+        }
+    }
+}
