@@ -21,8 +21,8 @@ struct Open {
     journal: Option<Journal>,
 }
 
-/// A JSON line for each change, written before it is applied. There is no fsync: this outlasts
-/// `kill -9`, not a power cut.
+/// A JSON line for each change, written before it is applied. There is no fsync, so the file
+/// survives `kill -9`, but not a power cut.
 struct Journal {
     file: File,
     length: u64,
