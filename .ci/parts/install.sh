@@ -9,7 +9,11 @@ install_checks() {
 
     # --workspace keeps the dependencies' features as the other checks have them, so that only
     # the gateway is built again.
-    cargo test --locked --workspace --no-default-features --test without_tools
+    local without_tools=(--locked --workspace --no-default-features --test without_tools)
+    cargo clippy "${without_tools[@]}" --lib --bins -- -D warnings
+    cargo test "${without_tools[@]}"
+    # Alone, it must not rely on a library feature that only a tool turns on.
+    cargo check --locked -p payonce --no-default-features
     if cargo tree --locked -p payonce --no-default-features --edges normal |
         grep -E 'payonce-(sandbox|storm|testkit)| fail v'; then
         echo "the gateway depends on a tool or on fail points" >&2 && return 1
