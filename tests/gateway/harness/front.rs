@@ -1,21 +1,17 @@
-//! What stands before sandboxes to make them a provider with accounts and slow refusals.
+//! A proxy in front of sandboxes, which makes them one provider with accounts and slow refusals.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use actix_web::dev::ServerHandle;
-use actix_web::http::StatusCode;
-use actix_web::web::{self, Bytes, Data};
-use actix_web::{App, HttpRequest, HttpResponse, HttpServer};
+use payonce_testkit::fakes::server::{Reply, Request, Server};
 use serde_json::json;
 
 use super::{Call, until};
 
 pub struct Front {
-    address: SocketAddr,
-    state: Data<Mutex<State>>,
-    server: ServerHandle,
+    server: Server,
+    state: Arc<Mutex<State>>,
 }
 
 #[derive(Default)]
@@ -32,21 +28,16 @@ pub struct State {
 
 impl Front {
     pub fn start() -> Self {
-        let state = Data::<Mutex<State>>::default();
+        let state = Arc::<Mutex<State>>::default();
         let shared = state.clone();
-        let app = move || App::new().app_data(shared.clone()).default_service(web::to(answer));
-        let bound = HttpServer::new(app).workers(1).disable_signals().bind("127.0.0.1:0").unwrap();
-        let (address, running) = (bound.addrs()[0], bound.run());
-        let server = running.handle();
-        tokio::spawn(running);
-        Self { address, state, server }
+        Self { server: Server::start(move |request| answer(shared.clone(), request)), state }
     }
 
     /// Configuration that makes it the provider `main`, with these API keys.
     pub fn config(&self, keys: &[&str]) -> String {
         format!(
             "providers.main.url = 'http://{}'\nproviders.main.secret = {keys:?}\n",
-            self.address
+            self.server.address
         )
     }
 
@@ -55,28 +46,25 @@ impl Front {
     }
 }
 
-impl Drop for Front {
-    fn drop(&mut self) {
-        drop(self.server.stop(false));
-    }
-}
-
-async fn answer(state: Data<Mutex<State>>, request: HttpRequest, body: Bytes) -> HttpResponse {
-    let respond = |status| HttpResponse::build(StatusCode::from_u16(status).unwrap());
-    let bearer = request.headers().get("authorization").map(|it| it.to_str().unwrap());
-    let key = bearer.and_then(|it| it.strip_prefix("Bearer ")).unwrap_or_default();
-    let Some(sandbox) = state.lock().unwrap().accounts.get(key).copied() else {
-        return respond(401).json(json!({"code": "unauthorized"}));
+async fn answer(state: Arc<Mutex<State>>, request: Request) -> Option<Reply> {
+    let refuse = |status, code| Some(Reply::new(status, &json!({"code": code})));
+    let key = request.header("authorization").and_then(|it| it.strip_prefix("Bearer "));
+    let Some(sandbox) = state.lock().unwrap().accounts.get(key.unwrap_or_default()).copied() else {
+        return refuse(401, "unauthorized");
     };
-    let refusal = state.lock().unwrap().refusal.filter(|(end, ..)| request.path().ends_with(end));
+    let refusal = state.lock().unwrap().refusal.filter(|(end, ..)| request.path.ends_with(end));
     if let Some((_, status, code)) = refusal {
         state.lock().unwrap().refused += 1;
         until("the refusal may leave", async || !state.lock().unwrap().is_slow).await;
-        return respond(status).json(json!({"code": code}));
+        return refuse(status, code);
     }
-    let call = Call::new(request.method().as_str(), sandbox, &request.uri().to_string());
-    match call.body(body).try_send().await {
-        Ok(answer) => respond(answer.status).body(answer.bytes),
-        Err(_) => respond(502).finish(),
+    let Request { is_post, path, input, .. } = request;
+    let call = match is_post {
+        true => Call::new("POST", sandbox, &path).body(input),
+        false => Call::new("GET", sandbox, &format!("{path}?{}", String::from_utf8_lossy(&input))),
+    };
+    match call.try_send().await {
+        Ok(answer) => Some(Reply::new(answer.status, &answer.json)),
+        Err(_) => refuse(502, "bad_gateway"),
     }
 }

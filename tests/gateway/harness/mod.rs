@@ -8,9 +8,6 @@
 //! world.sandbox.assert_charged_once("order-1").await;
 //! ```
 
-// Each helper is for whichever tests need it.
-#![allow(dead_code, unused_imports)]
-
 mod database;
 mod front;
 mod gateway;

@@ -10,7 +10,7 @@ use super::{AMOUNT, Call, Database, Process, SIGNING_SECRET, eventually, until};
 /// One `payonce sandbox`. Its ledger is the judge of what happened to the money.
 pub struct Sandbox {
     pub address: SocketAddr,
-    pub process: Process,
+    _process: Process,
 }
 
 impl Sandbox {
@@ -28,7 +28,7 @@ impl Sandbox {
 
     pub(super) async fn of(server: Server) -> Self {
         let process = Process(server.process);
-        Self { address: process.listening("sandbox").await, process }
+        Self { address: process.listening("sandbox").await, _process: process }
     }
 
     pub fn url(&self) -> String {

@@ -7,7 +7,6 @@ use super::{ADMIN_TOKEN, Database, Gateway, KEY, OTHER_KEY, Proxy, SIGNING_SECRE
 pub struct World {
     pub gateway: Gateway,
     pub sandbox: Sandbox,
-    provider_proxy: Option<Proxy>,
     database_proxy: Option<Proxy>,
     // Last, so that it is dropped after those that use it.
     pub database: Database,
@@ -38,10 +37,6 @@ impl World {
         write_config(file, [std::fs::read_to_string(file).unwrap(), fragment]).unwrap();
     }
 
-    pub fn provider_proxy(&self) -> &Proxy {
-        self.provider_proxy.as_ref().expect("this test needs Setup::proxy_provider")
-    }
-
     pub fn database_proxy(&self) -> &Proxy {
         self.database_proxy.as_ref().expect("this test needs Setup::proxy_database")
     }
@@ -53,7 +48,6 @@ pub struct Setup {
     fragments: Vec<String>,
     env: Vec<(String, String)>,
     private_postgres: bool,
-    proxy_provider: bool,
     proxy_database: bool,
     shop: bool,
 }
@@ -75,10 +69,6 @@ impl Setup {
         Self { private_postgres: true, ..self }
     }
 
-    pub fn proxy_provider(self) -> Self {
-        Self { proxy_provider: true, ..self }
-    }
-
     pub fn proxy_database(self) -> Self {
         Self { proxy_database: true, ..self }
     }
@@ -94,25 +84,19 @@ impl Setup {
         } else {
             Database::shared().await
         };
-        let url = database.url.clone();
+        let database_proxy =
+            if self.proxy_database { Some(Proxy::to(database.address).await) } else { None };
+        let postgres = database_proxy.as_ref().map_or(database.address, |proxy| proxy.address);
+        let (url, gateways_url) = (database.url.clone(), database.url_through(postgres));
         let arguments: &[&str] = if self.shop { &shop_arguments(&url) } else { &[] };
-        let rig = Rig::start(binary(), database.0, arguments).await.unwrap();
-        let sandbox = rig.sandbox.url.trim_start_matches("http://").parse().unwrap();
-        let proxy = async |wanted, to| if wanted { Some(Proxy::to(to).await) } else { None };
-        let provider_proxy = proxy(self.proxy_provider, sandbox).await;
-        let database_proxy = proxy(self.proxy_database, rig.database.address).await;
 
-        let provider = provider_proxy.as_ref().map_or(sandbox, |proxy| proxy.address);
-        let postgres = database_proxy.as_ref().map_or(rig.database.address, |proxy| proxy.address);
-        let fragments = self.fragments.iter().map(|fragment| {
-            fill(fragment)
-                .replace("{provider}", &format!("http://{provider}"))
-                .replace("{database}", &rig.database.url_through(postgres))
-        });
+        let rig = Rig::start(binary(), database.0, arguments).await.unwrap();
+        let fragments =
+            self.fragments.iter().map(|it| fill(it).replace("{database}", &gateways_url));
         rig.configure(&fragments.collect::<Vec<_>>()).unwrap();
         let gateway = Gateway::start(rig.config_file(), self.env).await;
         let (sandbox, database) = (Sandbox::of(rig.sandbox).await, Database(rig.database));
-        World { gateway, sandbox, provider_proxy, database_proxy, database }
+        World { gateway, sandbox, database_proxy, database }
     }
 }
 
