@@ -99,6 +99,7 @@ impl OrderActor {
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let event = event(self);
             if let Event::Request { .. } | Event::Result { .. } = event {
+                #[cfg(feature = "failpoints")]
                 fail::fail_point!("order_actor_decides");
             }
             self.driver.handle(event, Instant::now());
@@ -200,6 +201,7 @@ impl OrderActor {
 
     fn stop_or_set_alarm(&mut self, ctx: &mut Context<Self>) {
         if self.driver.is_idle() {
+            #[cfg(feature = "failpoints")]
             fail::fail_point!("order_actor_stops");
             let (registry, snapshot) = (&self.orders.registry, self.driver.snapshot());
             if registry.retire(&self.at, &self.merchant, snapshot, self.received) {

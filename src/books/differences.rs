@@ -3,10 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use payonce_core::MovementKind::{Capture, Refund, RefundReversal};
-use payonce_core::{Input, OrderId, PaymentId};
+use payonce_core::{Input, OrderId, PaymentId, major_units};
 use uuid::Uuid;
 
-use super::csv_file::major_units;
 use super::listing::{Days, Freshness};
 use super::matching::{Mismatch, Ours, Theirs, compare, kind_name};
 use super::session::{Session, failed};

@@ -25,7 +25,7 @@ use crate::merchants::Merchants;
 use crate::providers::Providers;
 use crate::store::Store;
 pub use calendar::{Period, day_of};
-pub use csv_file::{CsvFile, major_units};
+pub use csv_file::CsvFile;
 pub use daily::start;
 pub use differences::Difference;
 pub use progress::Progress;

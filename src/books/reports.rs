@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use payonce_core::major_units;
 
-use super::csv_file::{Cell, major_units};
+use super::csv_file::Cell;
 use super::differences::Difference;
 use super::matching::kind_name;
 use super::totals::{Line, Settlement};

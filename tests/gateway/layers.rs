@@ -4,10 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Top to bottom. A module may import only those after it.
-const LAYERS: &str = "main lib cli dev tune storm sandbox local_postgres app http reviews events \
-    books actors merchants providers steps store case json error";
-/// They run servers and databases of their own.
-const TOOLS: [&str; 4] = ["dev", "tune", "sandbox", "local_postgres"];
+const LAYERS: &str = "main lib cli app http reviews events books actors merchants providers steps \
+    store case json error";
 /// Each module's tables. Events and books also read the store's `order_journal`.
 const TABLES: [(&str, &str); 4] = [
     (
@@ -38,11 +36,11 @@ fn imports_go_only_down() {
 #[test]
 fn only_http_names_actix_web() {
     for (path, modules, code) in sources() {
-        let may = modules[0] == "http" || TOOLS.contains(&&*modules[0]);
+        let may = modules[0] == "http";
         let names = ["actix_web", "actix_http", "actix_cors"].iter().any(|it| code.contains(it));
         assert!(may || !names, "{path:?}");
     }
-    assert!(!include_str!("../../crates/platform/Cargo.toml").contains("actix"));
+    assert!(!include_str!("../../crates/platform/Cargo.toml").contains("actix-web"));
 }
 
 #[test]
@@ -62,7 +60,7 @@ fn only_its_owner_runs_sql_on_a_table() {
     let sources = sources();
     for (path, modules, code) in &sources {
         let module = &*modules[0];
-        if !TOOLS.contains(&module) && !TABLES.iter().any(|(owner, _)| *owner == module) {
+        if !TABLES.iter().any(|(owner, _)| *owner == module) {
             assert!(!code.contains("sql!(") && !code.contains("_postgres::Row"), "{path:?}");
         }
         for name in code.split("sql!(\"").skip(1).filter_map(|rest| rest.split('"').next()) {

@@ -1,6 +1,7 @@
 //! What browsers load: the JavaScript module, the API's reference, the console and the demo.
 
 pub mod console;
+#[cfg(feature = "tools")]
 pub mod demo;
 
 use std::sync::LazyLock;

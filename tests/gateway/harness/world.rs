@@ -1,14 +1,12 @@
-use std::path::PathBuf;
+use payonce_testkit::rig::{Rig, write_config};
 
-use figment::Figment;
-use figment::providers::{Format, Toml};
-
+use super::process::binary;
+use super::sandbox::shop_arguments;
 use super::{ADMIN_TOKEN, Database, Gateway, KEY, OTHER_KEY, Proxy, SIGNING_SECRET, Sandbox};
 
 pub struct World {
     pub gateway: Gateway,
     pub sandbox: Sandbox,
-    provider_proxy: Option<Proxy>,
     database_proxy: Option<Proxy>,
     // Last, so that it is dropped after those that use it.
     pub database: Database,
@@ -32,15 +30,11 @@ impl World {
         Gateway::start(self.gateway.config_file.clone(), self.gateway.env.clone()).await
     }
 
-    /// Lays a fragment over the configuration, for gateways that start from now on.
+    /// Merges a fragment over the configuration, for gateways that start from now on.
     pub fn reconfigure(&self, config_fragment: &str) {
         let file = &self.gateway.config_file;
-        let fragment = fill(config_fragment, &self.sandbox);
-        write_config(file.clone(), [std::fs::read_to_string(file).unwrap(), fragment]);
-    }
-
-    pub fn provider_proxy(&self) -> &Proxy {
-        self.provider_proxy.as_ref().expect("this test needs Setup::proxy_provider")
+        let fragment = fill(config_fragment).replace("{sandbox}", &self.sandbox.url());
+        write_config(file, [std::fs::read_to_string(file).unwrap(), fragment]).unwrap();
     }
 
     pub fn database_proxy(&self) -> &Proxy {
@@ -54,13 +48,12 @@ pub struct Setup {
     fragments: Vec<String>,
     env: Vec<(String, String)>,
     private_postgres: bool,
-    proxy_provider: bool,
     proxy_database: bool,
     shop: bool,
 }
 
 impl Setup {
-    /// TOML to lay over `base.toml`: tables merge, and all else replaces. `{sandbox}` and
+    /// TOML to merge over `base.toml`: tables merge, and all else replaces. `{sandbox}` and
     /// `{signing_secret}` are filled in.
     pub fn config(mut self, fragment: &str) -> Self {
         self.fragments.push(fragment.into());
@@ -74,10 +67,6 @@ impl Setup {
 
     pub fn private_postgres(self) -> Self {
         Self { private_postgres: true, ..self }
-    }
-
-    pub fn proxy_provider(self) -> Self {
-        Self { proxy_provider: true, ..self }
     }
 
     pub fn proxy_database(self) -> Self {
@@ -95,38 +84,26 @@ impl Setup {
         } else {
             Database::shared().await
         };
-        let sandbox =
-            if self.shop { Sandbox::with_shop(&database).await } else { Sandbox::start().await };
-        let proxy = async |wanted, to| if wanted { Some(Proxy::to(to).await) } else { None };
-        let provider_proxy = proxy(self.proxy_provider, sandbox.address).await;
-        let database_proxy = proxy(self.proxy_database, database.address).await;
-
-        let provider = provider_proxy.as_ref().map_or(sandbox.address, |proxy| proxy.address);
+        let database_proxy =
+            if self.proxy_database { Some(Proxy::to(database.address).await) } else { None };
         let postgres = database_proxy.as_ref().map_or(database.address, |proxy| proxy.address);
-        let fragments = self.fragments.iter().map(|fragment| {
-            fill(fragment, &sandbox)
-                .replace("{provider}", &format!("http://{provider}"))
-                .replace("{database}", &database.url_through(postgres))
-        });
-        let config_file = write_config(database.scratch.path().join("payonce.toml"), fragments);
-        let gateway = Gateway::start(config_file, self.env).await;
-        World { gateway, sandbox, provider_proxy, database_proxy, database }
+        let (url, gateways_url) = (database.url.clone(), database.url_through(postgres));
+        let arguments: &[&str] = if self.shop { &shop_arguments(&url) } else { &[] };
+
+        let rig = Rig::start(binary(), database.0, arguments).await.unwrap();
+        let fragments =
+            self.fragments.iter().map(|it| fill(it).replace("{database}", &gateways_url));
+        rig.configure(&fragments.collect::<Vec<_>>()).unwrap();
+        let gateway = Gateway::start(rig.config_file(), self.env).await;
+        let (sandbox, database) = (Sandbox::of(rig.sandbox).await, Database(rig.database));
+        World { gateway, sandbox, database_proxy, database }
     }
 }
 
-fn fill(fragment: &str, sandbox: &Sandbox) -> String {
+fn fill(fragment: &str) -> String {
     fragment
-        .replace("{sandbox}", &sandbox.url())
         .replace("{signing_secret}", SIGNING_SECRET)
         .replace("{admin_token}", ADMIN_TOKEN)
         .replace("{key}", KEY)
         .replace("{other_key}", OTHER_KEY)
-}
-
-fn write_config(file: PathBuf, fragments: impl IntoIterator<Item = String>) -> PathBuf {
-    let lay_over = |below: Figment, fragment: String| below.merge(Toml::string(&fragment));
-    let merged: toml::Table =
-        fragments.into_iter().fold(Figment::new(), lay_over).extract().unwrap();
-    std::fs::write(&file, merged.to_string()).unwrap();
-    file
 }
