@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use payonce_core::{
-    Amount, Attempt, KeyDigest, MerchantName, Note, Plan, Rejection, Route, Rules, Setup, StepPlan,
-    Terms, Token,
+    Amount, Attempt, KeyDigest, MerchantName, Note, Plan, ProviderCapabilities, Rejection, Route,
+    Setup, StepPlan, Terms, Token,
 };
 use payonce_platform::config::{Config, MerchantConfig, StepConfig};
 use payonce_platform::kafka::Broker;
@@ -156,8 +156,8 @@ impl Setup for Merchant {
         Ok(Plan { route, steps: &self.steps })
     }
 
-    fn rules(&self, attempt: &Attempt) -> Result<Rules, Note> {
-        Ok(self.provider(&attempt.tender.route)?.connector.rules(attempt))
+    fn capabilities(&self, attempt: &Attempt) -> Result<ProviderCapabilities, Note> {
+        Ok(self.provider(&attempt.tender.route)?.connector.capabilities(attempt))
     }
 
     fn has_step(&self, name: &str) -> bool {

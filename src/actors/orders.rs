@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use actix::Actor;
 use payonce_core::driver::{Answered, LONGEST_QUEUE_TIME, Recalled, Snapshot};
-use payonce_core::{Awaited, Checkout, Input, Order, OrderId, Policy};
+use payonce_core::{Awaited, Checkout, Input, Order, OrderId, RetryPolicy};
 use payonce_platform::config::Config;
 use payonce_platform::traces::Trace;
 use tokio::sync::oneshot;
@@ -29,7 +29,7 @@ const MOST_DELIVERIES: usize = 3;
 
 pub struct Orders {
     pub shards: Shards,
-    pub policy: Policy,
+    pub policy: RetryPolicy,
     pub(super) store: Arc<Store>,
     pub(super) wait: Duration,
     pub(super) registry: Registry,
@@ -41,7 +41,7 @@ impl Orders {
         let retry = &config.retry;
         Ok(Self {
             shards: Shards::start(config.actors.shards)?,
-            policy: Policy {
+            policy: RetryPolicy {
                 first_delay: retry.first_delay,
                 max_delay: retry.max_delay,
                 review_after: retry.review_after,

@@ -11,8 +11,8 @@ use jiff::SignedDuration;
 use payonce_core::driver::{Action, Commit, Driver, Event, Refusal};
 use payonce_core::{
     Amount, Attempt, Caller, CaptureMode, Checkout, Currency, Effect, Env, IdempotencyKey, Input,
-    KeyDigest, Metadata, Note, Order, OrderId, PaymentStatus, Plan, Policy, Process, RefundRequest,
-    Rejection, Route, Rules, Setup, StatedTerms, Terms, Token,
+    KeyDigest, Metadata, Note, Order, OrderId, PaymentStatus, Plan, Process, ProviderCapabilities,
+    RefundRequest, Rejection, RetryPolicy, Route, Setup, StatedTerms, Terms, Token,
 };
 use payonce_platform::clock::{self, now};
 use payonce_platform::config::{ProviderKind, Secrets};
@@ -22,7 +22,7 @@ use uuid::Uuid;
 use crate::cli::ConfigFile;
 use crate::providers::{Provider, TransactionQuery, connect_all, stripe, toss};
 
-const POLICY: Policy = Policy {
+const POLICY: RetryPolicy = RetryPolicy {
     first_delay: Duration::from_millis(500),
     max_delay: Duration::from_secs(4),
     review_after: Duration::MAX,
@@ -235,8 +235,8 @@ impl Setup for OneProvider {
         &self.0.keys
     }
 
-    fn rules(&self, attempt: &Attempt) -> Result<Rules, Note> {
-        Ok(self.0.connector.rules(attempt))
+    fn capabilities(&self, attempt: &Attempt) -> Result<ProviderCapabilities, Note> {
+        Ok(self.0.connector.capabilities(attempt))
     }
 
     fn check_part(&self, attempt: &Attempt, part: Amount) -> Result<(), Rejection> {

@@ -1,7 +1,8 @@
 //! What each provider implements.
 
 use payonce_core::{
-    Amount, Attempt, KeyDigest, Note, Outcome, ProviderCall, Rejection, Rules, Terms, Token,
+    Amount, Attempt, KeyDigest, Note, Outcome, ProviderCall, ProviderCapabilities, Rejection,
+    Terms, Token,
 };
 use payonce_platform::outbound::{Request, Response};
 use uuid::Uuid;
@@ -12,7 +13,7 @@ use crate::error::Error;
 
 /// Builds one provider's requests and classifies its answers. It does no I/O.
 pub trait Connector: Send + Sync {
-    fn rules(&self, attempt: &Attempt) -> Rules;
+    fn capabilities(&self, attempt: &Attempt) -> ProviderCapabilities;
 
     /// Refuses, before anything is claimed, what the provider cannot take.
     fn check(&self, terms: &Terms, token: &Token) -> Result<(), Rejection>;

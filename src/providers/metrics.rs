@@ -3,7 +3,7 @@
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
-use payonce_core::{Outcome, ProviderName, Standing};
+use payonce_core::{Outcome, ProviderName, ProviderStatus};
 use prometheus::{
     Histogram, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, register_histogram_vec,
     register_int_counter_vec, register_int_gauge_vec,
@@ -64,7 +64,8 @@ impl Metrics {
     pub fn record(&self, endpoint: Endpoint, outcome: &Outcome, took: Duration) {
         let place = match outcome {
             Outcome::Seen(seen) => {
-                matches!(seen.standing, Standing::Declined(_) | Standing::Failing(_)).into()
+                matches!(seen.status, ProviderStatus::Declined(_) | ProviderStatus::Failing(_))
+                    .into()
             }
             Outcome::NotFound => 2,
             Outcome::Refused(_) => 3,

@@ -4,14 +4,14 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use crate::{
-    Amount, Attempt, KeyDigest, Note, PaymentId, Rejection, Route, Rules, StepPlan, Terms, Time,
-    Token,
+    Amount, Attempt, KeyDigest, Note, PaymentId, ProviderCapabilities, Rejection, Route, StepPlan,
+    Terms, Time, Token,
 };
 
 /// All that a decision may know besides the order and the input.
 pub struct Env<'a> {
     pub now: Time,
-    pub policy: &'a Policy,
+    pub policy: &'a RetryPolicy,
     pub setup: &'a dyn Setup,
     pub process: Process<'a>,
     /// The driver's calls in flight. A payment that has one needs no look-up yet.
@@ -42,7 +42,7 @@ pub trait Setup {
     ) -> Result<Plan<'_>, Rejection>;
 
     /// What the attempt's provider can do, or why that provider is not configured here.
-    fn rules(&self, attempt: &Attempt) -> Result<Rules, Note>;
+    fn capabilities(&self, attempt: &Attempt) -> Result<ProviderCapabilities, Note>;
 
     fn has_step(&self, _name: &str) -> bool {
         false
@@ -65,7 +65,7 @@ pub struct Plan<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Policy {
+pub struct RetryPolicy {
     pub first_delay: Duration,
     pub max_delay: Duration,
     pub review_after: Duration,
@@ -76,7 +76,7 @@ impl<'a> Env<'a> {
     pub fn new(
         now: Time,
         seed: Uuid,
-        policy: &'a Policy,
+        policy: &'a RetryPolicy,
         setup: &'a dyn Setup,
         process: Process<'a>,
     ) -> Self {
@@ -102,7 +102,7 @@ impl<'a> Env<'a> {
     }
 }
 
-impl Policy {
+impl RetryPolicy {
     /// Doubles up to `max_delay`, and takes off up to half so that retries spread out.
     pub fn back_off(&self, failures: u32, jitter: u8) -> Duration {
         let doubled = self.first_delay.saturating_mul(1 << failures.saturating_sub(1).min(30));

@@ -10,10 +10,10 @@ use uuid::Uuid;
 use crate::{
     Amount, Answer, Attempt, CaptureMode, CaptureRequest, CheckoutRequest, Currency, Decline,
     ExternalRefund, Failure, IdempotencyKey, Json, KeyDigest, Metadata, Money, Note, OrderId,
-    OrderTerms, PaymentId, Phase, PollSchedule, ProcessId, Progress, Prompts, ProviderName, Refund,
+    OrderTerms, PaymentId, PollSchedule, ProcessId, Progress, Prompts, ProviderName, Refund,
     RefundAsked, RefundId, RefundStatus, RequestKind, Review, ReviewReason, Route, SagaPhase,
-    SagaState, Step, StepName, StepPlan, StepState, Tender, Terms, Ticket, Time, Token, Tries,
-    is_default,
+    SagaState, Step, StepName, StepPhase, StepPlan, StepState, Tender, Terms, Ticket, Time, Token,
+    Tries, is_default,
 };
 
 /// A value of the rules, and the form in which it is stored.
@@ -132,7 +132,7 @@ macro_rules! stored_enum {
 
 stored_as_is!(bool, u16, i32, u32, u64, usize, Arc<str>, Uuid, Time, Amount, Currency, Note, Json);
 stored_as_is!(Metadata, OrderId, RefundId, IdempotencyKey, KeyDigest, ProviderName, StepName);
-stored_as_is!(CaptureMode, Phase, RefundStatus, ReviewReason, Box<Failure>);
+stored_as_is!(CaptureMode, StepPhase, RefundStatus, ReviewReason, Box<Failure>);
 
 stored_struct! {
     OrderTerms as OrderTermsForm {
@@ -164,7 +164,7 @@ stored_struct! {
     }
     StepPlan as StepPlanForm {
         name: StepName,
-        phase: Phase,
+        phase: StepPhase,
         attempts: u32,
         timeout_ms: u64,
         deadline_ms: u64,

@@ -2,7 +2,7 @@
 
 use payonce_core::{
     Decline, IdempotencyKey, Input, Note, Observation, Operation, Outcome, PaymentId, ProviderCall,
-    RefundStatus, Standing, StepAction, StepCall, StepOutcome,
+    ProviderStatus, RefundStatus, StepAction, StepCall, StepOutcome,
 };
 
 use crate::history::History;
@@ -130,13 +130,13 @@ impl History<'_> {
             return Outcome::Seen(seen);
         }
         let amount = call.attempt.terms.amount.get();
-        let paid = Standing::Captured { amount };
+        let paid = ProviderStatus::Captured { amount };
         match self.rng.u8(..7) {
-            0 => (seen.standing, seen.total) = (paid, Some((amount + 1, "EUR".into()))),
-            1 => (seen.standing, seen.total) = (paid, Some((amount, "USD".into()))),
-            2 => (seen.standing, seen.total) = (Standing::Held { expires_at: None }, None),
-            3 => (seen.standing, seen.total) = (Standing::Voided, Some((1, "EUR".into()))),
-            4 => seen.standing = Standing::Captured { amount: amount + 1 },
+            0 => (seen.status, seen.total) = (paid, Some((amount + 1, "EUR".into()))),
+            1 => (seen.status, seen.total) = (paid, Some((amount, "USD".into()))),
+            2 => (seen.status, seen.total) = (ProviderStatus::Held { expires_at: None }, None),
+            3 => (seen.status, seen.total) = (ProviderStatus::Voided, Some((1, "EUR".into()))),
+            4 => seen.status = ProviderStatus::Captured { amount: amount + 1 },
             5 => seen.refunds.iter_mut().for_each(|refund| {
                 refund.amount += 1;
                 refund.status = RefundStatus::Succeeded;
@@ -204,8 +204,8 @@ fn strangers_answer(call: &ProviderCall) -> Outcome {
     match call.operation {
         Operation::LookUp => Outcome::NotFound,
         Operation::Void if Kind::of(&call.attempt) == Kind::Http => {
-            let standing = Standing::Voided;
-            Outcome::Seen(Observation { id: None, standing, total: None, refunds: Vec::new() })
+            let status = ProviderStatus::Voided;
+            Outcome::Seen(Observation { id: None, status, total: None, refunds: Vec::new() })
         }
         _ => Outcome::Refused(Decline::new("no_such_payment", None)),
     }

@@ -2,8 +2,8 @@
 //! it and cannot see requests that are still on their way.
 
 use payonce_core::{
-    Attempt, Input, Money, RefundStatus, Resolution, ReviewOutcome, Standing, StepId, StepName,
-    Time, Work,
+    Attempt, Input, Money, ProviderStatus, RefundStatus, Resolution, ReviewOutcome, StepId,
+    StepName, Time, Work,
 };
 
 use crate::checker::check_case;
@@ -83,7 +83,7 @@ impl History<'_> {
             attempt.tender.money.is_in_doubt().then(|| self.checker.excuse(attempt.id.0))?;
             return Some(ReviewOutcome::NotCharged);
         };
-        match (&attempt.tender.money, &payment.standing) {
+        match (&attempt.tender.money, &payment.status) {
             (Money::Unsent, _) => None,
             (Money::Captured { .. }, _) => self.investigate_refunds(attempt),
             // With more than the late charge in the case, this must be refused.
@@ -91,18 +91,20 @@ impl History<'_> {
                 let shown = attempt.stuck();
                 shown.iter().any(|it| it.work == Work::LateCharge).then_some(ReviewOutcome::Undone)
             }
-            (Money::Held { .. }, Standing::Captured { .. }) => Some(ReviewOutcome::Captured),
-            (Money::Held { .. } | Money::RequiresAction { .. }, Standing::Held { .. })
-            | (Money::RequiresAction { .. }, Standing::Captured { .. })
+            (Money::Held { .. }, ProviderStatus::Captured { .. }) => Some(ReviewOutcome::Captured),
+            (Money::Held { .. } | Money::RequiresAction { .. }, ProviderStatus::Held { .. })
+            | (Money::RequiresAction { .. }, ProviderStatus::Captured { .. })
                 if self.rng.bool() =>
             {
                 Some(ReviewOutcome::Charged)
             }
-            (money, Standing::Held { .. } | Standing::Captured { .. }) if money.is_in_doubt() => {
+            (money, ProviderStatus::Held { .. } | ProviderStatus::Captured { .. })
+                if money.is_in_doubt() =>
+            {
                 Some(ReviewOutcome::Charged)
             }
             _ => payment.can_be_voided().then(|| {
-                payment.standing = Standing::Voided;
+                payment.status = ProviderStatus::Voided;
                 ReviewOutcome::NotCharged
             }),
         }

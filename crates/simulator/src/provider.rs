@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use payonce_core::{
-    Decline, KeyDigest, Observation, Operation, Outcome, PaymentId, ProviderCall, RefundId,
-    RefundSeen, RefundStatus, Standing, Time,
+    Decline, KeyDigest, Observation, Operation, Outcome, PaymentId, ProviderCall, ProviderStatus,
+    RefundId, RefundSeen, RefundStatus, Time,
 };
 
 use crate::scenario::{EXPIRY, Kind, MAX_SKEW, SECOND, Scenario, TIMEOUT};
@@ -17,7 +17,7 @@ pub struct Ledger {
 pub struct Payment {
     pub id: PaymentId,
     pub order: usize,
-    pub standing: Standing,
+    pub status: ProviderStatus,
     pub was_approved: bool,
     pub refunds: Vec<Refund>,
     /// What an operator refunded in the provider's dashboard.
@@ -81,7 +81,7 @@ impl Ledger {
         let mut payment = Payment {
             id: attempt.id,
             order,
-            standing: Standing::Unstated,
+            status: ProviderStatus::Unstated,
             was_approved: false,
             refunds: Vec::new(),
             refunded_by_hand: 0,
@@ -108,14 +108,15 @@ impl Ledger {
                 );
                 payment.authorized_under = Some(key);
                 match (rng.u8(..10), kind) {
-                    (0, _) => payment.standing = Standing::Pending,
+                    (0, _) => payment.status = ProviderStatus::Pending,
                     (1 | 2, Kind::Http | Kind::Stripe | Kind::Bare) => {
-                        payment.standing = Standing::RequiresAction { url: "https://3ds".into() }
+                        payment.status =
+                            ProviderStatus::RequiresAction { url: "https://3ds".into() }
                     }
                     _ => payment.decide(rng),
                 }
             }
-            (Operation::Void, Kind::Http | Kind::Stripe) => payment.standing = Standing::Voided,
+            (Operation::Void, Kind::Http | Kind::Stripe) => payment.status = ProviderStatus::Voided,
             _ => return refused("no_such_payment"),
         }
         let outcome = payment.seen();
@@ -124,8 +125,8 @@ impl Ledger {
     }
 
     pub fn may_move(&self, id: PaymentId) -> bool {
-        self.payment(id).is_some_and(|payment| match payment.standing {
-            Standing::Captured { .. } => !payment.refunds.is_empty(),
+        self.payment(id).is_some_and(|payment| match payment.status {
+            ProviderStatus::Captured { .. } => !payment.refunds.is_empty(),
             _ => payment.may_hold_money(),
         })
     }
@@ -139,12 +140,12 @@ impl Ledger {
         rng: &mut Rng,
     ) -> bool {
         let payment = self.payment_mut(id).expect("only a known payment moves");
-        match payment.standing {
-            Standing::Pending => payment.decide(rng),
-            Standing::RequiresAction { .. } if rng.u8(..4) > 0 => payment.decide(rng),
-            Standing::Failing(_) if rng.bool() => payment.decide(rng),
-            Standing::Held { .. } if is_stormy && rng.u8(..4) == 0 => {
-                payment.standing = Standing::Voided
+        match payment.status {
+            ProviderStatus::Pending => payment.decide(rng),
+            ProviderStatus::RequiresAction { .. } if rng.u8(..4) > 0 => payment.decide(rng),
+            ProviderStatus::Failing(_) if rng.bool() => payment.decide(rng),
+            ProviderStatus::Held { .. } if is_stormy && rng.u8(..4) == 0 => {
+                payment.status = ProviderStatus::Voided
             }
             _ => return payment.move_a_refund_on(scenario, rng),
         }
@@ -153,8 +154,8 @@ impl Ledger {
 
     pub fn lapse_holds(&mut self) {
         for payment in &mut self.payments {
-            if matches!(payment.standing, Standing::Held { .. }) {
-                payment.standing = Standing::Voided;
+            if matches!(payment.status, ProviderStatus::Held { .. }) {
+                payment.status = ProviderStatus::Voided;
             }
         }
     }
@@ -167,7 +168,7 @@ impl Ledger {
 
 impl Payment {
     pub fn captured(&self) -> i64 {
-        if let Standing::Captured { amount } = self.standing { amount } else { 0 }
+        if let ProviderStatus::Captured { amount } = self.status { amount } else { 0 }
     }
 
     pub fn refunds_that_are(&self, status: RefundStatus) -> impl Iterator<Item = &Refund> {
@@ -184,9 +185,9 @@ impl Payment {
     }
 
     pub fn may_hold_money(&self) -> bool {
-        match self.standing {
-            Standing::Voided | Standing::Declined(_) => false,
-            Standing::Captured { amount } => self.refunded() < amount,
+        match self.status {
+            ProviderStatus::Voided | ProviderStatus::Declined(_) => false,
+            ProviderStatus::Captured { amount } => self.refunded() < amount,
             _ => true,
         }
     }
@@ -196,24 +197,25 @@ impl Payment {
     }
 
     pub fn can_be_voided(&self) -> bool {
-        !matches!(self.standing, Standing::Pending | Standing::Captured { .. })
+        !matches!(self.status, ProviderStatus::Pending | ProviderStatus::Captured { .. })
     }
 
     fn serve(&mut self, asked: Operation, key: Key, scenario: &Scenario, rng: &mut Rng) -> Outcome {
-        match (asked, &self.standing) {
+        match (asked, &self.status) {
             (Operation::Authorize { .. }, _) => assert!(
                 self.authorized_under
                     .is_none_or(|first| self.kind == Kind::Toss && key.repeats(first, scenario)),
                 "one charge: an authorization was resent and charged again"
             ),
-            (Operation::Capture { amount }, Standing::Held { .. }) => {
+            (Operation::Capture { amount }, ProviderStatus::Held { .. }) => {
                 assert!(amount.get() <= self.amount, "more was captured than was held");
-                self.standing = Standing::Captured { amount: amount.get() };
+                self.status = ProviderStatus::Captured { amount: amount.get() };
             }
-            (Operation::Capture { .. }, Standing::Captured { .. }) if self.kind == Kind::Http => {}
-            (Operation::Void, Standing::Declined(_)) | (Operation::LookUp, _) => {}
-            (Operation::Void, _) if self.can_be_voided() => self.standing = Standing::Voided,
-            (Operation::Refund { id, amount }, Standing::Captured { .. }) => {
+            (Operation::Capture { .. }, ProviderStatus::Captured { .. })
+                if self.kind == Kind::Http => {}
+            (Operation::Void, ProviderStatus::Declined(_)) | (Operation::LookUp, _) => {}
+            (Operation::Void, _) if self.can_be_voided() => self.status = ProviderStatus::Voided,
+            (Operation::Refund { id, amount }, ProviderStatus::Captured { .. }) => {
                 return self.serve_refund(id, amount.get(), key, scenario, rng);
             }
             _ => return refused("wrong_state"),
@@ -248,20 +250,25 @@ impl Payment {
             return self.seen();
         }
         let refunds = self.refund(id).map(Refund::seen).into_iter().collect();
-        Outcome::Seen(Observation { id: None, standing: Standing::Unstated, total: None, refunds })
+        Outcome::Seen(Observation {
+            id: None,
+            status: ProviderStatus::Unstated,
+            total: None,
+            refunds,
+        })
     }
 
     fn decide(&mut self, rng: &mut Rng) {
         let decline = || Decline::new("insufficient_funds", None);
         self.was_approved = rng.u8(..5) > 0;
-        self.standing = match (self.was_approved, self.kind) {
-            (true, _) if self.captures_at_once => Standing::Captured { amount: self.amount },
-            (true, Kind::Stripe) => Standing::Held {
+        self.status = match (self.was_approved, self.kind) {
+            (true, _) if self.captures_at_once => ProviderStatus::Captured { amount: self.amount },
+            (true, Kind::Stripe) => ProviderStatus::Held {
                 expires_at: self.authorized_under.map(|key| Time(key.at + 600 * SECOND)),
             },
-            (true, _) => Standing::Held { expires_at: None },
-            (false, Kind::Stripe) => Standing::Failing(decline()),
-            (false, _) => Standing::Declined(decline()),
+            (true, _) => ProviderStatus::Held { expires_at: None },
+            (false, Kind::Stripe) => ProviderStatus::Failing(decline()),
+            (false, _) => ProviderStatus::Declined(decline()),
         };
     }
 
@@ -281,7 +288,7 @@ impl Payment {
     fn seen(&self) -> Outcome {
         Outcome::Seen(Observation {
             id: Some("pg".into()),
-            standing: self.standing.clone(),
+            status: self.status.clone(),
             total: Some((self.amount, "eur".into())),
             refunds: self.refunds.iter().map(Refund::seen).collect(),
         })

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use payonce_core::{
-    Attempt, CaptureMode, KeyDigest, Note, Phase, Plan, Policy, Rejection, Route, Rules, Setup,
-    ShutOut, Step, StepName, StepPlan, Terms, Token,
+    Attempt, CaptureMode, KeyDigest, Note, Plan, ProviderCapabilities, Rejection, RetryPolicy,
+    Route, Setup, ShutOut, Step, StepName, StepPhase, StepPlan, Terms, Token,
 };
 
 /// Virtual time is in milliseconds.
@@ -21,7 +21,7 @@ pub const MAX_LATENESS: i64 = 60 * SECOND;
 /// How long after a call's timeout [`Kind::Toss`] is sure to refuse it.
 pub const EXPIRY: i64 = 20 * SECOND;
 
-/// One for each kind of [`Rules`].
+/// One for each kind of [`ProviderCapabilities`].
 #[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr, strum::EnumString)]
 pub enum Kind {
     /// Charges a resent authorization again, and shuts a late one out with a void.
@@ -39,7 +39,7 @@ pub struct Scenario {
     /// The first is the default.
     pub providers: [Kind; 2],
     pub steps: Vec<StepPlan>,
-    pub policy: Policy,
+    pub policy: RetryPolicy,
     /// Providers that forget idempotency keys do so within the storm.
     pub forgets_soon: bool,
     /// Providers refuse captures and merchants' refunds, and take so long that other processes
@@ -93,7 +93,7 @@ pub fn span(milliseconds: i64) -> Duration {
     Duration::from_millis(milliseconds.unsigned_abs())
 }
 
-pub fn step(name: &str, phase: Phase, attempts: u32) -> StepPlan {
+pub fn step(name: &str, phase: StepPhase, attempts: u32) -> StepPlan {
     let timeout_ms = STEP_TIMEOUT.unsigned_abs();
     StepPlan { name: name.into(), phase, attempts, timeout_ms, deadline_ms: 5 * timeout_ms }
 }
@@ -113,7 +113,8 @@ impl Scenario {
             database: rate() / 2,
             crashes: rate() / 3,
         };
-        let phases = [Phase::BeforeAuthorize, Phase::BeforeCapture, Phase::AfterCapture];
+        let phases =
+            [StepPhase::BeforeAuthorize, StepPhase::BeforeCapture, StepPhase::AfterCapture];
         let mut steps: Vec<_> = ["stock", "coupon", "points"][..rng.usize(..6).saturating_sub(2)]
             .iter()
             .map(|name| step(name, phases[rng.usize(..3)], rng.u32(1..4)))
@@ -125,7 +126,7 @@ impl Scenario {
             refuses_slowly,
             retired_step: rng.choice(&steps).filter(|_| rng.u8(..4) == 0).map(|it| it.name.clone()),
             steps,
-            policy: Policy {
+            policy: RetryPolicy {
                 first_delay: span(SECOND),
                 max_delay: span(120 * SECOND),
                 review_after: span([5, 30, 900][rng.usize(..3)] * SECOND),
@@ -145,8 +146,8 @@ impl Scenario {
         self.retired_step.as_ref() == Some(&step.plan.name)
     }
 
-    pub fn rules(&self, kind: Kind) -> Rules {
-        let http = Rules {
+    pub fn capabilities(&self, kind: Kind) -> ProviderCapabilities {
+        let http = ProviderCapabilities {
             holds: true,
             prepares: false,
             shut_out: ShutOut::Void,
@@ -159,8 +160,8 @@ impl Scenario {
         let deduplicates_for = span(self.window());
         match kind {
             Kind::Http => http,
-            Kind::Stripe => Rules { prepares: true, deduplicates_for, ..http },
-            Kind::Toss => Rules {
+            Kind::Stripe => ProviderCapabilities { prepares: true, deduplicates_for, ..http },
+            Kind::Toss => ProviderCapabilities {
                 holds: false,
                 shut_out: ShutOut::Expiry(span(EXPIRY)),
                 resend_authorization_for: span(25 * SECOND),
@@ -168,7 +169,7 @@ impl Scenario {
                 deduplicates_per_key: true,
                 ..http
             },
-            Kind::Bare => Rules { shut_out: ShutOut::Operator, ..http },
+            Kind::Bare => ProviderCapabilities { shut_out: ShutOut::Operator, ..http },
         }
     }
 }
@@ -205,8 +206,9 @@ impl Setup for Configuration<'_> {
         if route.account.parse() == Ok(Kind::Stripe) { &[KeyDigest(0)] } else { self.settings.keys }
     }
 
-    fn rules(&self, attempt: &Attempt) -> Result<Rules, Note> {
-        let rules = self.settings.has_providers.then(|| self.scenario.rules(Kind::of(attempt)));
-        rules.ok_or_else(|| Note::new("not configured"))
+    fn capabilities(&self, attempt: &Attempt) -> Result<ProviderCapabilities, Note> {
+        let capabilities =
+            self.settings.has_providers.then(|| self.scenario.capabilities(Kind::of(attempt)));
+        capabilities.ok_or_else(|| Note::new("not configured"))
     }
 }

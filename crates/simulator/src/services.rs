@@ -1,6 +1,6 @@
 //! The merchant's services: the truth about the steps.
 
-use payonce_core::{Decline, Phase, StepAction, StepCall, StepId, StepOutcome};
+use payonce_core::{Decline, StepAction, StepCall, StepId, StepOutcome, StepPhase};
 
 use crate::provider::Ledger;
 use crate::scenario::{Kind, Scenario};
@@ -56,10 +56,12 @@ impl Services {
         let (id, payment) = (call.id(), ledger.payment(call.attempt.id));
         let follows = (0..id.index).all(|index| self.was_done(StepId { index, ..id }));
         let is_paid_for = match call.plan().phase {
-            Phase::BeforeCapture if Kind::of(&call.attempt) != Kind::Toss => {
+            StepPhase::BeforeCapture if Kind::of(&call.attempt) != Kind::Toss => {
                 payment.is_some_and(|payment| payment.was_approved)
             }
-            Phase::AfterCapture => payment.is_some_and(|it| it.captured() == call.amount().get()),
+            StepPhase::AfterCapture => {
+                payment.is_some_and(|it| it.captured() == call.amount().get())
+            }
             _ => true,
         };
         assert!(follows && is_paid_for, "a step was done out of turn");

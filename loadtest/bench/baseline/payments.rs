@@ -5,7 +5,7 @@ use std::time::Duration;
 use actix_web::http::StatusCode;
 use anyhow::{bail, ensure};
 use bytes::Bytes;
-use payonce_core::Phase;
+use payonce_core::StepPhase;
 use payonce_platform::config::{StepConfig, StepTarget};
 use payonce_platform::{outbound, signing};
 use serde::{Deserialize, Serialize};
@@ -89,19 +89,19 @@ impl<'a> Saga<'a> {
     /// False when a step refuses.
     async fn go_forward(&mut self) -> anyhow::Result<bool> {
         let (reference, order, steps) = (self.id, self.order, &self.caller.merchant.steps);
-        let capture = steps.iter().all(|step| step.phase != Phase::BeforeCapture);
-        if !self.run_steps(Phase::BeforeAuthorize).await? {
+        let capture = steps.iter().all(|step| step.phase != StepPhase::BeforeCapture);
+        if !self.run_steps(StepPhase::BeforeAuthorize).await? {
             return Ok(false);
         }
         self.move_money("", &Authorize { reference, capture, order }, "AUTHORIZED").await?;
-        if !self.run_steps(Phase::BeforeCapture).await? {
+        if !self.run_steps(StepPhase::BeforeCapture).await? {
             return Ok(false);
         }
         if !capture {
             let all = Move { reference, amount: order.amount };
             self.move_money(&format!("/{reference}/capture"), &all, "CAPTURED").await?;
         }
-        self.run_steps(Phase::AfterCapture).await
+        self.run_steps(StepPhase::AfterCapture).await
     }
 
     async fn compensate(&mut self) -> anyhow::Result<()> {
@@ -117,7 +117,7 @@ impl<'a> Saga<'a> {
         Ok(())
     }
 
-    async fn run_steps(&mut self, phase: Phase) -> anyhow::Result<bool> {
+    async fn run_steps(&mut self, phase: StepPhase) -> anyhow::Result<bool> {
         for step in self.caller.merchant.steps.iter().filter(|step| step.phase == phase) {
             if !self.call_step(step, "do").await? {
                 return Ok(false);

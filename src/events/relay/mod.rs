@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use actix::prelude::*;
 use anyhow::Context as _;
-use payonce_core::Policy;
+use payonce_core::RetryPolicy;
 use payonce_platform::config::DatabaseConfig;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -40,7 +40,7 @@ const SESSION: &str = concat!(sql!("store/session"), sql!("events/session"));
 struct Relay {
     process: Uuid,
     db: Rc<Connections>,
-    policy: Policy,
+    policy: RetryPolicy,
     endpoints: HashMap<Uuid, Arc<Endpoint>>,
     workers: HashMap<Uuid, Worker>,
     stop: CancellationToken,
@@ -51,7 +51,7 @@ pub async fn start(
     store: &Store,
     database: &DatabaseConfig,
     endpoints: Vec<Endpoint>,
-    policy: Policy,
+    policy: RetryPolicy,
     stop: &CancellationToken,
 ) -> anyhow::Result<Option<Ended>> {
     let registered = registration::register(store, &endpoints).await;

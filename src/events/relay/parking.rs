@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use payonce_core::Policy;
+use payonce_core::RetryPolicy;
 
 use super::window::ToPark;
 use crate::error::Error;
@@ -14,7 +14,7 @@ use crate::store::Connections;
 pub struct Parking {
     pub db: Rc<Connections>,
     pub endpoint: Arc<Endpoint>,
-    pub policy: Policy,
+    pub policy: RetryPolicy,
 }
 
 /// A parked order's next event.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use payonce_core::Policy;
+use payonce_core::RetryPolicy;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::{JoinError, JoinHandle, JoinSet};
 use tokio::time::{Instant, MissedTickBehavior};
@@ -50,7 +50,12 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(db: Rc<Connections>, endpoint: Arc<Endpoint>, policy: Policy, at: Cursor) -> Self {
+    pub fn start(
+        db: Rc<Connections>,
+        endpoint: Arc<Endpoint>,
+        policy: RetryPolicy,
+        at: Cursor,
+    ) -> Self {
         let ((horizon, news), (progress, cursor)) = (watch::channel(0), watch::channel(at.clone()));
         let finish = CancellationToken::new();
         let delivery = DeliveryLoop {

@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use payonce_core::{
     Attempt, KeyDigest, MovementKind, Note, Observation, Operation, Outcome, ProviderCall,
-    RefundSeen, RefundStatus, Rejection, Rules, ShutOut, Standing, Terms, Token,
+    ProviderCapabilities, ProviderStatus, RefundSeen, RefundStatus, Rejection, ShutOut, Terms,
+    Token,
 };
 use payonce_platform::config::{ProviderConfig, Secrets};
 use payonce_platform::outbound::{Request, Response};
@@ -26,7 +27,7 @@ pub struct Http {
     api: Api,
     key: KeyDigest,
     webhook_keys: Option<Vec<SigningKey>>,
-    rules: Rules,
+    capabilities: ProviderCapabilities,
 }
 
 #[derive(Serialize)]
@@ -102,7 +103,7 @@ impl Http {
             api: Api::new(&config.url, bearer.map(|bearer| ("authorization", bearer)))?,
             key: secret.map(digest).unwrap_or_default(),
             webhook_keys: config.webhook_secret.as_ref().map(Secrets::signing_keys).transpose()?,
-            rules: Rules {
+            capabilities: ProviderCapabilities {
                 holds: true,
                 prepares: false,
                 shut_out: ShutOut::Void,
@@ -150,8 +151,8 @@ impl Http {
 }
 
 impl Connector for Http {
-    fn rules(&self, _: &Attempt) -> Rules {
-        self.rules
+    fn capabilities(&self, _: &Attempt) -> ProviderCapabilities {
+        self.capabilities
     }
 
     fn check(&self, _: &Terms, _: &Token) -> Result<(), Rejection> {
@@ -239,18 +240,18 @@ fn observe(call: &ProviderCall, payment: Payment) -> Result<Observation, &'stati
     if payment.reference != call.attempt.tender.reference {
         return Err("the answer is about another payment");
     }
-    let standing = match payment.status.as_str() {
-        "PENDING" => Standing::Pending,
-        "REQUIRES_ACTION" => Standing::RequiresAction {
+    let status = match payment.status.as_str() {
+        "PENDING" => ProviderStatus::Pending,
+        "REQUIRES_ACTION" => ProviderStatus::RequiresAction {
             url: web_address(payment.action_url.as_deref())
                 .ok_or("the answer has no http(s) actionUrl")?,
         },
-        "AUTHORIZED" => Standing::Held { expires_at: None },
-        "CAPTURED" => Standing::Captured {
+        "AUTHORIZED" => ProviderStatus::Held { expires_at: None },
+        "CAPTURED" => ProviderStatus::Captured {
             amount: payment.captured_amount.ok_or("the answer has no capturedAmount")?,
         },
-        "VOIDED" => Standing::Voided,
-        "DECLINED" => Standing::Declined(reason(
+        "VOIDED" => ProviderStatus::Voided,
+        "DECLINED" => ProviderStatus::Declined(reason(
             call,
             payment.decline_code.as_deref().unwrap_or("declined"),
             None,
@@ -274,7 +275,7 @@ fn observe(call: &ProviderCall, payment: Payment) -> Result<Observation, &'stati
     });
     Ok(Observation {
         id: payment.id.map(Into::into),
-        standing,
+        status,
         total: payment.amount.zip(payment.currency),
         refunds: refunds.collect::<Result<_, _>>()?,
     })

@@ -1,8 +1,8 @@
 //! Classifies Stripe's answers into outcomes. Any that is not named here is unknown.
 
 use payonce_core::{
-    Decline, Note, Observation, Operation, Outcome, ProviderCall, RefundId, RefundSeen,
-    RefundStatus, Standing, Time,
+    Decline, Note, Observation, Operation, Outcome, ProviderCall, ProviderStatus, RefundId,
+    RefundSeen, RefundStatus, Time,
 };
 use payonce_platform::outbound::Response;
 use serde::Deserialize;
@@ -139,7 +139,7 @@ pub fn read_refunds(
 }
 
 pub fn of_refunds(refunds: Vec<RefundSeen>) -> Observation {
-    Observation { id: None, standing: Standing::Unstated, total: None, refunds }
+    Observation { id: None, status: ProviderStatus::Unstated, total: None, refunds }
 }
 
 fn observe_intent(call: &ProviderCall, intent: Intent) -> Result<Outcome, &'static str> {
@@ -154,34 +154,36 @@ fn observe_intent(call: &ProviderCall, intent: Intent) -> Result<Outcome, &'stat
         from_stripe(amount.ok_or("the answer has no amount_received")?, &intent.currency)
             .ok_or("the answer's amount is not one of ours")
     };
-    let standing = match (intent.status.as_str(), &intent.last_payment_error) {
-        ("requires_payment_method", Some(error)) => Standing::Failing(decline(call, error)),
+    let status = match (intent.status.as_str(), &intent.last_payment_error) {
+        ("requires_payment_method", Some(error)) => ProviderStatus::Failing(decline(call, error)),
         ("requires_payment_method" | "requires_confirmation", _) => match call.operation {
-            Operation::Prepare => Standing::Unstated,
+            Operation::Prepare => ProviderStatus::Unstated,
             Operation::LookUp => return Ok(Outcome::NotFound),
             _ => return Err("the intent is still unconfirmed"),
         },
         ("requires_action", _) => {
             match web_address(intent.next_action["redirect_to_url"]["url"].as_str()) {
-                Some(url) => Standing::RequiresAction { url },
-                None => Standing::Failing(Decline::new(
+                Some(url) => ProviderStatus::RequiresAction { url },
+                None => ProviderStatus::Failing(Decline::new(
                     "authentication_required",
                     Some("the card needs 3-D Secure, and Stripe gave no page for it"),
                 )),
             }
         }
-        ("processing", _) => Standing::Pending,
+        ("processing", _) => ProviderStatus::Pending,
         ("requires_capture", _) => {
             let card = &intent.latest_charge["payment_method_details"]["card"];
             let deadline = card["capture_before"].as_i64();
-            Standing::Held { expires_at: deadline.map(|second| Time(second.saturating_mul(1000))) }
+            ProviderStatus::Held {
+                expires_at: deadline.map(|second| Time(second.saturating_mul(1000))),
+            }
         }
-        ("succeeded", _) => Standing::Captured { amount: ours(intent.amount_received)? },
-        ("canceled", _) => Standing::Voided,
+        ("succeeded", _) => ProviderStatus::Captured { amount: ours(intent.amount_received)? },
+        ("canceled", _) => ProviderStatus::Voided,
         _ => return Err("the answer has an unknown status"),
     };
     let total = Some((ours(Some(intent.amount))?, intent.currency));
-    Ok(Outcome::Seen(Observation { id: Some(intent.id.into()), standing, total, refunds: vec![] }))
+    Ok(Outcome::Seen(Observation { id: Some(intent.id.into()), status, total, refunds: vec![] }))
 }
 
 /// `None` for a refund that was made outside payonce.
@@ -223,8 +225,8 @@ fn sort(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
         (400..=404, _) if is_rejected => Outcome::Refused(why),
         // The failure stands only once the intent is cancelled, so its code need not be known.
         (400..=404, Operation::Authorize { .. }) if stops_a_confirm => {
-            let standing = Standing::Failing(decline(call, error));
-            Outcome::Seen(Observation { id: None, standing, total: None, refunds: vec![] })
+            let status = ProviderStatus::Failing(decline(call, error));
+            Outcome::Seen(Observation { id: None, status, total: None, refunds: vec![] })
         }
         // Creating moves no money, so any refusal of it can be believed.
         (400..=404, Operation::Prepare) => Outcome::Refused(why),

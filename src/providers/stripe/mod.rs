@@ -9,8 +9,8 @@ mod webhook;
 use std::time::Duration;
 
 use payonce_core::{
-    Amount, Attempt, KeyDigest, Money, Note, Operation, Outcome, ProviderCall, RefundId,
-    RefundSeen, Rejection, Rules, ShutOut, Terms, Token,
+    Amount, Attempt, KeyDigest, Money, Note, Operation, Outcome, ProviderCall,
+    ProviderCapabilities, RefundId, RefundSeen, Rejection, ShutOut, Terms, Token,
 };
 use payonce_platform::config::{ProviderConfig, Secrets};
 use payonce_platform::outbound::{Request, Response};
@@ -34,7 +34,7 @@ pub struct Stripe {
     api: Api,
     webhook_secrets: Option<Secrets>,
     is_live: bool,
-    rules: Rules,
+    capabilities: ProviderCapabilities,
 }
 
 impl Stripe {
@@ -45,7 +45,7 @@ impl Stripe {
             api: Api::new(&config.url, headers)?,
             webhook_secrets: config.webhook_secret.clone(),
             is_live: !is_test_key(secret),
-            rules: Rules {
+            capabilities: ProviderCapabilities {
                 holds: true,
                 prepares: true,
                 shut_out: ShutOut::Void,
@@ -157,10 +157,12 @@ impl Stripe {
 }
 
 impl Connector for Stripe {
-    fn rules(&self, attempt: &Attempt) -> Rules {
+    fn capabilities(&self, attempt: &Attempt) -> ProviderCapabilities {
         match attempt.tender.money {
-            Money::Captured { .. } => Rules { deduplicates_for: KEYS_LAST, ..self.rules },
-            _ => self.rules,
+            Money::Captured { .. } => {
+                ProviderCapabilities { deduplicates_for: KEYS_LAST, ..self.capabilities }
+            }
+            _ => self.capabilities,
         }
     }
 

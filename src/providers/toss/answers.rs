@@ -2,8 +2,8 @@
 //! present any `paymentKey`, so every payment is checked against our order.
 
 use payonce_core::{
-    Decline, Money, Note, Observation, Operation, Outcome, ProviderCall, RefundSeen, RefundStatus,
-    Standing,
+    Decline, Money, Note, Observation, Operation, Outcome, ProviderCall, ProviderStatus,
+    RefundSeen, RefundStatus,
 };
 use payonce_platform::outbound::Response;
 use serde::Deserialize;
@@ -64,36 +64,36 @@ fn observe(call: &ProviderCall, payment: Payment) -> Result<Outcome, &'static st
         _ => None,
     };
     let may_be_running = arrives_by.is_some_and(|by| call.ticket.at < by);
-    let standing = match payment.status.as_str() {
+    let status = match payment.status.as_str() {
         // "Not found" allows a resend. Later it would allow giving up, which these two do not.
         "READY" | "IN_PROGRESS"
             if arrives_by.is_some_and(|by| call.ticket.at < by + CONFIRM_WITHIN) =>
         {
             return Ok(Outcome::NotFound);
         }
-        "READY" | "IN_PROGRESS" => Standing::Pending,
+        "READY" | "IN_PROGRESS" => ProviderStatus::Pending,
         // Overlapping confirmations can show as failed while one of them goes on to succeed.
-        "ABORTED" | "EXPIRED" if may_be_running => Standing::Pending,
-        "ABORTED" | "EXPIRED" => Standing::Declined(match &payment.failure {
+        "ABORTED" | "EXPIRED" if may_be_running => ProviderStatus::Pending,
+        "ABORTED" | "EXPIRED" => ProviderStatus::Declined(match &payment.failure {
             Some(Error { code, message }) => reason(call, code, message.as_deref()),
             None => Decline::new(&payment.status, None),
         }),
-        "WAITING_FOR_DEPOSIT" => Standing::Failing(Decline::new(
+        "WAITING_FOR_DEPOSIT" => ProviderStatus::Failing(Decline::new(
             Decline::NOT_SUPPORTED,
             Some("virtual accounts are not supported; pay another way"),
         )),
         // Withdrawn, or returned in full before we learned of it.
-        "CANCELED" if attempt.tender.captured() == 0 => Standing::Voided,
+        "CANCELED" if attempt.tender.captured() == 0 => ProviderStatus::Voided,
         "DONE" | "PARTIAL_CANCELED" | "CANCELED" => {
-            Standing::Captured { amount: payment.total_amount }
+            ProviderStatus::Captured { amount: payment.total_amount }
         }
         _ => return Err("the answer has an unknown status"),
     };
     // The buyer's browser sets the window's amount, and a wrong one must still be able to fail.
-    let was_approved = matches!(standing, Standing::Captured { .. });
+    let was_approved = matches!(status, ProviderStatus::Captured { .. });
     Ok(Outcome::Seen(Observation {
         id: Some(payment.payment_key.into()),
-        standing,
+        status,
         total: was_approved.then_some((payment.total_amount, payment.currency)),
         refunds: payment.cancels.iter().flatten().filter_map(our_refund).collect(),
     }))
@@ -137,6 +137,6 @@ fn sort(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
 }
 
 fn declined(why: Decline) -> Outcome {
-    let standing = Standing::Declined(why);
-    Outcome::Seen(Observation { id: None, standing, total: None, refunds: Vec::new() })
+    let status = ProviderStatus::Declined(why);
+    Outcome::Seen(Observation { id: None, status, total: None, refunds: Vec::new() })
 }

@@ -11,7 +11,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use payonce_core::{
     Amount, Attempt, CaptureMode, KeyDigest, Note, Observation, Operation, Outcome, ProviderCall,
-    RefundId, Rejection, Rules, ShutOut, Standing, Terms, Token,
+    ProviderCapabilities, ProviderStatus, RefundId, Rejection, ShutOut, Terms, Token,
 };
 use payonce_platform::config::{ProviderConfig, Secrets};
 use payonce_platform::outbound::{Request, Response};
@@ -45,7 +45,7 @@ pub struct Toss {
     /// It can neither charge billing keys nor read by `orderId`.
     has_widget_key: bool,
     key: KeyDigest,
-    rules: Rules,
+    capabilities: ProviderCapabilities,
 }
 
 #[derive(Serialize)]
@@ -64,7 +64,7 @@ impl Toss {
             security_keys: config.webhook_secret.clone(),
             has_widget_key: secret.split('_').nth(1) == Some("gsk"),
             key: digest(secret),
-            rules: Rules {
+            capabilities: ProviderCapabilities {
                 holds: false,
                 prepares: false,
                 shut_out: ShutOut::Expiry(WINDOW_LASTS),
@@ -117,7 +117,7 @@ impl Toss {
     /// virtual account. Should the deposit come in between, Toss refuses: it has no account to refund to.
     fn void<'a>(&'a self, call: &'a ProviderCall, read: Request) -> Exchange<'a> {
         Exchange::send(read, move |response| match answers::read(call, response)? {
-            Outcome::Seen(Observation { standing: Standing::Failing(_), .. }) => {
+            Outcome::Seen(Observation { status: ProviderStatus::Failing(_), .. }) => {
                 let body = json!({"cancelReason": "Virtual accounts are not supported"});
                 let cancel = self.cancel(call, key_for_this_send(call), &body)?;
                 Ok(Exchange::send(cancel, |response| answers::read(call, response)))
@@ -149,12 +149,16 @@ impl Toss {
 }
 
 impl Connector for Toss {
-    fn rules(&self, attempt: &Attempt) -> Rules {
+    fn capabilities(&self, attempt: &Attempt) -> ProviderCapabilities {
         if !attempt.terms.off_session {
-            return self.rules;
+            return self.capabilities;
         }
         // A billing charge has no deadline, and a declined one may read as not found.
-        Rules { shut_out: ShutOut::Operator, resend_authorization_for: KEYS_LAST, ..self.rules }
+        ProviderCapabilities {
+            shut_out: ShutOut::Operator,
+            resend_authorization_for: KEYS_LAST,
+            ..self.capabilities
+        }
     }
 
     fn check(&self, terms: &Terms, token: &Token) -> Result<(), Rejection> {

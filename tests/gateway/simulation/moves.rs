@@ -8,7 +8,7 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use uuid::Uuid;
 
-const POLICY: Policy = Policy {
+const POLICY: RetryPolicy = RetryPolicy {
     first_delay: Duration::from_secs(1),
     max_delay: Duration::from_secs(60),
     review_after: Duration::from_secs(20),
@@ -82,12 +82,12 @@ impl Writer {
 }
 
 fn outcome(call: &ProviderCall, rng: &mut StdRng) -> Outcome {
-    let standing = match rng.random_range(0..5) {
+    let status = match rng.random_range(0..5) {
         0 => return Outcome::Unknown(Note::new("reset\0")),
         1 | 2 if call.attempt.tender.captured() == 0 => {
-            Standing::Declined(Decline::new("no", None))
+            ProviderStatus::Declined(Decline::new("no", None))
         }
-        _ => Standing::Captured { amount: 100 },
+        _ => ProviderStatus::Captured { amount: 100 },
     };
     let refunds = call.attempt.tender.refunds.iter().map(|refund| RefundSeen {
         id: refund.id,
@@ -95,7 +95,7 @@ fn outcome(call: &ProviderCall, rng: &mut StdRng) -> Outcome {
         status: if rng.random_ratio(1, 5) { RefundStatus::Failed } else { RefundStatus::Succeeded },
     });
     let total = Some((100, "EUR".into()));
-    Outcome::Seen(Observation { id: None, standing, total, refunds: refunds.collect() })
+    Outcome::Seen(Observation { id: None, status, total, refunds: refunds.collect() })
 }
 
 fn break_a_constraint(attempt: &mut Attempt, before: &Order, rng: &mut StdRng) {
@@ -120,8 +120,8 @@ impl Setup for NoSteps {
         Ok(Plan { route, steps: &[] })
     }
 
-    fn rules(&self, _: &Attempt) -> Result<Rules, Note> {
-        Ok(Rules {
+    fn capabilities(&self, _: &Attempt) -> Result<ProviderCapabilities, Note> {
+        Ok(ProviderCapabilities {
             holds: true,
             prepares: false,
             shut_out: ShutOut::Void,

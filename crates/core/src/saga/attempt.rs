@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use crate::{
     Amount, Answer, CaptureMode, Failure, IdempotencyKey, Money, Note, OrderId, PaymentId,
-    PaymentStatus, Phase, Review, Rules, Step, StepState, Tender, Terms, Time,
+    PaymentStatus, ProviderCapabilities, Review, Step, StepPhase, StepState, Tender, Terms, Time,
 };
 
 /// One try at paying an order: a saga of the merchant's steps around a tender.
@@ -131,11 +131,11 @@ impl Attempt {
     pub fn saga_state(&self) -> SagaState {
         let is_approved = self.tender.money.is_approved();
         match self.phase {
-            SagaPhase::Running if is_approved && self.is_done_through(Phase::BeforeCapture) => {
+            SagaPhase::Running if is_approved && self.is_done_through(StepPhase::BeforeCapture) => {
                 SagaState::InventoryReserved
             }
             SagaPhase::Running if is_approved => SagaState::PaymentAuthorized,
-            SagaPhase::Running if self.is_done_through(Phase::BeforeAuthorize) => {
+            SagaPhase::Running if self.is_done_through(StepPhase::BeforeAuthorize) => {
                 SagaState::OrderCreated
             }
             SagaPhase::Running => SagaState::Started,
@@ -153,15 +153,15 @@ impl Attempt {
     /// Something comes between its authorization and its capture.
     pub fn needs_a_hold(&self) -> bool {
         self.terms.capture == CaptureMode::Manual
-            || self.steps.iter().any(|step| step.plan.phase == Phase::BeforeCapture)
+            || self.steps.iter().any(|step| step.plan.phase == StepPhase::BeforeCapture)
     }
 
     /// With nothing to do between authorization and capture, they are one call.
-    pub(crate) fn captures_at_once(&self, rules: &Rules) -> bool {
-        !rules.holds || !self.needs_a_hold()
+    pub(crate) fn captures_at_once(&self, provider: &ProviderCapabilities) -> bool {
+        !provider.holds || !self.needs_a_hold()
     }
 
-    pub(crate) fn is_done_through(&self, phase: Phase) -> bool {
+    pub(crate) fn is_done_through(&self, phase: StepPhase) -> bool {
         self.steps.iter().all(|step| step.plan.phase > phase || step.state == StepState::Done)
     }
 
@@ -174,7 +174,7 @@ impl Attempt {
         matches!(self.tender.money, Money::Held { .. })
             && self.failure().is_none()
             && self.tender.pending_void_reason.is_none()
-            && self.is_done_through(Phase::BeforeCapture)
+            && self.is_done_through(StepPhase::BeforeCapture)
     }
 
     pub(crate) fn amount_to_capture(&self) -> Option<Amount> {

@@ -12,7 +12,7 @@ pub use attempt::{Attempt, CheckoutRequest, SagaPhase, SagaState};
 pub use resolution::{Resolution, ReviewOutcome};
 pub use review::{Review, ReviewReason, Stuck, Work};
 pub(crate) use step::Progress;
-pub use step::{Phase, Step, StepAction, StepCall, StepId, StepOutcome, StepPlan, StepState};
+pub use step::{Step, StepAction, StepCall, StepId, StepOutcome, StepPhase, StepPlan, StepState};
 
 pub(crate) struct Saga<'a> {
     pub attempt: &'a mut Attempt,
@@ -38,13 +38,13 @@ pub(crate) enum Call {
 
 impl Saga<'_> {
     pub fn advance(&mut self) {
-        let rules = self.env.setup.rules(self.attempt);
-        if let (None, Ok(rules)) = (self.attempt.failure(), &rules) {
+        let provider = self.env.setup.capabilities(self.attempt);
+        if let (None, Ok(provider)) = (self.attempt.failure(), &provider) {
             if self.missing_step().is_none() {
-                self.do_next_step(rules);
+                self.do_next_step(provider);
             }
             self.void_abandoned_action();
-            self.drop_overdue_resend(rules);
+            self.drop_overdue_resend(provider);
         }
         if self.attempt.failure().is_some() {
             if self.attempt.tender.money == Money::Unsent {
@@ -58,9 +58,9 @@ impl Saga<'_> {
         }
         let is_going_forwards = self.attempt.phase == SagaPhase::Running;
         let mut missing = self.missing_step();
-        match rules {
-            Ok(rules) => self.call_provider(&rules),
-            Err(provider) if is_going_forwards || self.expects_news() => missing = Some(provider),
+        match provider {
+            Ok(provider) => self.call_provider(&provider),
+            Err(why) if is_going_forwards || self.expects_news() => missing = Some(why),
             Err(_) => self.attempt.tender.stop_polling(),
         }
         let is_blocked = missing.is_some();
@@ -130,7 +130,7 @@ impl Saga<'_> {
         match &attempt.phase {
             SagaPhase::Running
                 if attempt.tender.captured() > 0
-                    && attempt.is_done_through(Phase::AfterCapture) =>
+                    && attempt.is_done_through(StepPhase::AfterCapture) =>
             {
                 attempt.phase = SagaPhase::Completed;
             }

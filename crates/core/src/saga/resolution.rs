@@ -77,7 +77,7 @@ impl Attempt {
         if outcome == ReviewOutcome::Undone {
             return self.finding_of_undone(step);
         }
-        let Ok(rules) = setup.rules(self) else {
+        let Ok(provider) = setup.capabilities(self) else {
             return Err(Rejection::InvalidState(
                 "restore this payment's provider to the configuration first",
             ));
@@ -89,7 +89,7 @@ impl Attempt {
         let is_owed = self.failure().is_some() && self.tender.refunded() < self.tender.captured();
 
         Ok(match (outcome, refund) {
-            (Charged, _) if is_undecided && self.captures_at_once(&rules) => {
+            (Charged, _) if is_undecided && self.captures_at_once(&provider) => {
                 Finding::Approved(Money::Captured { amount: self.terms.amount })
             }
             (Charged, _) if is_undecided => Finding::Approved(Money::Held { expires_at: None }),

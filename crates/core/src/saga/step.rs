@@ -8,8 +8,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amount, Attempt, Call, Decline, Failure, Invalid, Money, Note, PaymentId, Rules, Saga,
-    StepName, Ticket, Time, Tries,
+    Amount, Attempt, Call, Decline, Failure, Invalid, Money, Note, PaymentId, ProviderCapabilities,
+    Saga, StepName, Ticket, Time, Tries,
 };
 
 /// Lets the process that made a call report its timeout before another takes the call for lost.
@@ -17,7 +17,7 @@ const REPORTING_MARGIN: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Phase {
+pub enum StepPhase {
     BeforeAuthorize,
     BeforeCapture,
     AfterCapture,
@@ -27,7 +27,7 @@ pub enum Phase {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StepPlan {
     pub name: StepName,
-    pub phase: Phase,
+    pub phase: StepPhase,
     pub attempts: u32,
     /// For one call.
     pub timeout_ms: u64,
@@ -126,7 +126,7 @@ impl StepCall {
     /// After a partial capture, later steps hear of what was really charged.
     pub fn amount(&self) -> Amount {
         match (self.plan().phase, &self.attempt.tender.money) {
-            (Phase::AfterCapture, Money::Captured { amount }) => *amount,
+            (StepPhase::AfterCapture, Money::Captured { amount }) => *amount,
             _ => self.attempt.terms.amount,
         }
     }
@@ -178,14 +178,14 @@ impl Step {
 }
 
 impl Saga<'_> {
-    pub(crate) fn do_next_step(&mut self, rules: &Rules) {
+    pub(crate) fn do_next_step(&mut self, provider: &ProviderCapabilities) {
         let Some(index) = self.attempt.steps.iter().position(|step| step.state != StepState::Done)
         else {
             return;
         };
         let (now, step) = (self.env.now, &self.attempt.steps[index]);
         match &step.state {
-            StepState::Waiting if self.has_reached(step.plan.phase, rules) => {
+            StepState::Waiting if self.has_reached(step.plan.phase, provider) => {
                 self.call_step(index, StepAction::Do);
             }
             StepState::Doing(progress) if now >= progress.deadline => {
@@ -284,15 +284,15 @@ impl Saga<'_> {
         }
     }
 
-    fn has_reached(&self, phase: Phase, rules: &Rules) -> bool {
+    fn has_reached(&self, phase: StepPhase, provider: &ProviderCapabilities) -> bool {
         match phase {
-            Phase::BeforeAuthorize => true,
-            Phase::BeforeCapture => {
-                !rules.holds
+            StepPhase::BeforeAuthorize => true,
+            StepPhase::BeforeCapture => {
+                !provider.holds
                     || (self.attempt.tender.money.is_approved()
                         && self.attempt.tender.pending_void_reason.is_none())
             }
-            Phase::AfterCapture => matches!(self.attempt.tender.money, Money::Captured { .. }),
+            StepPhase::AfterCapture => matches!(self.attempt.tender.money, Money::Captured { .. }),
         }
     }
 

@@ -20,7 +20,8 @@ use crate::{Amount, Failure, ProviderName, RefundId, Time, Token};
 pub(crate) use polling::PollSchedule;
 pub(crate) use prompts::Prompts;
 pub use provider::{
-    Decline, Observation, Operation, Outcome, ProviderCall, RefundSeen, Rules, ShutOut, Standing,
+    Decline, Observation, Operation, Outcome, ProviderCall, ProviderCapabilities, ProviderStatus,
+    RefundSeen, ShutOut,
 };
 pub(crate) use refund::{ExternalRefund, RefundAsked};
 pub use refund::{Refund, RefundStatus};

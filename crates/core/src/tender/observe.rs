@@ -3,7 +3,7 @@
 
 use crate::{
     Amount, CaptureMode, Decline, Failure, FailureSource, KeyDigest, Money, Note, Observation,
-    Operation, Outcome, RequestKind, Rules, Saga, Standing, Ticket,
+    Operation, Outcome, ProviderCapabilities, ProviderStatus, RequestKind, Saga, Ticket,
 };
 
 /// Rides out a dropped connection or a rate limit while the buyer is still waiting.
@@ -17,7 +17,7 @@ impl Saga<'_> {
         key: KeyDigest,
         outcome: &Outcome,
     ) {
-        let Ok(rules) = self.env.setup.rules(self.attempt) else { return };
+        let Ok(provider) = self.env.setup.capabilities(self.attempt) else { return };
         if operation != Operation::LookUp {
             self.stop_awaiting(operation, ticket);
         }
@@ -25,22 +25,22 @@ impl Saga<'_> {
         let was_resent_since = authorization.is_some_and(|tries| ticket.version < tries.latest);
         let proved = match outcome {
             _ if operation == Operation::Prepare => {
-                return self.on_prepared(ticket, outcome, &rules);
+                return self.on_prepared(ticket, outcome, &provider);
             }
-            Outcome::Seen(Observation { standing: Standing::Declined(_), .. })
+            Outcome::Seen(Observation { status: ProviderStatus::Declined(_), .. })
                 if operation == Operation::LookUp && was_resent_since =>
             {
                 Err(Note::new("the decline was read before the authorization was resent"))
             }
             Outcome::Seen(seen) => self
-                .observe(seen, ticket, &rules)
+                .observe(seen, ticket, &provider)
                 .map(|()| self.attempt.tender.route.key = Some(key)),
-            Outcome::NotFound if self.doubts_absence(key, &rules) => Err(Note::new(
+            Outcome::NotFound if self.doubts_absence(key, &provider) => Err(Note::new(
                 "not found, but under another key than the one that sent it; if the old key still \
                 works, list it after the new one",
             )),
             Outcome::NotFound if operation == Operation::LookUp => {
-                self.observe_absence(ticket, &rules)
+                self.observe_absence(ticket, &provider)
             }
             Outcome::NotFound => Err(Note::new("the provider does not know the payment")),
             Outcome::Refused(refusal) => {
@@ -67,7 +67,7 @@ impl Saga<'_> {
         match proved {
             Ok(()) if operation == Operation::LookUp => self.on_looked_up(ticket, outcome),
             Ok(()) => {}
-            Err(error) => self.on_proved_nothing(operation, outcome, &error, &rules),
+            Err(error) => self.on_proved_nothing(operation, outcome, &error, &provider),
         }
     }
 
@@ -77,7 +77,7 @@ impl Saga<'_> {
         operation: Operation,
         outcome: &Outcome,
         error: &Note,
-        rules: &Rules,
+        provider: &ProviderCapabilities,
     ) {
         let error = Note::new(format!("{}: {error}", <&str>::from(operation)));
         let tender = &mut self.attempt.tender;
@@ -91,7 +91,7 @@ impl Saga<'_> {
         let is_authorization = matches!(operation, Operation::Authorize { .. });
         if is_authorization && !tries.may_have_run() && tender.money.is_in_doubt() {
             tender.money = Money::Unsent;
-            self.retry_or_fail_unsent(operation, outcome, rules);
+            self.retry_or_fail_unsent(operation, outcome, provider);
         }
     }
 
@@ -120,7 +120,7 @@ impl Saga<'_> {
     }
 
     /// Preparing moves no money, so even an unknown outcome may simply be tried again.
-    fn on_prepared(&mut self, ticket: Ticket, outcome: &Outcome, rules: &Rules) {
+    fn on_prepared(&mut self, ticket: Ticket, outcome: &Outcome, provider: &ProviderCapabilities) {
         let Some(tries) = self.attempt.tender.tries(Operation::Prepare) else { return };
         match outcome {
             Outcome::Seen(seen) if seen.id.is_some() && self.has_our_total(seen) => {
@@ -130,16 +130,21 @@ impl Saga<'_> {
             }
             _ if tries.is_latest(ticket) => {
                 self.record_no_effect(Operation::Prepare, ticket, None);
-                self.retry_or_fail_unsent(Operation::Prepare, outcome, rules);
+                self.retry_or_fail_unsent(Operation::Prepare, outcome, provider);
             }
             _ => {}
         }
     }
 
-    fn retry_or_fail_unsent(&mut self, operation: Operation, outcome: &Outcome, rules: &Rules) {
+    fn retry_or_fail_unsent(
+        &mut self,
+        operation: Operation,
+        outcome: &Outcome,
+        provider: &ProviderCapabilities,
+    ) {
         let Some(tries) = self.attempt.tender.tries(operation) else { return };
         // A buyer who was told nothing for this long has left, and must not be charged now.
-        let is_timely = self.env.now < tries.first.at + rules.timeout;
+        let is_timely = self.env.now < tries.first.at + provider.timeout;
         let failure = match outcome {
             Outcome::Refused(refusal) => {
                 Failure::provider("rejected", "the provider rejected the request", Some(refusal))
@@ -161,10 +166,10 @@ impl Saga<'_> {
     }
 
     /// A resend that is long overdue, as after our own outage, would charge a buyer who has left.
-    pub(crate) fn drop_overdue_resend(&mut self, rules: &Rules) {
+    pub(crate) fn drop_overdue_resend(&mut self, provider: &ProviderCapabilities) {
         let was_due = self.attempt.tender.polling.as_ref().map(|polling| polling.next_at);
         if self.attempt.tender.money == Money::Unsent
-            && was_due.is_some_and(|at| self.env.now >= at + rules.timeout)
+            && was_due.is_some_and(|at| self.env.now >= at + provider.timeout)
         {
             self.fail(provider_unreachable());
         }
@@ -204,13 +209,17 @@ impl Saga<'_> {
         }
     }
 
-    fn observe_absence(&mut self, ticket: Ticket, rules: &Rules) -> Result<(), Note> {
+    fn observe_absence(
+        &mut self,
+        ticket: Ticket,
+        provider: &ProviderCapabilities,
+    ) -> Result<(), Note> {
         match self.attempt.tender.money {
             Money::Authorizing { arrives_by } | Money::Unknown { arrives_by } => {
                 self.attempt.tender.money = Money::Unknown { arrives_by };
                 self.attempt.last_error =
                     Some(Note::new("the provider has not received the payment"));
-                self.shut_out_if_overdue(ticket.at, rules);
+                self.shut_out_if_overdue(ticket.at, provider);
                 Ok(())
             }
             Money::Unsent | Money::Absent | Money::Voided => Ok(()),
@@ -218,13 +227,18 @@ impl Saga<'_> {
         }
     }
 
-    fn observe(&mut self, seen: &Observation, ticket: Ticket, rules: &Rules) -> Result<(), Note> {
+    fn observe(
+        &mut self,
+        seen: &Observation,
+        ticket: Ticket,
+        provider: &ProviderCapabilities,
+    ) -> Result<(), Note> {
         let needs_total =
-            matches!(seen.standing, Standing::Held { .. } | Standing::Captured { .. });
+            matches!(seen.status, ProviderStatus::Held { .. } | ProviderStatus::Captured { .. });
         if (needs_total || seen.total.is_some()) && !self.has_our_total(seen) {
             return Err(Note::new("the provider's amount or currency differs from ours"));
         }
-        self.observe_standing(&seen.standing, ticket, rules)?;
+        self.observe_status(&seen.status, ticket, provider)?;
         if self.attempt.tender.pg_payment_id.is_none() {
             self.attempt.tender.pg_payment_id = seen.id.clone();
         }
@@ -248,11 +262,11 @@ impl Saga<'_> {
     }
 
     /// Lists the moves that the provider's word can cause. Anything else contradicts our record.
-    fn observe_standing(
+    fn observe_status(
         &mut self,
-        standing: &Standing,
+        status: &ProviderStatus,
         ticket: Ticket,
-        rules: &Rules,
+        provider: &ProviderCapabilities,
     ) -> Result<(), Note> {
         let money = &self.attempt.tender.money;
         let is_undecided =
@@ -263,58 +277,61 @@ impl Saga<'_> {
             Failure::provider(code, "the payment was declined", Some(decline))
         };
 
-        match (standing, money) {
-            (Standing::Unstated, _) | (Standing::Held { .. }, Money::Held { .. }) => {}
-            (Standing::Captured { amount }, Money::Captured { amount: ours })
+        match (status, money) {
+            (ProviderStatus::Unstated, _) | (ProviderStatus::Held { .. }, Money::Held { .. }) => {}
+            (ProviderStatus::Captured { amount }, Money::Captured { amount: ours })
                 if *amount == ours.get() => {}
             (_, Money::Captured { .. }) => {
                 return Err(Note::new("the provider no longer shows our capture"));
             }
-            (Standing::Captured { amount }, _) => {
+            (ProviderStatus::Captured { amount }, _) => {
                 let amount = self
                     .expected_capture(*amount)
                     .ok_or_else(|| Note::new("the provider captured another amount than ours"))?;
                 self.take_money(Money::Captured { amount });
             }
             // This may be old news of a hold that has since been voided.
-            (Standing::Held { .. }, gone)
+            (ProviderStatus::Held { .. }, gone)
                 if gone.is_released()
                     && ticket.version < self.attempt.tender.released_in_version =>
             {
                 self.demand_look_up(self.env.now)
             }
-            (Standing::Held { expires_at }, _) => {
+            (ProviderStatus::Held { expires_at }, _) => {
                 self.take_money(Money::Held { expires_at: *expires_at })
             }
-            (_, gone) if gone.is_released() => self.observe_given_up(standing),
-            (Standing::Voided, _) => self.on_voided(),
-            (Standing::Declined(decline), _) if is_undecided => {
+            (_, gone) if gone.is_released() => self.observe_given_up(status),
+            (ProviderStatus::Voided, _) => self.on_voided(),
+            (ProviderStatus::Declined(decline), _) if is_undecided => {
                 self.set_money(Money::Absent);
                 self.fail(declined(decline));
             }
-            (Standing::Failing(decline), _) if is_undecided => self.begin_void(declined(decline)),
-            (Standing::RequiresAction { url }, _) if money.is_in_doubt() => {
+            (ProviderStatus::Failing(decline), _) if is_undecided => {
+                self.begin_void(declined(decline))
+            }
+            (ProviderStatus::RequiresAction { url }, _) if money.is_in_doubt() => {
                 self.set_money(Money::RequiresAction {
                     url: url.clone(),
-                    expires_at: self.env.now + rules.action_timeout,
+                    expires_at: self.env.now + provider.action_timeout,
                 });
             }
-            (Standing::Pending | Standing::RequiresAction { .. }, _) if is_undecided => {}
+            (ProviderStatus::Pending | ProviderStatus::RequiresAction { .. }, _)
+                if is_undecided => {}
             _ => return Err(Note::new("the provider no longer shows our hold")),
         }
         Ok(())
     }
 
     /// A payment that arrived after we gave it up is polled while it is open, and voided if it can be.
-    fn observe_given_up(&mut self, standing: &Standing) {
+    fn observe_given_up(&mut self, status: &ProviderStatus) {
         let Some(polling) =
             self.attempt.tender.polling.as_mut().filter(|polling| polling.poll_until.is_some())
         else {
             return;
         };
         polling.is_payable =
-            matches!(standing, Standing::RequiresAction { .. } | Standing::Failing(_));
-        if polling.is_payable || *standing == Standing::Pending {
+            matches!(status, ProviderStatus::RequiresAction { .. } | ProviderStatus::Failing(_));
+        if polling.is_payable || *status == ProviderStatus::Pending {
             self.keep_polling();
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Call, Money, Operation, Rules, Saga, Tender, Ticket, Time};
+use crate::{Call, Money, Operation, ProviderCapabilities, Saga, Tender, Ticket, Time};
 
 /// Someone is waiting at a 3-D Secure page, so back-off stops growing at this many doublings.
 const ACTION_DOUBLINGS: u32 = 4;
@@ -72,7 +72,7 @@ impl Saga<'_> {
         }
     }
 
-    pub(crate) fn look_up(&mut self, rules: &Rules) {
+    pub(crate) fn look_up(&mut self, provider: &ProviderCapabilities) {
         let rounds = self.polling().rounds.saturating_add(1);
         let next_at = self.env.now + self.pause(rounds);
         let polling = self.polling();
@@ -80,7 +80,7 @@ impl Saga<'_> {
         if let Some(prompts) = &mut self.attempt.tender.prompts {
             prompts.is_waiting = false;
         }
-        let key = self.key_to_look_up(rounds, rules);
+        let key = self.key_to_look_up(rounds, provider);
         self.calls.push(Call::Provider(Operation::LookUp, self.ticket.version, key));
     }
 

@@ -7,7 +7,7 @@ use crate::{Amount, Attempt, KeyDigest, Note, RefundId, RefundStatus, Ticket, Ti
 
 /// What a provider can do for one attempt.
 #[derive(Clone, Copy, Debug)]
-pub struct Rules {
+pub struct ProviderCapabilities {
     /// It can hold money and capture it later.
     pub holds: bool,
     /// It needs [`Operation::Prepare`] before [`Operation::Authorize`].
@@ -85,7 +85,7 @@ pub enum Outcome {
 pub struct Observation {
     /// The provider's id for the payment.
     pub id: Option<Arc<str>>,
-    pub standing: Standing,
+    pub status: ProviderStatus,
     /// The payment's amount in our minor units, and its currency. The saga believes that money
     /// is held or captured only if they are ours.
     pub total: Option<(i64, String)>,
@@ -93,7 +93,7 @@ pub struct Observation {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Standing {
+pub enum ProviderStatus {
     /// The answer is about refunds alone, or about a prepared payment.
     Unstated,
     Pending,

@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use crate::{
-    Call, Env, Failure, KeyDigest, Money, Operation, Phase, PollSchedule, Rules, Saga, ShutOut,
-    Time, Tries,
+    Call, Env, Failure, KeyDigest, Money, Operation, PollSchedule, ProviderCapabilities, Saga,
+    ShutOut, StepPhase, Time, Tries,
 };
 
 /// How long a request may go unanswered before any process may look it up. This is what finds the
@@ -33,12 +33,12 @@ impl RequestKind {
 }
 
 impl Saga<'_> {
-    pub(crate) fn call_provider(&mut self, rules: &Rules) {
-        let wanted = self.wanted_request(rules);
+    pub(crate) fn call_provider(&mut self, provider: &ProviderCapabilities) {
+        let wanted = self.wanted_request(provider);
         if wanted.is_none() && !self.expects_news() {
             return self.attempt.tender.stop_polling();
         }
-        let sendable = wanted.and_then(|it| Some((it, self.key_to_send(it, rules)?)));
+        let sendable = wanted.and_then(|it| Some((it, self.key_to_send(it, provider)?)));
         let fresh = PollSchedule { next_at: self.env.now + self.pause(0), ..Default::default() };
         let is_in_flight = self.env.calls.contains(&Some(self.attempt.id));
         let tender = &mut self.attempt.tender;
@@ -51,33 +51,38 @@ impl Saga<'_> {
         match sendable {
             // While nothing has left, there is nothing to look up before a resend.
             Some((operation, key)) if may_send || (is_due && is_unsent) => {
-                self.send(operation, key, rules)
+                self.send(operation, key, provider)
             }
-            _ if is_due && !is_unsent => self.look_up(rules),
+            _ if is_due && !is_unsent => self.look_up(provider),
             _ => {}
         }
     }
 
     /// The request that the facts call for, if it is safe to send.
-    fn wanted_request(&self, rules: &Rules) -> Option<Operation> {
+    fn wanted_request(&self, provider: &ProviderCapabilities) -> Option<Operation> {
         let (attempt, tender) = (&*self.attempt, &self.attempt.tender);
         // The provider runs a resend at most once for this long after the first send.
         let is_safe = |operation: Operation, window: Duration| {
             tender.tries(operation).filter(|tries| tries.may_have_run()).is_none_or(|tries| {
-                self.env.now + rules.timeout < tries.first.at + window
+                self.env.now + provider.timeout < tries.first.at + window
                     && !self.is_awaited_by_a_peer(tries)
-                    && self.key_to_send(operation, rules).is_some()
+                    && self.key_to_send(operation, provider).is_some()
             })
         };
-        let is_deduplicated = |operation: &Operation| is_safe(*operation, rules.deduplicates_for);
-        let authorize = Operation::Authorize { capture: attempt.captures_at_once(rules) };
+        let is_deduplicated =
+            |operation: &Operation| is_safe(*operation, provider.deduplicates_for);
+        let authorize = Operation::Authorize { capture: attempt.captures_at_once(provider) };
         let void = || Some(Operation::Void).filter(is_deduplicated);
 
         match tender.money {
             _ if self.missing_step().is_some() => None,
             Money::Unsent => {
-                let phase = if rules.holds { Phase::BeforeAuthorize } else { Phase::BeforeCapture };
-                let needs_preparing = rules.prepares && tender.pg_payment_id.is_none();
+                let phase = if provider.holds {
+                    StepPhase::BeforeAuthorize
+                } else {
+                    StepPhase::BeforeCapture
+                };
+                let needs_preparing = provider.prepares && tender.pg_payment_id.is_none();
                 let first = if needs_preparing { Operation::Prepare } else { authorize };
                 attempt.is_done_through(phase).then_some(first)
             }
@@ -85,8 +90,8 @@ impl Saga<'_> {
             Money::Authorizing { .. } | Money::Unknown { .. } => {
                 let may_resend = !attempt.is_going_back()
                     && tender.tries(authorize).is_some_and(Tries::may_have_run)
-                    && !rules.resend_authorization_for.is_zero()
-                    && is_safe(authorize, rules.resend_authorization_for);
+                    && !provider.resend_authorization_for.is_zero()
+                    && is_safe(authorize, provider.resend_authorization_for);
                 may_resend.then_some(authorize)
             }
             Money::RequiresAction { .. } | Money::Held { .. } if attempt.is_going_back() => void(),
@@ -115,7 +120,7 @@ impl Saga<'_> {
         tries.awaited_by.is_some_and(|(peer, until)| *now < until && process.peers.contains(&peer))
     }
 
-    fn send(&mut self, operation: Operation, key: KeyDigest, rules: &Rules) {
+    fn send(&mut self, operation: Operation, key: KeyDigest, provider: &ProviderCapabilities) {
         let (now, ticket) = (self.env.now, self.ticket);
         if let Some(request) = RequestKind::of(operation)
             && self.attempt.tender.tries(operation).is_none()
@@ -125,13 +130,13 @@ impl Saga<'_> {
         let sender = self.env.process.id;
         let Some(tries) = self.attempt.tender.tries_mut(operation) else { return };
         tries.record_send(ticket);
-        tries.key_scope = rules.key_scope(key);
-        tries.awaited_by = Some((sender, now + rules.timeout));
+        tries.key_scope = provider.key_scope(key);
+        tries.awaited_by = Some((sender, now + provider.timeout));
         let idempotency_generation = tries.first.version;
         self.calls.push(Call::Provider(operation, idempotency_generation, key));
 
         if matches!(operation, Operation::Authorize { .. }) {
-            let arrives_by = now + rules.timeout;
+            let arrives_by = now + provider.timeout;
             self.attempt.tender.money = match self.attempt.tender.money {
                 Money::Unsent => {
                     self.attempt.tender.route.key = Some(key);
@@ -143,7 +148,7 @@ impl Saga<'_> {
         let polling = self.polling();
         polling.last_sent = ticket.version;
         polling.awaits_result = true;
-        polling.next_at = now + TAKE_OVER_AFTER.min(rules.timeout);
+        polling.next_at = now + TAKE_OVER_AFTER.min(provider.timeout);
     }
 
     /// A buyer who walked away could come back and pay, so the payment has to be voided.
@@ -158,11 +163,11 @@ impl Saga<'_> {
     }
 
     /// "Not found" is no failure, since the request may still be on its way: it must be shut out.
-    pub(crate) fn shut_out_if_overdue(&mut self, looked_at: Time, rules: &Rules) {
+    pub(crate) fn shut_out_if_overdue(&mut self, looked_at: Time, provider: &ProviderCapabilities) {
         let Money::Unknown { arrives_by } = self.attempt.tender.money else { return };
         let failure =
             Failure::gateway("provider_timeout", "the provider never received the payment");
-        match rules.shut_out {
+        match provider.shut_out {
             ShutOut::Void if looked_at >= arrives_by => self.begin_void(failure),
             ShutOut::Expiry(wait) if looked_at >= arrives_by + wait => {
                 self.give_up(Money::Absent, failure)
@@ -192,8 +197,9 @@ impl Saga<'_> {
     pub(crate) fn settle_without_proof(&mut self, settle: impl FnOnce(&mut Self)) {
         let token = self.attempt.tender.token.take();
         settle(self);
-        let rules = self.env.setup.rules(self.attempt);
-        let expires = rules.is_ok_and(|rules| matches!(rules.shut_out, ShutOut::Expiry(_)));
+        let provider = self.env.setup.capabilities(self.attempt);
+        let expires =
+            provider.is_ok_and(|provider| matches!(provider.shut_out, ShutOut::Expiry(_)));
         self.attempt.tender.token =
             token.filter(|_| expires && self.attempt.tender.pg_payment_id.is_none());
     }

@@ -2,7 +2,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use payonce_core::Phase;
+use payonce_core::StepPhase;
 use serde::Deserialize;
 
 use super::{Secrets, secrets, values};
@@ -35,7 +35,7 @@ fn utc() -> TimeZone {
 #[serde(try_from = "WrittenStep")]
 pub struct StepConfig {
     pub name: String,
-    pub phase: Phase,
+    pub phase: StepPhase,
     pub target: StepTarget,
     pub attempts: u32,
     /// For one call.
@@ -65,7 +65,7 @@ pub struct WebhookConfig {
 #[serde(deny_unknown_fields, expecting = "a table")]
 struct WrittenStep {
     name: String,
-    phase: Phase,
+    phase: StepPhase,
     #[serde(default, deserialize_with = "values::optional_uri")]
     url: Option<http::Uri>,
     topic: Option<String>,

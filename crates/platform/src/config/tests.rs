@@ -1,4 +1,4 @@
-use payonce_core::Phase;
+use payonce_core::StepPhase;
 
 use super::*;
 
@@ -62,7 +62,7 @@ fn the_examples_optional_lines_load_too() {
 
     let config = source::read(&text, folder.path(), &[], Purpose::Tool).unwrap();
     let shop = &config.merchants["shop"];
-    assert_eq!((shop.steps[0].phase, shop.webhooks.len()), (Phase::BeforeCapture, 1));
+    assert_eq!((shop.steps[0].phase, shop.webhooks.len()), (StepPhase::BeforeCapture, 1));
     assert_eq!(config.database.ca_file, Some(folder.path().join("database-ca.pem")));
     assert_eq!(config.kafka.unwrap().sasl.unwrap().mechanism.to_string(), "SCRAM-SHA-512");
 }

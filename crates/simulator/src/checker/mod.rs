@@ -10,8 +10,8 @@ mod rest;
 use std::sync::Arc;
 
 use payonce_core::{
-    Attempt, Change, Effect, Input, Operation, Order, PaymentId, PaymentStatus, Phase,
-    RefundStatus, ReviewReason, SagaState, Setup, StepId,
+    Attempt, Change, Effect, Input, Operation, Order, PaymentId, PaymentStatus, RefundStatus,
+    ReviewReason, SagaState, Setup, StepId, StepPhase,
 };
 use uuid::Uuid;
 
@@ -168,9 +168,9 @@ fn check_steps(attempt: &Attempt, payment: Option<&Payment>, services: &Services
     for (index, step) in attempt.steps.iter().enumerate() {
         let id = StepId { payment: attempt.id, index };
         let is_needed = match step.plan.phase {
-            Phase::BeforeAuthorize => payment.is_some(),
-            Phase::BeforeCapture => payment.is_some_and(|payment| payment.captured() > 0),
-            Phase::AfterCapture => false,
+            StepPhase::BeforeAuthorize => payment.is_some(),
+            StepPhase::BeforeCapture => payment.is_some_and(|payment| payment.captured() > 0),
+            StepPhase::AfterCapture => false,
         };
         assert!(!is_needed || services.was_done(id), "money moved before a step that precedes it");
         match state {

@@ -1,9 +1,9 @@
 //! When a request is answered, and with what.
 
-use payonce_core::Phase::*;
+use payonce_core::StepPhase::*;
 use payonce_core::RefundStatus::*;
 use payonce_core::{
-    Awaited, CaptureMode, Checkout, Input, Json, Metadata, Standing, StatedTerms,
+    Awaited, CaptureMode, Checkout, Input, Json, Metadata, ProviderStatus as Status, StatedTerms,
 };
 use payonce_simulator::scenario::Kind::*;
 use serde_json::json;
@@ -82,7 +82,7 @@ fn a_payment_shows_its_money_and_the_terms_that_were_given() {
     let terms = StatedTerms { capture: Some(CaptureMode::Manual), metadata, ..stated(100) };
     let story = Story::new(Http, &[AfterCapture]).after([
         Wait(1), Sends(Input::Checkout(Checkout { terms, ..click("k") })), Sees(HELD), Capture("c", 60),
-        Sees(Standing::Captured { amount: 60 }), DONE,
+        Sees(Status::Captured { amount: 60 }), DONE,
     ]);
     assert_eq!(value(&Json::of(&story.payment().view())), json!({
         "paymentId": story.payment().id, "orderId": "order", "status": "CAPTURED", "sagaState": "COMPLETED",

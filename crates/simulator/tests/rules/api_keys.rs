@@ -1,7 +1,7 @@
 //! A new API key may be a rotation, or another account's.
 
 use payonce_core::RefundStatus::*;
-use payonce_core::{ReviewOutcome, Standing};
+use payonce_core::{ReviewOutcome, ProviderStatus as Status};
 use payonce_simulator::scenario::Kind::*;
 use payonce_simulator::scenario::{NEW_KEY, OLD_KEY};
 
@@ -45,7 +45,7 @@ fn a_new_key_voids_only_what_it_has_been_shown() {
     ]);
     Story::new(Http, &[]).after([Pay("k"), challenge(), Keys(&[NEW_KEY])]).check([
         (Wait(40),                "requires_action order_created", "look_up"),
-        (Sees(Standing::Pending), "requires_action order_created", "void"),
+        (Sees(Status::Pending),   "requires_action order_created", "void"),
     ]);
 }
 

@@ -1,22 +1,22 @@
 //! Why something failed, as merchants and operators are told.
 
-use payonce_core::Phase::{self, *};
+use payonce_core::StepPhase::{self, *};
 use payonce_core::RefundStatus::*;
 use payonce_core::ReviewOutcome::*;
-use payonce_core::{Decline, Input, Outcome, Standing, StepOutcome};
+use payonce_core::{Decline, Input, Outcome, ProviderStatus as Status, StepOutcome};
 use payonce_simulator::scenario::Kind::{self, *};
 
 use crate::questions::Question::*;
 use crate::story::{Move::*, *};
 
 /// The provider, the steps, what happens after the checkout, the state, and the failure.
-type Ending = (Kind, &'static [Phase], Vec<Move>, &'static str, &'static str);
+type Ending = (Kind, &'static [StepPhase], Vec<Move>, &'static str, &'static str);
 
 #[test]
 fn every_failure_names_its_cause() {
-    let declined = |code| Sees(Standing::Declined(Decline::new(code, None)));
-    let failing = || Sees(Standing::Failing(no()));
-    let (wrong_key, prepared) = (Hears(Outcome::Misconfigured(no())), || Sees(Standing::Unstated));
+    let declined = |code| Sees(Status::Declined(Decline::new(code, None)));
+    let failing = || Sees(Status::Failing(no()));
+    let (wrong_key, prepared) = (Hears(Outcome::Misconfigured(no())), || Sees(Status::Unstated));
     let (sold_out, accepted) = (Service(StepOutcome::Refused(no())), Service(StepOutcome::Accepted));
     let endings: [Ending; 21] = [
         (Http,   &[], vec![declined("no")],                              "failed failed",      "provider declined no"),

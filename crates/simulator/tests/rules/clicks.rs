@@ -6,7 +6,7 @@ use payonce_simulator::scenario::Kind::*;
 use crate::story::{Move::*, *};
 
 fn declined() -> Move {
-    Sees(Standing::Declined(no()))
+    Sees(ProviderStatus::Declined(no()))
 }
 
 #[test]

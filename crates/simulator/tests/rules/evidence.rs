@@ -1,6 +1,6 @@
 //! What a provider's answer proves, and what it does not.
 
-use payonce_core::{Observation, Outcome, Standing};
+use payonce_core::{Observation, Outcome, ProviderStatus as Status};
 use payonce_simulator::scenario::Kind::*;
 
 use crate::questions::Question::*;
@@ -10,7 +10,7 @@ use crate::story::{Move::*, *};
 fn only_a_prepared_payment_with_an_id_and_our_amount_is_charged() {
     let prepared = |id: Option<&str>, amount| {
         let (id, total) = (id.map(Into::into), Some((amount, "EUR".into())));
-        Hears(Outcome::Seen(Observation { id, standing: Standing::Unstated, total, refunds: Vec::new() }))
+        Hears(Outcome::Seen(Observation { id, status: Status::Unstated, total, refunds: Vec::new() }))
     };
     Story::new(Stripe, &[]).check([
         (Pay("k"),                  "authorizing order_created", "prepare"),
@@ -38,7 +38,7 @@ fn an_authorization_that_the_provider_has_is_waited_for() {
     Story::new(Toss, &[]).check([
         (Pay("k"),                "authorizing order_created", "charge"),
         (lost(),                  "unknown order_created",     "look_up"),
-        (Sees(Standing::Pending), "unknown order_created",     ""),
+        (Sees(Status::Pending),   "unknown order_created",     ""),
     ]);
 }
 
@@ -54,14 +54,14 @@ fn a_look_up_from_before_a_request_says_nothing_about_it() {
 
 #[test]
 fn an_answer_that_contradicts_a_hold_or_a_capture_permits_nothing() {
-    for standing in [Standing::Declined(no()), Standing::Failing(no()), Standing::Pending] {
+    for status in [Status::Declined(no()), Status::Failing(no()), Status::Pending] {
         held().after([Capture("c", 60), lost()]).check([
-            (Sees(standing), "authorized inventory_reserved", ""),
+            (Sees(status), "authorized inventory_reserved", ""),
             (Ask(LastError), "authorized inventory_reserved", "look_up: the provider no longer shows our hold"),
         ]);
     }
     paid(Http).after([Refund("r", 60), lost()]).check([
-        (Sees(Standing::Captured { amount: 99 }), "captured completed", ""),
+        (Sees(Status::Captured { amount: 99 }),   "captured completed", ""),
         (Ask(LastError),                          "captured completed", "look_up: the provider no longer shows our capture"),
     ]);
 }

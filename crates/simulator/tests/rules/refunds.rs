@@ -39,7 +39,7 @@ fn a_refund_of_another_amount_is_neither_booked_nor_resent() {
     let id = story.payment().tender.refunds[0].id;
     let (total, refunds) = (Some((100, "EUR".into())), vec![RefundSeen { id, amount: 61, status: Succeeded }]);
     story.check([
-        (Hears(Outcome::Seen(Observation { id: None, standing: PAID, total, refunds })), "captured completed", ""),
+        (Hears(Outcome::Seen(Observation { id: None, status: PAID, total, refunds })), "captured completed", ""),
         (Ask(LastError), "captured completed", "the provider's refund has another amount than ours"),
         (Ask(Answer),    "captured completed", "waits"),
     ]);

@@ -1,12 +1,12 @@
-use payonce_core::Phase::{self, *};
+use payonce_core::StepPhase::{self, *};
 use payonce_core::RefundStatus::*;
-use payonce_core::{Standing, StepOutcome};
+use payonce_core::{ProviderStatus as Status, StepOutcome};
 use payonce_simulator::scenario::Kind::{self, *};
 
 use crate::story::{Move::*, *};
 
 /// The provider, the steps, what happened before the crash, the stored state, and the next call.
-type Restart = (Kind, &'static [Phase], Vec<Move>, &'static str, &'static str);
+type Restart = (Kind, &'static [StepPhase], Vec<Move>, &'static str, &'static str);
 
 #[test]
 fn every_unfinished_state_resumes_and_none_starts_over() {
@@ -30,7 +30,7 @@ fn every_unfinished_state_resumes_and_none_starts_over() {
         (Http,   &[],                vec![pay(), challenge(), Void], "requires_action compensating",  "look_up"),
         (Http,   &[],                vec![Hold("k"), Sees(HELD), Void], "authorized compensating",    "look_up"),
         (Http,   &[],                vec![pay(), Sees(PAID), Cancel], "captured compensating",        "look_up"),
-        (Http,   &[BeforeCapture],   vec![pay(), Sees(HELD), Void, Sees(Standing::Voided)], "voided compensating", "undo a"),
+        (Http,   &[BeforeCapture],   vec![pay(), Sees(HELD), Void, Sees(Status::Voided)], "voided compensating", "undo a"),
         (Http,   &[AfterCapture],    vec![pay(), Sees(PAID), Void, SeesRefunds(&[Succeeded])], "refunded compensating", "undo a"),
     ];
     for (kind, steps, before, state, next_call) in restarts {

@@ -1,9 +1,9 @@
 //! When a case opens, and what an operator may declare about it.
 
-use payonce_core::Phase::{self, *};
+use payonce_core::StepPhase::{self, *};
 use payonce_core::RefundStatus::*;
 use payonce_core::ReviewOutcome::*;
-use payonce_core::Standing;
+use payonce_core::ProviderStatus as Status;
 use payonce_simulator::scenario::Kind::*;
 
 use crate::questions::Question;
@@ -12,7 +12,7 @@ use crate::story::{Move::*, *};
 const REFUSED: &str = "invalid_state";
 
 /// The steps, how the case came about, and what follows each outcome.
-type Case = (&'static [Phase], Vec<Move>, [&'static str; 6]);
+type Case = (&'static [StepPhase], Vec<Move>, [&'static str; 6]);
 
 #[test]
 fn each_outcome_fits_only_its_cases() {
@@ -87,7 +87,7 @@ fn a_case_opens_a_minute_after_the_work_began_however_long_the_buyer_took() {
 
 #[test]
 fn giving_up_an_unknown_payment_does_not_put_off_its_case() {
-    for giving_up in [Cancel, Sees(Standing::Failing(no()))] {
+    for giving_up in [Cancel, Sees(Status::Failing(no()))] {
         let story = Story::new(Bare, &[]).after([Pay("k"), Wait(59), giving_up, Wait(1)]);
         assert!(story.state().ends_with("payment_unknown"), "{}", story.state());
     }

@@ -1,7 +1,7 @@
-use payonce_core::Phase::*;
+use payonce_core::StepPhase::*;
 use payonce_core::RefundStatus::*;
 use payonce_core::ReviewOutcome::*;
-use payonce_core::{Observation, Outcome, Standing, StepOutcome};
+use payonce_core::{Observation, Outcome, ProviderStatus as Status, StepOutcome};
 use payonce_simulator::scenario::Kind::*;
 
 use crate::story::{Move::*, *};
@@ -38,7 +38,7 @@ fn an_order_is_charged_once_whatever_the_keys() {
 fn a_decline_frees_the_order_and_a_cancel_closes_it() {
     Story::new(Http, &[]).check([
         (Pay("k1"),                      "authorizing order_created", "charge"),
-        (Sees(Standing::Declined(no())), "failed failed",             "payment.failed"),
+        (Sees(Status::Declined(no())),   "failed failed",             "payment.failed"),
         (Pay("k1"),                      "failed failed",             "replay"),
         (Pay("k2"),                      "authorizing order_created", "charge"),
         (Cancel,                         "authorizing compensating",  "order.cancelled"),
@@ -57,7 +57,7 @@ fn a_lost_request_is_shut_out_before_the_order_is_freed() {
         (Wait(10),               "unknown order_created",     "look_up"),
         (NOT_FOUND,              "unknown order_created",     "void"),
         (Pay("k2"),              "unknown order_created",     "order_in_progress"),
-        (Sees(Standing::Voided), "failed failed",             "payment.failed"),
+        (Sees(Status::Voided),   "failed failed",             "payment.failed"),
     ]);
 }
 
@@ -65,13 +65,13 @@ fn a_lost_request_is_shut_out_before_the_order_is_freed() {
 fn an_answer_about_another_amount_proves_nothing() {
     let about = |amount, currency: &str| {
         let total = Some((amount, currency.into()));
-        Hears(Outcome::Seen(Observation { id: None, standing: PAID, total, refunds: Vec::new() }))
+        Hears(Outcome::Seen(Observation { id: None, status: PAID, total, refunds: Vec::new() }))
     };
     Story::new(Http, &[]).check([
         (Pay("k"),                                "authorizing order_created", "charge"),
         (about(101, "EUR"),                       "unknown order_created",     "look_up"),
         (about(100, "USD"),                       "unknown order_created",     ""),
-        (Sees(Standing::Captured { amount: 99 }), "unknown order_created",     ""),
+        (Sees(Status::Captured { amount: 99 }), "unknown order_created",     ""),
         (about(100, "eur"),                       "captured completed",        "payment.completed"),
     ]);
 }
@@ -107,9 +107,9 @@ fn a_deduplicated_authorization_is_resent_and_then_waited_out() {
 fn a_failed_payment_that_could_still_charge_is_voided_first() {
     Story::new(Stripe, &[]).check([
         (Pay("k"),                      "authorizing order_created", "prepare"),
-        (Sees(Standing::Unstated),      "authorizing order_created", "charge"),
-        (Sees(Standing::Failing(no())), "unknown order_created",     "void"),
-        (Sees(Standing::Voided),        "failed failed",             "payment.failed"),
+        (Sees(Status::Unstated),        "authorizing order_created", "charge"),
+        (Sees(Status::Failing(no())), "unknown order_created",     "void"),
+        (Sees(Status::Voided),          "failed failed",             "payment.failed"),
     ]);
 }
 
@@ -119,7 +119,7 @@ fn a_buyer_who_walks_away_is_voided() {
         (Pay("k"),               "authorizing order_created",     "charge"),
         (challenge(),            "requires_action order_created", "payment.action_required"),
         (Wait(40),               "requires_action order_created", "void"),
-        (Sees(Standing::Voided), "voided compensated",            "payment.compensated"),
+        (Sees(Status::Voided),   "voided compensated",            "payment.compensated"),
     ]);
 }
 
@@ -176,7 +176,7 @@ fn a_void_that_comes_too_late_becomes_a_refund() {
         (Sees(HELD),                    "authorized compensating",       "void"),
         (Hears(Outcome::Refused(no())), "authorized compensating",       ""),
         (Wait(1),                       "authorized compensating",       "look_up"),
-        (Sees(Standing::Captured { amount: 60 }), "captured compensating", "refund 60"),
+        (Sees(Status::Captured { amount: 60 }), "captured compensating", "refund 60"),
     ]);
 }
 
@@ -248,9 +248,9 @@ fn a_given_up_payment_that_the_buyer_could_still_pay_is_voided() {
     given_up().check([
         (Wait(60),               "failed failed", "look_up"),
         (challenge(),            "failed failed", "void"),
-        (Sees(Standing::Voided), "failed failed", ""),
+        (Sees(Status::Voided),   "failed failed", ""),
         (Wait(60),               "failed failed", "look_up"),
-        (Sees(Standing::Voided), "failed failed", ""),
+        (Sees(Status::Voided),   "failed failed", ""),
     ]);
 }
 
@@ -259,11 +259,11 @@ fn a_given_up_payment_is_watched_until_the_provider_has_had_the_last_word() {
     let mut story = given_up();
     story.check([
         (Wait(2 * DAY),           "failed failed", "look_up"),
-        (Sees(Standing::Pending), "failed failed", ""),
+        (Sees(Status::Pending),   "failed failed", ""),
         (Wait(2 * DAY),           "failed failed", "look_up"),
         (lost(),                  "failed failed", ""),
         (Wait(60),                "failed failed", "look_up"),
-        (Sees(Standing::Declined(no())), "failed failed", ""),
+        (Sees(Status::Declined(no())), "failed failed", ""),
     ]);
     assert!(story.is_at_rest());
 }
@@ -274,11 +274,11 @@ fn a_provider_that_contradicts_a_paid_order_is_not_asked_for_ever() {
     story.check([(Webhook, "captured completed", "look_up")]);
     for _ in 1..40 {
         story.check([
-            (Sees(Standing::Voided), "captured completed", ""),
+            (Sees(Status::Voided),   "captured completed", ""),
             (Wait(60),               "captured completed", "look_up"),
         ]);
     }
-    story.check([(Sees(Standing::Voided), "captured completed", "")]);
+    story.check([(Sees(Status::Voided), "captured completed", "")]);
     assert!(story.is_at_rest());
 }
 
@@ -310,7 +310,7 @@ fn a_decline_that_was_read_before_a_resend_frees_nothing() {
         (Overtake,                               "unknown order_created",     ""),
         (Wait(1),                                "unknown order_created",     "look_up"),
         (NOT_FOUND,                              "unknown order_created",     "charge"),
-        (late(Sees(Standing::Declined(no()))),   "unknown order_created",     ""),
+        (late(Sees(Status::Declined(no()))),   "unknown order_created",     ""),
     ]);
 }
 

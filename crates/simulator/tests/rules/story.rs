@@ -33,7 +33,7 @@ pub enum Move {
     /// Seconds pass, and a supervisor wakes the order.
     Wait(i64),
     /// The answer to the latest provider call.
-    Sees(Standing),
+    Sees(ProviderStatus),
     /// The same, showing the whole capture and these statuses for the refunds.
     SeesRefunds(&'static [RefundStatus]),
     Hears(Outcome),
@@ -60,9 +60,9 @@ pub enum Move {
 }
 
 pub const DAY: i64 = 86_400;
-pub const PAID: Standing = Standing::Captured { amount: 100 };
-pub const HELD: Standing = Standing::Held { expires_at: None };
-pub const VOIDED: Standing = Standing::Voided;
+pub const PAID: ProviderStatus = ProviderStatus::Captured { amount: 100 };
+pub const HELD: ProviderStatus = ProviderStatus::Held { expires_at: None };
+pub const VOIDED: ProviderStatus = ProviderStatus::Voided;
 pub const DONE: Move = Move::Service(StepOutcome::Done);
 pub const NOT_FOUND: Move = Move::Hears(Outcome::NotFound);
 
@@ -96,7 +96,7 @@ pub fn held() -> Story {
 }
 
 pub fn challenge() -> Move {
-    Move::Sees(Standing::RequiresAction { url: "https://3ds".into() })
+    Move::Sees(ProviderStatus::RequiresAction { url: "https://3ds".into() })
 }
 
 pub struct Story {
@@ -120,14 +120,14 @@ pub struct Story {
 
 impl Story {
     /// The steps are called a, b and c. Calls time out after 10 seconds, and reviews open after 60.
-    pub fn new(kind: Kind, phases: &[Phase]) -> Self {
+    pub fn new(kind: Kind, phases: &[StepPhase]) -> Self {
         let steps = phases.iter().zip(["a", "b", "c"]).map(|(phase, name)| step(name, *phase, 2));
         let (first_delay, minute) = (span(SECOND), span(60 * SECOND));
         Self {
             scenario: Scenario {
                 providers: [kind; 2],
                 steps: steps.collect(),
-                policy: Policy { first_delay, max_delay: minute, review_after: minute },
+                policy: RetryPolicy { first_delay, max_delay: minute, review_after: minute },
                 forgets_soon: true,
                 refuses_slowly: false,
                 retired_step: None,
@@ -242,9 +242,9 @@ impl Story {
         let payment = attempt.as_ref().map(|attempt| attempt.id).unwrap_or_default();
         let answer =
             |outcome| self.provider_call.as_ref().expect("a call was made").result(outcome);
-        let seen = |standing, refunds| {
+        let seen = |status, refunds| {
             let (id, total) = (Some("pg".into()), Some((100, "EUR".into())));
-            answer(Outcome::Seen(Observation { id, standing, total, refunds }))
+            answer(Outcome::Seen(Observation { id, status, total, refunds }))
         };
         let resolve = |outcome, step| Input::Resolve {
             review: self.case,
@@ -285,7 +285,7 @@ impl Story {
                 self.now = self.now + span(seconds * SECOND);
                 Input::Due
             }
-            Move::Sees(standing) => seen(standing, Vec::new()),
+            Move::Sees(status) => seen(status, Vec::new()),
             Move::SeesRefunds(statuses) => {
                 let refunds =
                     attempt.iter().flat_map(|attempt| &attempt.tender.refunds).zip(statuses);

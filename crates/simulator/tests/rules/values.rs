@@ -79,8 +79,11 @@ fn foreign_text_and_tokens_are_safe_to_log() {
 #[test]
 fn back_off_doubles_to_its_limit_and_jitter_takes_off_at_most_half() {
     let seconds = Duration::from_secs;
-    let policy =
-        Policy { first_delay: seconds(1), max_delay: seconds(300), review_after: seconds(900) };
+    let policy = RetryPolicy {
+        first_delay: seconds(1),
+        max_delay: seconds(300),
+        review_after: seconds(900),
+    };
     for (failures, longest) in [(0, 1), (1, 1), (2, 2), (9, 256), (10, 300), (u32::MAX, 300)] {
         assert_eq!(policy.back_off(failures, 0), seconds(longest));
         assert!((seconds(longest) / 2..seconds(longest)).contains(&policy.back_off(failures, 255)));

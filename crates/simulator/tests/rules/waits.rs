@@ -1,6 +1,6 @@
 //! The waits that someone would notice.
 
-use payonce_core::{Standing, Time};
+use payonce_core::{ProviderStatus as Status, Time};
 use payonce_simulator::scenario::Kind::*;
 
 use crate::questions::Question::*;
@@ -8,7 +8,7 @@ use crate::story::{Move::*, *};
 
 #[test]
 fn the_next_look_up_comes_no_later_than_the_next_moment_that_matters() {
-    let lapses = Sees(Standing::Held { expires_at: Some(Time(25_000)) });
+    let lapses = Sees(Status::Held { expires_at: Some(Time(25_000)) });
     for (moves, next) in [
         // The call's timeout, the buyer's time, and the hold's end.
         (vec![Pay("k"), lost(), Wait(1), Wait(2), Wait(4)],                       "3s"),
