@@ -67,7 +67,7 @@ async fn ask_step(merchant: &Merchant, call: &StepCall, trace: &Trace) -> StepOu
     outcome
 }
 
-/// A panic would otherwise end the actor while the registry still sends to it. The call is boxed as
+/// A call that panics has an unknown outcome, and spares the actor its end. The call is boxed as
 /// it is made, because each future that holds it would otherwise copy its kilobytes.
 async fn contained<F: Future>(span: &Trace, call: impl FnOnce() -> F) -> Result<F::Output, Note> {
     let call = AssertUnwindSafe(span.around(Box::pin(call())));

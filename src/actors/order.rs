@@ -1,7 +1,7 @@
 //! An order's actor: a shell that does its [`Driver`]'s I/O. It never waits on the network with its
 //! mailbox shut, so a duplicate or a cancel is handled while a call is in flight.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -23,20 +23,20 @@ use crate::merchants::Merchant;
 use crate::providers::Admission;
 use crate::store::{OrderRef, Write};
 
-type Driver = driver::Driver<Sender, Error>;
-type Event = driver::Event<Sender, Error>;
+type Driver = driver::Driver<Origin, Error>;
+type Event = driver::Event<Origin, Error>;
 
 #[derive(Message)]
 #[rtype("()")]
 pub(super) struct Request {
     pub input: Arc<Input>,
-    pub sender: Sender,
+    pub origin: Origin,
     pub arrived: Instant,
 }
 
 /// Where an input came from.
 #[derive(Default)]
-pub(super) struct Sender {
+pub(super) struct Origin {
     pub reply: Option<oneshot::Sender<Result<Answered, Error>>>,
     pub trace: Trace,
 }
@@ -45,7 +45,7 @@ pub(super) struct OrderActor {
     orders: Arc<Orders>,
     shard: Arc<Shard>,
     merchant: Arc<Merchant>,
-    at: OrderRef,
+    order_ref: OrderRef,
     driver: Driver,
     /// The span of the commit that has just won, and its room at the provider, for its calls.
     last_commit: (Trace, Option<Admission>),
@@ -61,12 +61,12 @@ impl Actor for OrderActor {
 impl Handler<Request> for OrderActor {
     type Result = ();
 
-    fn handle(&mut self, Request { input, sender, arrived }: Request, ctx: &mut Context<Self>) {
-        if !self.has_stopped {
-            self.received += 1;
-            self.shard.queued.fetch_sub(1, Relaxed);
-            self.drive(ctx, |_| Event::Request { input, context: sender, arrived });
-        }
+    fn handle(&mut self, Request { input, origin, arrived }: Request, ctx: &mut Context<Self>) {
+        self.drive(ctx, |actor| {
+            actor.received += 1;
+            actor.shard.queued.fetch_sub(1, Relaxed);
+            Event::Request { input, context: origin, arrived }
+        });
     }
 }
 
@@ -75,7 +75,7 @@ impl OrderActor {
         orders: Arc<Orders>,
         shard: Arc<Shard>,
         merchant: Arc<Merchant>,
-        at: OrderRef,
+        order_ref: OrderRef,
         guess: Arc<Order>,
     ) -> Self {
         Self {
@@ -83,7 +83,7 @@ impl OrderActor {
             orders,
             shard,
             merchant,
-            at,
+            order_ref,
             last_commit: Default::default(),
             alarm: None,
             received: 0,
@@ -100,7 +100,7 @@ impl OrderActor {
             let event = event(self);
             if let Event::Request { .. } | Event::Result { .. } = event {
                 #[cfg(feature = "failpoints")]
-                fail::fail_point!("order_actor_decides");
+                fail::fail_point!("order_actor_receives");
             }
             self.driver.handle(event, Instant::now());
             while let Some(action) = self.next_action() {
@@ -111,14 +111,14 @@ impl OrderActor {
         }));
         if outcome.is_err() {
             // Callers send their requests again, and the database says what else is due.
-            let (merchant, id) = (&*self.at.merchant, self.driver.order().id.as_str());
+            let (merchant, id) = (&*self.order_ref.merchant, self.driver.order().id.as_str());
             tracing::error!(merchant, orderId = id, "an order's actor panicked");
-            self.orders.registry.evict(&self.at, &self.merchant, self.received);
+            self.orders.registry.evict(&self.order_ref, &self.merchant, self.received);
             self.stop(ctx);
         }
     }
 
-    fn next_action(&mut self) -> Option<Action<Sender, Error>> {
+    fn next_action(&mut self) -> Option<Action<Origin, Error>> {
         let (now, store) = (clock::now(), &self.orders.store);
         // A payment's id begins with its `createdAt`, so the two sort alike.
         let seed = uuid::Builder::from_unix_timestamp_millis(now.0.unsigned_abs(), &rand::random());
@@ -127,12 +127,13 @@ impl OrderActor {
         self.driver.next_action(Instant::now(), &env)
     }
 
-    fn carry_out(&mut self, action: Action<Sender, Error>, ctx: &mut Context<Self>) {
+    fn carry_out(&mut self, action: Action<Origin, Error>, ctx: &mut Context<Self>) {
         match action {
-            Action::Load { is_first_click } => {
-                let load = self.orders.store.order(&self.at.merchant, &self.driver.order().id);
+            Action::Load { was_guessed_new } => {
+                let load =
+                    self.orders.store.order(&self.order_ref.merchant, &self.driver.order().id);
                 self.when_done(load, ctx, move |actor, loaded| {
-                    if let (true, Ok(order)) = (is_first_click, &loaded) {
+                    if let (true, Ok(order)) = (was_guessed_new, &loaded) {
                         actor.orders.read_before_claim.note(order.exists());
                     }
                     Event::Loaded(loaded)
@@ -142,17 +143,17 @@ impl OrderActor {
                 Ok(admission) => self.commit(order, change, token, admission, ctx),
                 Err(error) => self.driver.handle(Event::NotAdmitted(error), Instant::now()),
             },
-            Action::Publish(snapshot) => self.orders.registry.publish(&self.at, snapshot),
+            Action::Publish(snapshot) => self.orders.registry.publish(&self.order_ref, snapshot),
             Action::Call(effect) => {
                 let (trace, admission) = &mut self.last_commit;
                 let admission = admission.take_if(|_| matches!(effect, Effect::Provider(_)));
                 let call = calls::make(self.merchant.clone(), effect, admission, trace.clone());
-                let context = Sender { reply: None, trace: trace.clone() };
+                let context = Origin { reply: None, trace: trace.clone() };
                 self.when_done(call, ctx, |_, input| Event::Result { input, context });
             }
-            Action::Answer(sender, answer) => {
+            Action::Answer(origin, answer) => {
                 // The client may have gone.
-                let _ = sender.reply.map(|reply| reply.send(answer.map_err(explain)));
+                let _ = origin.reply.map(|reply| reply.send(answer.map_err(explain)));
             }
         }
     }
@@ -172,17 +173,17 @@ impl OrderActor {
         admission: Option<Admission>,
         ctx: &mut Context<Self>,
     ) {
-        let (nobody, subject) = (Sender::default(), change.attempts.last().map(Arc::as_ref));
-        let Sender { reply, trace } = self.driver.committing().unwrap_or(&nobody);
+        let (nobody, subject) = (Origin::default(), change.attempts.last().map(Arc::as_ref));
+        let Origin { reply, trace } = self.driver.commit_context().unwrap_or(&nobody);
         let span = trace.child(SpanKind::Internal, || format!("order {}", change.cause), subject);
         if let Some(attempt) = subject.filter(|_| reply.is_some()) {
             trace.tag(attempt);
         }
-        let write = Write { at: self.at.clone(), order, change: change.clone(), token };
+        let write = Write { at: self.order_ref.clone(), order, change: change.clone(), token };
         self.when_done(self.orders.store.commit(write), ctx, move |actor, result| {
             if result == Ok(Commit::Won) {
                 span.end();
-                report::change(&actor.at.merchant, actor.driver.order(), &change);
+                report::change(&actor.order_ref.merchant, actor.driver.order(), &change);
                 actor.last_commit = (span, admission);
             }
             Event::Committed(result)
@@ -195,8 +196,11 @@ impl OrderActor {
         ctx: &mut Context<Self>,
         event: impl FnOnce(&mut Self, T) -> Event + 'static,
     ) {
-        let work = work.into_actor(self);
-        ctx.spawn(work.map(|output, actor, ctx| actor.drive(ctx, |actor| event(actor, output))));
+        // A panic must go through `drive`, or the registry would keep sending to a dead actor.
+        let work = futures_util::FutureExt::catch_unwind(AssertUnwindSafe(work)).into_actor(self);
+        ctx.spawn(work.map(|output, actor, ctx| {
+            actor.drive(ctx, |actor| event(actor, output.unwrap_or_else(|it| resume_unwind(it))));
+        }));
     }
 
     fn stop_or_set_alarm(&mut self, ctx: &mut Context<Self>) {
@@ -204,7 +208,7 @@ impl OrderActor {
             #[cfg(feature = "failpoints")]
             fail::fail_point!("order_actor_stops");
             let (registry, snapshot) = (&self.orders.registry, self.driver.snapshot());
-            if registry.retire(&self.at, &self.merchant, snapshot, self.received) {
+            if registry.retire(&self.order_ref, &self.merchant, snapshot, self.received) {
                 self.stop(ctx);
             }
             return;

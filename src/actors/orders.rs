@@ -12,7 +12,7 @@ use payonce_platform::traces::Trace;
 use tokio::sync::oneshot;
 use tokio::time::{timeout, timeout_at};
 
-use super::order::{OrderActor, Request, Sender};
+use super::order::{OrderActor, Origin, Request};
 use super::read_before_claim::ReadBeforeClaim;
 use super::registry::Registry;
 use super::shards::Shards;
@@ -24,7 +24,7 @@ use crate::store::{OrderRef, Store};
 const WATCH_FOR: Duration = Duration::from_millis(100);
 /// How long a click on an order that was paid a while ago waits to learn whether it was cancelled.
 const PAID_RECHECK_TIMEOUT: Duration = Duration::from_millis(500);
-/// A request that has made this many actors panic is not sent to another.
+/// A request is given up once this many actors have panicked while they had it.
 const MOST_DELIVERIES: usize = 3;
 
 pub struct Orders {
@@ -122,11 +122,11 @@ impl Orders {
         input: Input,
     ) -> Result<Answered, Error> {
         let input = Arc::new(input);
-        // Every input is safe to repeat, so one that an actor dropped as it panicked is sent again.
+        // No input moves money twice, so one that an actor dropped as it panicked is sent again.
         for _ in 0..MOST_DELIVERIES {
             let (reply, answer) = oneshot::channel();
-            let sender = Sender { reply: Some(reply), trace: Trace::current() };
-            let request = Request { input: input.clone(), sender, arrived: Instant::now() };
+            let origin = Origin { reply: Some(reply), trace: Trace::current() };
+            let request = Request { input: input.clone(), origin, arrived: Instant::now() };
             self.registry.deliver(at, merchant, request, |cached| {
                 let guess = cached.unwrap_or_else(|| Arc::new(Order::new(id.clone())));
                 let shard = self.shards.next();

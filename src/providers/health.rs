@@ -56,7 +56,7 @@ pub async fn watch(provider: Arc<Provider>) {
     let (health, name) = (&provider.health, &*provider.name);
     let (mut last_answers, mut silent_since, mut was_down) = (0, Instant::now(), false);
     loop {
-        provider.metrics.show(&provider.status());
+        provider.metrics.show(&provider.summary());
         tokio::time::sleep(if was_down { BETWEEN_PROBES } else { TICK }).await;
         let answers = health.answers.load(Relaxed);
         if answers != last_answers || health.sent_since_answer.load(Relaxed) < SUSPICIOUS_CALLS {

@@ -149,7 +149,7 @@ impl Provider {
         self.connector.read_transactions(query, &response)
     }
 
-    pub(crate) fn status(&self) -> ProviderSummary {
+    pub(crate) fn summary(&self) -> ProviderSummary {
         ProviderSummary {
             name: self.name.clone(),
             kind: self.kind,

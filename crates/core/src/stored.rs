@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
-    Amount, Answer, Attempt, CaptureMode, CaptureRequest, CheckoutRequest, Currency, Decline,
+    Amount, Answer, Attempt, CaptureMode, CaptureRequest, CheckoutAsked, Currency, Decline,
     ExternalRefund, Failure, IdempotencyKey, Json, KeyDigest, Metadata, Money, Note, OrderId,
     OrderTerms, PaymentId, PollSchedule, ProcessId, Progress, Prompts, ProviderName, Refund,
     RefundAsked, RefundId, RefundStatus, RequestKind, Review, ReviewReason, Route, SagaPhase,
@@ -411,13 +411,7 @@ impl Stored for Attempt {
             order_id: form.order_id,
             number: form.number,
             created_at: form.created_at,
-            checkout: CheckoutRequest {
-                key,
-                client_secret,
-                fingerprint,
-                inherits_terms,
-                return_url,
-            },
+            checkout: CheckoutAsked { key, client_secret, fingerprint, inherits_terms, return_url },
             terms: Stored::load(form.terms),
             steps: Stored::load(form.steps),
             tender: Tender {

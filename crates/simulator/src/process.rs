@@ -202,7 +202,7 @@ impl<'a> History<'a> {
                 if self.memory(at).settings.keys[0] == STRANGERS_KEY {
                     self.checker.misdirected.extend(change.refunds.iter().map(|(it, _)| it.id));
                 }
-                let asked = driver.committing().expect("a commit has its input").clone();
+                let asked = driver.commit_context().expect("a commit has its input").clone();
                 if change.cause == "checkout"
                     && self.fault("not admitted", self.scenario.faults.refusals / 6)
                 {

@@ -18,7 +18,7 @@ struct Switch {
 pub async fn list(store: Data<Store>, providers: Data<Providers>, _: Operator) -> Response {
     // If the database is away, show this process's copy, which is the one it obeys.
     let _ = pause::refresh(&store, &providers).await;
-    let items: Vec<_> = providers.values().map(|provider| provider.status()).collect();
+    let items: Vec<_> = providers.values().map(|provider| provider.summary()).collect();
     Ok(respond::json(&json!({"items": items})))
 }
 
@@ -32,5 +32,5 @@ pub async fn put(
     let provider = providers.get(&*name).ok_or(Rejection::NotFound("provider"))?;
     let Switch { paused } = body::json(payload).await?;
     pause::set(&store, provider, paused).await?;
-    Ok(respond::json(&provider.status()))
+    Ok(respond::json(&provider.summary()))
 }

@@ -5,7 +5,8 @@
 //! the simulator and `try-provider` are such owners.
 //!
 //! It decides on a copy of the order that may be out of date. A commit checks the copy, since it
-//! wins only on top of the latest version. A verdict that commits nothing needs a fresh read instead.
+//! wins only if the next version is still free. A verdict that commits nothing needs a fresh read
+//! instead, unless it is on a click that the copy recognizes.
 
 mod snapshot;
 mod waiters;
@@ -19,12 +20,12 @@ use uuid::Uuid;
 use crate::{
     Awaited, Change, Decision, Effect, Env, Input, Order, PaymentId, Recognition, Rejection, Time,
 };
-pub use snapshot::{Recalled, SNAPSHOT_TTL, Snapshot};
+use snapshot::is_recent;
+pub use snapshot::{Recalled, Snapshot};
 pub use waiters::Answered;
-use waiters::Waiter;
+use waiters::{Handled, Waiter};
 
-/// A request is refused once it has queued this long: time for a commit and a read that each run
-/// into their limit.
+/// A request is refused once it has queued this long, which is just over one database timeout.
 pub const LONGEST_QUEUE_TIME: Duration = Duration::from_secs(7);
 const MOST_REQUESTS: usize = 1024;
 /// How often the order is read again while requests wait on another process's work.
@@ -46,9 +47,9 @@ pub struct Driver<C, E> {
     queue: VecDeque<Command<C>>,
     store_request: Option<StoreRequest<C>>,
     store_asked_at: Instant,
-    /// One for each call whose result is still to come: the payment, if the call is to its provider.
+    /// One for each call in flight: the payment for a provider's, and `None` for a step's.
     calls: Vec<Option<PaymentId>>,
-    results_to_retry: VecDeque<(Instant, Command<C>)>,
+    inputs_to_retry: VecDeque<(Instant, Command<C>)>,
     waiters: Vec<Waiter<C>>,
     actions: VecDeque<Action<C, E>>,
 }
@@ -70,14 +71,14 @@ pub enum Event<C, E> {
     Committed(Result<Commit, E>),
     /// In place of `Committed`: the owner has no room for the attempt that the commit would begin.
     NotAdmitted(E),
-    /// The time that [`Driver::alarm`] asked for has come, and this is it by the shared clock.
+    /// The time that [`Driver::alarm`] asked for has come. Carries the shared clock's time.
     Alarm(Time),
 }
 
 pub enum Action<C, E> {
-    /// Read the order. `is_first_click` if a checkout needs it, and took it to be new.
+    /// Read the order. `was_guessed_new` if it is for a checkout that took the order to be new.
     Load {
-        is_first_click: bool,
+        was_guessed_new: bool,
     },
     /// Write `change` on top of the version before `order`'s. `token` is unique to this write.
     Commit {
@@ -139,7 +140,7 @@ impl<C: Default, E> Driver<C, E> {
             store_request: None,
             store_asked_at: now,
             calls: Vec::new(),
-            results_to_retry: VecDeque::new(),
+            inputs_to_retry: VecDeque::new(),
             waiters: Vec::new(),
             actions: VecDeque::new(),
         }
@@ -182,7 +183,7 @@ impl<C: Default, E> Driver<C, E> {
 
     /// When the driver wants an [`Event::Alarm`]. `time` is `now` by the shared clock.
     pub fn alarm(&self, now: Instant, time: Time) -> Option<Instant> {
-        let retry = self.results_to_retry.front().map(|(at, _)| *at);
+        let retry = self.inputs_to_retry.front().map(|(at, _)| *at);
         let deadlines = self.waiters.iter().map(|waiter| waiter.deadline).chain(retry);
         if self.waiters.is_empty() || self.store_request.is_some() {
             return deadlines.min();
@@ -205,8 +206,8 @@ impl<C: Default, E> Driver<C, E> {
         Some(Snapshot { order: self.order.clone(), confirmed_at: self.confirmed_at? })
     }
 
-    /// That of the input whose [`Action::Commit`] is under way.
-    pub fn committing(&self) -> Option<&C> {
+    /// The context of the input that is being committed.
+    pub fn commit_context(&self) -> Option<&C> {
         match &self.store_request {
             Some(StoreRequest::Commit { command, .. }) => Some(&command.context),
             _ => None,
@@ -218,14 +219,18 @@ impl<C: Default, E> Driver<C, E> {
             return self.refuse(command, Refusal::TimedOut);
         }
         if let Input::Checkout(checkout) = &*command.input {
-            let is_recent = self.confirmed_at.is_some_and(|at| now - at < SNAPSHOT_TTL);
+            let is_recent = self.confirmed_at.is_some_and(|at| is_recent(at, now));
             match self.order.recognize(checkout, is_recent) {
                 // "The buyer must act" is answered at once, so it has to be current.
                 Recognition::Repeat(attempt)
                     if attempt.answer.is_some()
                         || (is_recent && attempt.next_action().is_none()) =>
                 {
-                    return self.add_waiter(command, Awaited::Checkout(attempt.id), true, false);
+                    return self.add_waiter(
+                        command,
+                        Awaited::Checkout(attempt.id),
+                        Handled::AsReplay,
+                    );
                 }
                 Recognition::Rejected(why) => return self.refuse(command, Refusal::Rejected(why)),
                 Recognition::Repeat(_) | Recognition::Nothing => {}
@@ -244,7 +249,8 @@ impl<C: Default, E> Driver<C, E> {
                 let request = StoreRequest::Commit { command, order, effects, awaited };
                 return self.ask_store(commit, request, now);
             }
-            Ok(Decision { awaited, replayed, .. }) => Ok((awaited, replayed)),
+            Ok(Decision { awaited, replayed: true, .. }) => Ok((awaited, Handled::AsReplay)),
+            Ok(Decision { awaited, .. }) => Ok((awaited, Handled::WithoutCalls)),
             Err(rejection) => Err(Refusal::Rejected(rejection)),
         };
         self.answer_if_fresh(command, verdict, now);
@@ -254,19 +260,19 @@ impl<C: Default, E> Driver<C, E> {
     fn answer_if_fresh(
         &mut self,
         command: Command<C>,
-        verdict: Result<(Awaited, bool), Refusal<E>>,
+        verdict: Result<(Awaited, Handled), Refusal<E>>,
         now: Instant,
     ) {
         let is_fresh = self.confirmed_at.is_some_and(|at| at >= command.arrived);
         // A supervisor wakes an order again and again while its call is slow.
-        let can_wait = matches!(*command.input, Input::Due)
+        let may_skip_the_read = matches!(*command.input, Input::Due)
             && self.expects_results()
             && now < self.next_reload();
-        if command.is_request && !is_fresh && !can_wait {
+        if command.is_request && !is_fresh && !may_skip_the_read {
             return self.load(Some(command), now);
         }
         match verdict {
-            Ok((awaited, replayed)) => self.add_waiter(command, awaited, replayed, false),
+            Ok((awaited, handled)) => self.add_waiter(command, awaited, handled),
             Err(refusal) => self.refuse(command, refusal),
         }
     }
@@ -284,7 +290,9 @@ impl<C: Default, E> Driver<C, E> {
                 Event::Committed(Ok(Commit::Won)),
             ) => {
                 self.adopt(order);
-                self.add_waiter(command, awaited, false, !effects.is_empty());
+                let handled =
+                    if effects.is_empty() { Handled::WithoutCalls } else { Handled::WithCalls };
+                self.add_waiter(command, awaited, handled);
                 self.calls.extend(effects.iter().map(|effect| match effect {
                     Effect::Provider(call) => Some(call.attempt.id),
                     Effect::Step(_) => None,
@@ -305,18 +313,19 @@ impl<C: Default, E> Driver<C, E> {
                     return self.refuse(command, Refusal::Failed(error));
                 }
                 let again = Command { lost_on: None, ..command };
-                self.results_to_retry.push_back((now + RETRY_RESULT_AFTER, again));
+                self.inputs_to_retry.push_back((now + RETRY_RESULT_AFTER, again));
             }
             // A reload for those who wait has failed. The next alarm tries again.
-            _ => {}
+            (Some(Load(None)), Event::Loaded(Err(_))) => {}
+            _ => unreachable!("the owner answered what the driver had not asked"),
         }
     }
 
     fn on_alarm(&mut self, now: Instant, time: Time) {
-        while let Some((_, result)) = self.results_to_retry.pop_front_if(|(at, _)| *at <= now) {
+        while let Some((_, result)) = self.inputs_to_retry.pop_front_if(|(at, _)| *at <= now) {
             self.queue.push_back(result);
         }
-        if self.store_request.is_some() || self.waiters.is_empty() {
+        if self.store_request.is_some() || !self.queue.is_empty() || self.waiters.is_empty() {
             return;
         }
         if now >= self.next_reload() {
@@ -330,7 +339,7 @@ impl<C: Default, E> Driver<C, E> {
 
     fn load(&mut self, command: Option<Command<C>>, now: Instant) {
         let is_click = command.as_ref().is_some_and(|it| matches!(*it.input, Input::Checkout(_)));
-        let load = Action::Load { is_first_click: is_click && !self.order.exists() };
+        let load = Action::Load { was_guessed_new: is_click && !self.order.exists() };
         self.ask_store(load, StoreRequest::Load(command), now);
     }
 
@@ -339,7 +348,7 @@ impl<C: Default, E> Driver<C, E> {
         self.actions.push_back(action);
     }
 
-    /// What the store read or took was the latest at some moment after it was asked.
+    /// `order` was the latest at some moment after we asked the store.
     fn adopt(&mut self, order: Arc<Order>) {
         (self.order, self.confirmed_at) = (order, Some(self.store_asked_at));
         self.actions.extend(self.snapshot().map(Action::Publish));
@@ -352,7 +361,7 @@ impl<C: Default, E> Driver<C, E> {
     }
 
     fn expects_results(&self) -> bool {
-        !self.calls.is_empty() || !self.results_to_retry.is_empty()
+        !self.calls.is_empty() || !self.inputs_to_retry.is_empty()
     }
 
     fn next_reload(&self) -> Instant {

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Answered;
+use crate::Rejection::{OrderAlreadyPaid, OrderMismatch};
 use crate::{Attempt, Awaited, Checkout, Order, OrderStatus, Recognition, Rejection};
 
 /// Another process may have moved an order on, so "in progress" and "paid" are believed this long.
-pub const SNAPSHOT_TTL: Duration = Duration::from_secs(1);
+const SNAPSHOT_TTL: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Snapshot {
@@ -29,19 +30,24 @@ impl Snapshot {
     /// order in progress along, and we would not hear of its end.
     pub fn recall(self, checkout: &Checkout, has_driver: bool, now: Instant) -> Recalled {
         let Self { order, confirmed_at } = self;
-        let is_recent = now - confirmed_at < SNAPSHOT_TTL;
+        let is_recent = is_recent(confirmed_at, now);
         let is_paid = order.status() == OrderStatus::Paid;
         match order.recognize(checkout, is_paid || (is_recent && has_driver)) {
             Recognition::Repeat(Attempt { id, answer: Some(answer), .. }) => {
                 let (reply, awaited) = (answer.clone().into(), Awaited::Checkout(*id));
                 Recalled::Answer(Ok(Answered { reply, awaited, replayed: true, order }))
             }
-            Recognition::Rejected(Rejection::KeyReused) => {
-                Recalled::Answer(Err(Rejection::KeyReused))
+            Recognition::Rejected(why @ (OrderAlreadyPaid(_) | OrderMismatch(_)))
+                if is_paid && !is_recent =>
+            {
+                Recalled::WasPaid(why)
             }
-            Recognition::Rejected(why) if is_paid && !is_recent => Recalled::WasPaid(why),
             Recognition::Rejected(why) => Recalled::Answer(Err(why)),
             Recognition::Repeat(_) | Recognition::Nothing => Recalled::Nothing,
         }
     }
+}
+
+pub(super) fn is_recent(confirmed_at: Instant, now: Instant) -> bool {
+    now - confirmed_at < SNAPSHOT_TTL
 }

@@ -18,6 +18,13 @@ pub struct Answered {
     pub order: Arc<Order>,
 }
 
+#[derive(PartialEq)]
+pub(super) enum Handled {
+    AsReplay,
+    WithoutCalls,
+    WithCalls,
+}
+
 pub(super) struct Waiter<C> {
     context: C,
     awaited: Awaited,
@@ -27,15 +34,10 @@ pub(super) struct Waiter<C> {
 }
 
 impl<C: Default, E> Driver<C, E> {
-    pub(super) fn add_waiter(
-        &mut self,
-        command: Command<C>,
-        awaited: Awaited,
-        replayed: bool,
-        made_calls: bool,
-    ) {
+    pub(super) fn add_waiter(&mut self, command: Command<C>, awaited: Awaited, handled: Handled) {
         let Command { input, context, is_request: true, arrived, .. } = command else { return };
-        let waits_for_calls = made_calls && matches!(*input, Input::Due);
+        let replayed = handled == Handled::AsReplay;
+        let waits_for_calls = handled == Handled::WithCalls && matches!(*input, Input::Due);
         let deadline = arrived + if waits_for_calls { SUPERVISOR_WAIT } else { self.wait };
         self.waiters.push(Waiter { context, awaited, replayed, waits_for_calls, deadline });
     }

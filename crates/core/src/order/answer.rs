@@ -138,9 +138,7 @@ impl Attempt {
     /// Where the buyer must go, unless the payment is already being voided.
     pub fn next_action(&self) -> Option<(&str, crate::Time)> {
         match &self.tender.money {
-            Money::RequiresAction { url, expires_at }
-                if self.failure().is_none() && self.tender.pending_void_reason.is_none() =>
-            {
+            Money::RequiresAction { url, expires_at } if !self.is_going_back() => {
                 Some((url, *expires_at))
             }
             _ => None,

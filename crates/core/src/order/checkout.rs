@@ -5,7 +5,7 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use crate::{
-    Attempt, Audience, Awaited, CheckoutRequest, Draft, IdempotencyKey, Order, OrderStatus,
+    Attempt, Audience, Awaited, CheckoutAsked, Draft, IdempotencyKey, Order, OrderStatus,
     PaymentId, ProviderName, Rejection, RequestKey, SagaPhase, StatedTerms, Step, StepState,
     Tender, Token,
 };
@@ -126,7 +126,7 @@ impl Draft<'_> {
             order_id: order.id.clone(),
             number: order.attempts.len(),
             created_at: env.now,
-            checkout: CheckoutRequest {
+            checkout: CheckoutAsked {
                 key: checkout.key.clone(),
                 client_secret: checkout.caller.secret(),
                 fingerprint: checkout.fingerprint().as_str().into(),

@@ -65,7 +65,7 @@ impl Draft<'_> {
                     .try_fold(Awaited::Nothing, |_, payment| self.record(payment, |_| {}))
             }
             Input::Prompt { payment } => self.record(*payment, |saga| saga.on_prompt()),
-            Input::ProviderResult { payment, operation, ticket, key, outcome } => self
+            Input::ProviderResult { payment, operation, ticket, api_key: key, outcome } => self
                 .record(*payment, |saga| {
                     saga.on_provider_result(*operation, *ticket, *key, outcome)
                 }),

@@ -36,7 +36,7 @@ pub enum Input {
         payment: PaymentId,
         operation: Operation,
         ticket: Ticket,
-        key: KeyDigest,
+        api_key: KeyDigest,
         outcome: Outcome,
     },
     StepResult {
@@ -81,7 +81,7 @@ pub enum Effect {
 impl ProviderCall {
     pub fn result(&self, outcome: Outcome) -> Input {
         let Self { operation, ticket, key, .. } = *self;
-        Input::ProviderResult { payment: self.attempt.id, operation, ticket, key, outcome }
+        Input::ProviderResult { payment: self.attempt.id, operation, ticket, api_key: key, outcome }
     }
 }
 

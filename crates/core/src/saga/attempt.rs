@@ -16,7 +16,7 @@ pub struct Attempt {
     /// Its place among the order's attempts, from zero.
     pub number: usize,
     pub created_at: Time,
-    pub checkout: CheckoutRequest,
+    pub checkout: CheckoutAsked,
     pub terms: Terms,
     pub steps: Vec<Step>,
     pub tender: Tender,
@@ -52,7 +52,7 @@ pub enum SagaPhase {
 
 /// What is kept of the request that began an attempt, to recognize a repeat of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct CheckoutRequest {
+pub struct CheckoutAsked {
     pub key: IdempotencyKey,
     /// The client secret that sent it, if a browser did.
     pub client_secret: Option<Uuid>,
@@ -172,8 +172,7 @@ impl Attempt {
 
     pub(crate) fn is_ready_to_capture(&self) -> bool {
         matches!(self.tender.money, Money::Held { .. })
-            && self.failure().is_none()
-            && self.tender.pending_void_reason.is_none()
+            && !self.is_going_back()
             && self.is_done_through(StepPhase::BeforeCapture)
     }
 

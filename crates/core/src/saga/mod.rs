@@ -8,7 +8,7 @@ mod step;
 
 use crate::{Answer, Env, Failure, KeyDigest, Money, Note, Operation, Ticket, Time};
 pub(crate) use attempt::CaptureRequest;
-pub use attempt::{Attempt, CheckoutRequest, SagaPhase, SagaState};
+pub use attempt::{Attempt, CheckoutAsked, SagaPhase, SagaState};
 pub use resolution::{Resolution, ReviewOutcome};
 pub use review::{Review, ReviewReason, Stuck, Work};
 pub(crate) use step::Progress;

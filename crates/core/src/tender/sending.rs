@@ -1,5 +1,5 @@
-//! What to ask the provider next, and when. A request is sent at once the first time; after that
-//! it is always read before it is resent.
+//! What to ask the provider next, and when. A request is sent at once the first time. One that may
+//! have run is looked up before it is resent.
 
 use std::time::Duration;
 

@@ -6,6 +6,7 @@ mod api_keys;
 mod causes;
 #[rustfmt::skip]
 mod clicks;
+mod driver;
 #[rustfmt::skip]
 mod evidence;
 mod footprint;
