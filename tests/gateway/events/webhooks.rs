@@ -152,6 +152,27 @@ async fn a_retry_waits_as_long_as_the_endpoint_asks_up_to_an_hour() {
     }
 }
 
+#[tokio::test]
+async fn a_heartbeat_does_not_write_the_list_of_endpoints_again() {
+    let hook = |n| {
+        let url = format!("http://127.0.0.1:1/{n}");
+        format!("[[merchants.m{n}.webhooks]]\nurl = '{url}'\nsecret = '{SIGNING_SECRET}'\n")
+            + &format!("[merchants.m{n}]\nsecret_keys = ['{{key}}-{n}']\nproviders = ['main']\n")
+    };
+    // Enough that PostgreSQL stores the list apart from its row, in chunks.
+    let World { database, .. } = &World::with(&(0..200).map(hook).collect::<String>()).await;
+    let chunks =
+        "SELECT reltoastrelid::regclass::text FROM pg_class WHERE relname = 'relay_processes'";
+    let chunks: String = database.value(chunks).await;
+    let latest = format!(
+        "SELECT alive_until::text, (SELECT max(chunk_id) FROM {chunks}) FROM relay_processes"
+    );
+    let beat = async || database.rows(&latest).await.pop().map(|row| (row.get(0), row.get(1)));
+    let first: (String, u32) = eventually("the first heartbeat", &beat).await;
+    let next = eventually("another", async || beat().await.filter(|it| it.0 != first.0)).await;
+    assert_eq!(next.1, first.1);
+}
+
 async fn case_about(gateway: &Gateway, kind: &str) -> Value {
     eventually(&format!("{kind} is in review"), async || {
         let case = gateway.admin("GET", "/admin/reviews").await["items"].get(0)?.clone();
