@@ -6,7 +6,6 @@
 with examined as (
     select
         payment_id,
-        order_key,
         state,
         status = coalesce($5, status)
             and saga_state = coalesce($6, saga_state)
@@ -38,17 +37,15 @@ measured as (
         is_match,
         is_last or lead(true, 1, false) over newest_first as has_more,
         -- A length is known without fetching the value.
-        sum(octet_length(state) + (
-            select coalesce(sum(octet_length(state)), 0) from refunds
-            where merchant = $1 and order_key = attempt.order_key and payment_id = attempt.payment_id
-        )) over (newest_first rows between unbounded preceding and 1 preceding) as bytes_before
-    from candidates as attempt
+        sum(octet_length(state))
+            over (newest_first rows between unbounded preceding and 1 preceding) as bytes_before
+    from candidates
     window newest_first as (order by payment_id desc)
 )
-select payment_id, is_match, has_more, state, refunds
+select payment_id, is_match, has_more, order_key, state, refunded
 from measured
 cross join lateral (
-    select state, refunds from attempts_with_refunds
+    select order_key, state, refunded from attempts_with_refunds
     where merchant = $1 and payment_id = measured.payment_id
     limit 1
 ) as attempt

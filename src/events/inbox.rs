@@ -94,8 +94,8 @@ pub async fn record(
     };
     let input = Input::StepEvent { event_id, step, action, outcome };
     let stored = async {
-        let attempt = store.payment(&merchant.name, step.payment).await?;
-        orders.submit(merchant, &attempt.order_id, input).await
+        let order = store.order_of_payment(&merchant.name, step.payment).await?;
+        orders.submit(merchant, &order, input).await
     };
     match stored.await {
         Ok(_) | Err(Error::Rejected(Rejection::KeyReused)) => Ok(()),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use payonce_core::ReviewReason;
 use serde::Serialize;
 
-use super::Reviews;
+use super::{Reviews, UNREADABLE};
 use crate::error::Error;
 use crate::store::OpenCounts;
 
@@ -38,8 +38,9 @@ impl Reviews {
         let open = store.open_counts().await?;
         let mut payment_reviews = BTreeMap::from(REASONS.map(|reason| (reason.into(), 0)));
         for reason in store.review_reasons().await? {
-            *payment_reviews.entry(reason.map_or("", Into::into)).or_default() += 1;
+            *payment_reviews.entry(reason.into()).or_default() += 1;
         }
+        payment_reviews.insert(UNREADABLE, store.count_unreadable_orders().await?);
         let other_cases = deliveries.count_cases().await? + books.count_cases().await?;
         Ok(Backlog {
             open,

@@ -13,8 +13,10 @@ use crate::case::{Action, Case, LISTED};
 use crate::error::Error;
 use crate::events::Deliveries;
 use crate::merchants::Merchants;
-use crate::store::Store;
+use crate::store::{Store, UnreadableOrder};
 pub use backlog::Backlog;
+
+const UNREADABLE: &str = "state_unreadable";
 
 pub struct Reviews {
     pub store: Arc<Store>,
@@ -30,13 +32,14 @@ impl Reviews {
         let payments = self.store.payments_in_review(None, LISTED).await?;
         let cases = payments.iter().filter_map(|(merchant, it)| self.payment_case(merchant, it));
         let mut cases: Vec<Case> = cases.collect();
+        cases.extend(self.store.unreadable_orders(None, LISTED).await?.iter().map(unreadable_case));
         cases.extend(self.books.cases().await?);
         cases.extend(self.deliveries.cases().await?);
         cases.sort_by_key(|case| case.since);
         Ok(cases)
     }
 
-    /// Returns the case as it then stands, if it is a payment's and is still in the queue.
+    /// Returns the case as it then stands, if it is an order's or a payment's and is still in the queue.
     pub async fn act(&self, id: Uuid, action: &Action) -> Result<Option<Case>, Error> {
         if let Some((merchant, attempt)) = self.store.payments_in_review(Some(id), 1).await?.pop() {
             let input = match action {
@@ -48,6 +51,13 @@ impl Reviews {
             let owner = self.merchants.owner(&merchant);
             let order = self.orders.submit(&owner, &attempt.order_id, input).await?.order;
             return Ok(order.attempt(attempt.id).and_then(|now| self.payment_case(&merchant, now)));
+        }
+        if let Some(order) = self.store.unreadable_orders(Some(id), 1).await?.pop() {
+            let Action::Retry = action else {
+                return Err(Rejection::InvalidState("repair the order's rows, then retry").into());
+            };
+            let is_closed = self.store.close_if_readable(&order).await?;
+            return Ok((!is_closed).then(|| unreadable_case(&order)));
         }
         if self.books.act(id, action).await? || self.deliveries.act(id, action).await? {
             return Ok(None);
@@ -70,5 +80,17 @@ impl Reviews {
             currency: Some(attempt.terms.currency.clone()),
             outcomes: attempt.outcomes(&*self.merchants.owner(merchant)),
         })
+    }
+}
+
+fn unreadable_case(order: &UnreadableOrder) -> Case {
+    Case {
+        review_id: order.review_id,
+        merchant: Some(order.merchant.to_string()),
+        order_id: Some(order.id.to_string()),
+        reason: UNREADABLE.into(),
+        since: order.since,
+        last_error: Some("its stored state cannot be read; repair its rows, then retry".into()),
+        ..Case::default()
     }
 }

@@ -100,8 +100,8 @@ async fn try_batch(writer: Arc<Writer>, mut jobs: Vec<Job>, in_doubt: bool) {
             retry(writer, jobs, true, PAUSE_WHILE_IN_DOUBT)
         }
         _ => {
-            let rejection = crate::error::Error::from(failure);
-            jobs.into_iter().for_each(|job| job.finish(Err(rejection.clone())));
+            let error = crate::error::Error::from(failure);
+            jobs.into_iter().for_each(|job| job.finish(Err(error.clone())));
         }
     }
 }

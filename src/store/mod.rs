@@ -4,6 +4,7 @@ mod batch;
 pub(crate) mod bookkeeping;
 mod commit;
 mod connections;
+mod decode;
 mod disk_space;
 mod due;
 mod load;
@@ -13,23 +14,27 @@ mod pooler;
 mod presence;
 mod rows;
 mod search;
+mod unreadable;
 
 use std::sync::Arc;
 
 use deadpool_postgres::Pool;
-use payonce_core::{Attempt, MerchantName, Order, OrderId, OrderKey, PaymentId, Rejection};
+use payonce_core::{MerchantName, Order, OrderId, OrderKey, PaymentId, Rejection};
 use payonce_platform::config::DatabaseConfig;
 use tokio_postgres::Row;
 
 use crate::error::Error;
 use batch::Batcher;
 pub use commit::{Commit, Write};
-
 pub(crate) use connections::{Connections, Parameters};
+pub(crate) use decode::{ShownOrder, ShownPayment};
 use disk_space::DiskSpace;
 pub use due::{DueOrder, Duty, Lane};
+use load::Refunds;
 pub(crate) use overview::OpenCounts;
 pub(crate) use search::PaymentFilter;
+pub(crate) use unreadable::UnreadableOrder;
+use unreadable::Unreadables;
 
 const SESSION: &str = sql!("store/session");
 const BATCH_SESSION: &str = concat!(sql!("store/session"), sql!("store/batch_session"));
@@ -55,9 +60,10 @@ pub struct Store {
     pub(crate) general: Connections,
     disk_space: Arc<DiskSpace>,
     writes: Batcher<Write, Commit>,
-    orders: Batcher<OrderRef, Option<Row>>,
+    orders: Batcher<(OrderRef, Refunds), Option<Row>>,
     payments: Batcher<(MerchantName, PaymentId), Option<Row>>,
     owners: Batcher<(MerchantName, PaymentId), Option<Row>>,
+    unreadables: Unreadables,
     presence: presence::Presence,
 }
 
@@ -73,7 +79,8 @@ impl Store {
             writes: Batcher::start(writer.into(), commit::commit),
             orders: Batcher::start(batches.clone(), load::orders),
             payments: Batcher::start(batches.clone(), load::payments),
-            owners: Batcher::start(batches, load::owners),
+            owners: Batcher::start(batches.clone(), load::owners),
+            unreadables: Unreadables::start(batches),
             presence: presence::Presence::new(),
         })
     }
@@ -89,23 +96,41 @@ impl Store {
         merchant: &MerchantName,
         id: &OrderId,
     ) -> impl Future<Output = Result<Order, Error>> + use<> {
-        let row = self.orders.submit(OrderRef { merchant: merchant.clone(), key: id.key() });
-        let id = id.clone();
-        async {
-            match row.await? {
-                Some(row) => load::order(id, &row),
-                None => Ok(Order::new(id)),
-            }
+        let at = OrderRef { merchant: merchant.clone(), key: id.key() };
+        let row = self.orders.submit((at.clone(), Refunds::Whole));
+        let (id, unreadables) = (id.clone(), self.unreadables.clone());
+        async move {
+            let Some(row) = row.await? else { return Ok(Order::new(id)) };
+            #[cfg(feature = "failpoints")]
+            fail::fail_point!("order_is_decoded");
+            let Ok(order) = decode::order(id, &row) else {
+                return Err(unreadables.report(at).await);
+            };
+            Ok(order)
         }
     }
 
-    pub(crate) async fn payment(
+    pub(crate) async fn shown_order(
+        &self,
+        merchant: &MerchantName,
+        id: OrderId,
+    ) -> Result<ShownOrder, Error> {
+        let at = OrderRef { merchant: merchant.clone(), key: id.key() };
+        let row = self.orders.submit((at.clone(), Refunds::AmountsOnly)).await?;
+        let Ok(order) = ShownOrder::of(id, &row.ok_or(Rejection::NotFound("order"))?) else {
+            return Err(self.unreadables.report(at).await);
+        };
+        Ok(order)
+    }
+
+    pub(crate) async fn shown_payment(
         &self,
         merchant: &MerchantName,
         id: PaymentId,
-    ) -> Result<Attempt, Error> {
+    ) -> Result<ShownPayment, Error> {
         let row = self.payments.submit((merchant.clone(), id)).await?;
-        load::payment(&row.ok_or(Rejection::NotFound("payment"))?)
+        let row = row.ok_or(Rejection::NotFound("payment"))?;
+        self.unreadables.decode(merchant, &row, ShownPayment::of).await
     }
 
     pub(crate) async fn order_of_payment(

@@ -8,6 +8,7 @@ use tokio_postgres::Row;
 use uuid::Uuid;
 
 use super::Store;
+use super::decode::Unreadable;
 use crate::error::Error;
 
 /// Bounds a count's cost. The payments left out are due last, such as holds that await a capture.
@@ -84,15 +85,17 @@ impl Store {
         })
     }
 
-    /// One for each payment in review; `None` where its state is unreadable.
-    pub(crate) async fn review_reasons(&self) -> Result<Vec<Option<ReviewReason>>, Error> {
+    /// One for each payment in review. An unreadable one becomes its own case.
+    pub(crate) async fn review_reasons(&self) -> Result<Vec<ReviewReason>, Error> {
+        let reason =
+            |row: &Row| AttemptSummary::of(row.get("state")).review_reason().ok_or(Unreadable);
         let (mut reasons, mut after) = (Vec::new(), Uuid::nil());
         loop {
             let rows =
                 self.query(sql!("store/states_in_review"), &[&after, &STATES_AT_ONCE]).await?;
-            reasons.extend(
-                rows.iter().map(|row| AttemptSummary::of(row.get("state")).review_reason()),
-            );
+            for row in &rows {
+                reasons.extend(self.unreadables.decode(row.get("merchant"), row, reason).await);
+            }
             let Some(last) = rows.get(STATES_AT_ONCE as usize - 1) else { return Ok(reasons) };
             after = last.get("review_id");
         }

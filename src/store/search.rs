@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 use payonce_core::{
-    Attempt, Currency, MerchantName, OrderId, PaymentId, PaymentStatus, RefundId, Rejection,
-    SagaState,
+    Attempt, Currency, MerchantName, OrderId, PaymentId, PaymentStatus, Refund, RefundId,
+    Rejection, SagaState,
 };
 use uuid::Uuid;
 
-use super::{Store, load};
+use super::{ShownPayment, Store, decode};
 use crate::error::Error;
 
 /// Keeps a page quick when its filters match little and no index serves them.
@@ -21,8 +21,8 @@ const USUAL_STATUSES: [PaymentStatus; 2] = [PaymentStatus::Authorizing, PaymentS
 const USUAL_SAGA_STATES: [SagaState; 2] = [SagaState::OrderCreated, SagaState::Completed];
 
 pub struct FoundPayments {
-    /// Newest first.
-    pub payments: Vec<Attempt>,
+    /// Newest first. One that is unreadable is left out, and becomes a case.
+    pub payments: Vec<ShownPayment>,
     /// The next page's `before`, unless this is the last.
     pub next: Option<PaymentId>,
 }
@@ -74,21 +74,22 @@ impl Store {
         ];
         let rows = self.query(sql!("store/list_payments"), &parameters).await?;
         let last = rows.last().filter(|last| last.get("has_more"));
-        let matches = rows.iter().filter(|row| row.get("is_match"));
-        Ok(FoundPayments {
-            payments: matches.map(load::payment).collect::<Result<_, _>>()?,
-            next: last.map(|last| PaymentId(last.get("payment_id"))),
-        })
+        let mut payments = Vec::with_capacity(rows.len());
+        for row in rows.iter().filter(|row| row.get("is_match")) {
+            payments.extend(self.unreadables.decode(merchant, row, ShownPayment::of).await);
+        }
+        Ok(FoundPayments { payments, next: last.map(|last| PaymentId(last.get("payment_id"))) })
     }
 
-    pub(crate) async fn payment_of_refund(
+    /// With its payment, which lacks its refunds.
+    pub(crate) async fn refund(
         &self,
         merchant: &MerchantName,
         refund: RefundId,
-    ) -> Result<Attempt, Error> {
-        let rows = self.query(sql!("store/refund_payment"), &[&&**merchant, &refund.0]).await?;
+    ) -> Result<(Refund, Attempt), Error> {
+        let rows = self.query(sql!("store/refund"), &[&&**merchant, &refund.0]).await?;
         let row = rows.first().ok_or(Rejection::NotFound("refund"))?;
-        self.payment(merchant, PaymentId(row.get(0))).await
+        self.unreadables.decode(merchant, row, decode::refund).await
     }
 
     /// The attempt that `provider` knows by `reference`: its payment id or its `providerOrderId`.
@@ -104,16 +105,21 @@ impl Store {
         }))
     }
 
-    /// Attempts in the review queue, longest there first.
+    /// Attempts in the review queue, longest there first. An unreadable one becomes its own case.
     pub(crate) async fn payments_in_review(
         &self,
         review: Option<Uuid>,
         limit: u16,
     ) -> Result<Vec<(MerchantName, Attempt)>, Error> {
         let rows = self.query(sql!("store/payment_reviews"), &[&review, &i64::from(limit)]).await?;
-        rows.iter()
-            .map(|row| Ok((row.get::<_, &str>("merchant").into(), load::payment(row)?)))
-            .collect()
+        let mut attempts = Vec::with_capacity(rows.len());
+        for row in &rows {
+            let merchant = row.get("merchant");
+            if let Ok(attempt) = self.unreadables.decode(merchant, row, decode::attempt).await {
+                attempts.push((merchant.into(), attempt));
+            }
+        }
+        Ok(attempts)
     }
 }
 

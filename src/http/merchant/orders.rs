@@ -1,6 +1,6 @@
 use actix_web::HttpRequest;
 use actix_web::web::{Data, Payload};
-use payonce_core::{Input, OrderView, Rejection};
+use payonce_core::{Input, OrderView};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -42,11 +42,7 @@ struct OrderWithSecret<'a> {
 pub async fn get(store: Data<Store>, who: Principal, request: HttpRequest) -> Response {
     let id = params::order_id(&request, ID_SEGMENT)?;
     let audience = who.caller(&id)?.audience();
-    let order = store.order(&who.merchant.name, &id).await?;
-    if !order.exists() {
-        return Err(Rejection::NotFound("order").into());
-    }
-    Ok(respond::json(&order.view_for(audience)))
+    Ok(respond::json(&store.shown_order(&who.merchant.name, id).await?.view(audience)))
 }
 
 /// Set an order's terms, and get a client secret

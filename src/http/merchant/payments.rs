@@ -4,7 +4,7 @@ use std::time::Instant;
 use actix_web::HttpRequest;
 use actix_web::web::{Data, Payload};
 use payonce_core::{
-    Attempt, Checkout, Input, OrderId, PaymentId, PaymentView, RefundRequest, RefundView, Rejection,
+    Audience, Checkout, Input, OrderId, PaymentId, PaymentView, RefundRequest, RefundView,
 };
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -58,7 +58,7 @@ pub async fn checkout(
     let result = submit_checkout(&orders, &who, &request, payload).await;
     CHECKOUTS.record(&result, began);
     // Losing clicks are the common case in a storm, and an `Err` costs an allocation and a detour.
-    Ok(result.map_or_else(|rejection| respond::problem(&rejection.problem()), respond::answered))
+    Ok(result.map_or_else(|error| respond::problem(&error.problem()), respond::answered))
 }
 
 async fn submit_checkout(
@@ -92,8 +92,8 @@ async fn submit_checkout(
     ),
 )]
 pub async fn get(store: Data<Store>, who: Principal, request: HttpRequest) -> Response {
-    let payment = store.payment(&who.merchant.name, params::id(&request, "payment")?).await?;
-    Ok(respond::json(&payment.view_for(who.caller(&payment.order_id)?.audience())))
+    let payment = store.shown_payment(&who.merchant.name, params::id(&request, "payment")?).await?;
+    Ok(respond::json(&payment.view(who.caller(payment.order_id())?.audience())))
 }
 
 /// List payments
@@ -113,7 +113,7 @@ pub async fn list(
     let (filter, limit) = params::query::<PaymentQuery>(&request)?.into_filter_and_limit()?;
     let page = store.list_payments(&merchant.name, &filter, limit).await?;
     Ok(respond::json(&PaymentPage {
-        items: page.payments.iter().map(Attempt::view).collect(),
+        items: page.payments.iter().map(|payment| payment.view(Audience::Merchant)).collect(),
         next_cursor: page.next.map(|id| id.0),
     }))
 }
@@ -228,14 +228,7 @@ pub async fn get_refund(
     SecretKey(merchant): SecretKey,
     request: HttpRequest,
 ) -> Response {
-    let id = params::id(&request, "refund")?;
-    let payment = store.payment_of_refund(&merchant.name, id).await?;
-    let refund = payment
-        .tender
-        .refunds
-        .iter()
-        .find(|refund| refund.id == id)
-        .ok_or(Rejection::NotFound("refund"))?;
+    let (refund, payment) = store.refund(&merchant.name, params::id(&request, "refund")?).await?;
     Ok(respond::json(&refund.view(&payment)))
 }
 

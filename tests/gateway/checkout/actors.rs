@@ -33,7 +33,7 @@ async fn a_message_for_an_actor_that_is_stopping_is_not_lost() {
 #[tokio::test]
 async fn clicks_that_wait_on_an_actor_that_panics_are_all_answered() {
     // The sleep lets the other clicks reach the mailbox.
-    let setup = World::setup().env("FAILPOINTS", "order_actor_decides=1*sleep(500)->1*panic");
+    let setup = World::setup().env("FAILPOINTS", "order_actor_receives=1*sleep(500)->1*panic");
     let World { gateway, sandbox, .. } = &setup.config(SHORT_TIMEOUT).start().await;
     let answers = Call::all(vec![gateway.checkout("k", order("o")); 20]).await;
     gateway.logged("an order's actor panicked").await;
@@ -52,15 +52,26 @@ async fn clicks_that_wait_on_an_actor_that_panics_are_all_answered() {
 #[tokio::test]
 async fn a_result_that_a_panic_lost_is_looked_up() {
     let World { gateway, sandbox, .. } =
-        &with_failpoint("order_actor_decides=1*off->1*panic").await;
+        &with_failpoint("order_actor_receives=1*off->1*panic").await;
     gateway.checkout("k", order("o")).await.expect(200);
     let calls = sandbox.ledger("o").await.calls;
     assert!(calls.authorize == 1 && calls.lookup > 0, "{calls:?}");
 }
 
 #[tokio::test]
+async fn a_panic_in_a_read_leaves_no_dead_actor() {
+    let mut world = with_failpoint("order_is_decoded=1*panic").await;
+    let payment = pay(&world.gateway, "o").await;
+    world.gateway.restart().await;
+    refund(&world.gateway, &payment, "r", json!({"amount": 100})).await.expect(200);
+    world.gateway.logged("an order's actor panicked").await;
+    world.sandbox.assert_money("o", AMOUNT, 100).await;
+    assert_no_actor_is_left(&world.gateway).await;
+}
+
+#[tokio::test]
 async fn a_request_that_always_panics_is_a_500_and_costs_nothing_else() {
-    let World { gateway, sandbox, .. } = &with_failpoint("order_actor_decides=3*panic").await;
+    let World { gateway, sandbox, .. } = &with_failpoint("order_actor_receives=3*panic").await;
     gateway.checkout("k", order("o")).await.expect_problem(500, "internal_error");
     sandbox.assert_not_charged("o").await;
     gateway.checkout("k", order("o")).await.expect(200);

@@ -11,6 +11,7 @@ mod lists;
 mod logs;
 mod orders;
 mod proxies;
+mod reads;
 mod shortage;
 mod storm;
 mod unknown;

@@ -124,16 +124,21 @@ impl Attempt {
         self.view_for(Audience::Merchant)
     }
 
-    pub fn view_for(&self, audience: Audience) -> PaymentView<'_> {
+    pub(crate) fn view_for(&self, audience: Audience) -> PaymentView<'_> {
+        self.view_with(self.tender.refunded(), audience)
+    }
+
+    /// A view needs only the sum of the refunds that succeeded, so its reader need not load them.
+    pub fn view_with(&self, refunded: i64, audience: Audience) -> PaymentView<'_> {
         PaymentView {
             payment_id: self.id.0,
             order_id: self.order_id.as_str(),
-            status: self.status(),
+            status: self.tender.status_after_refunds_of(refunded),
             saga_state: self.saga_state(),
             amount: self.terms.amount.get(),
             currency: self.terms.currency.as_str(),
             captured_amount: self.tender.captured(),
-            refunded_amount: self.tender.refunded(),
+            refunded_amount: refunded,
             provider: &self.tender.route.provider,
             pg_payment_id: self.tender.pg_payment_id.as_deref(),
             failure: self.failure(),
@@ -173,10 +178,15 @@ impl Order {
     }
 
     pub fn view(&self) -> OrderView<'_> {
-        self.view_for(Audience::Merchant)
+        self.view_with(|attempt| attempt.tender.refunded(), Audience::Merchant)
     }
 
-    pub fn view_for(&self, audience: Audience) -> OrderView<'_> {
+    /// See [`Attempt::view_with`].
+    pub fn view_with(
+        &self,
+        refunded: impl Fn(&Attempt) -> i64,
+        audience: Audience,
+    ) -> OrderView<'_> {
         let terms = self.terms();
         OrderView {
             order_id: self.id.as_str(),
@@ -189,7 +199,7 @@ impl Order {
                 .order_terms
                 .as_ref()
                 .and_then(|order_terms| order_terms.cancel_reason.as_deref()),
-            payments: self.attempts.iter().map(|attempt| attempt.view_for(audience)).collect(),
+            payments: self.attempts.iter().map(|it| it.view_with(refunded(it), audience)).collect(),
         }
     }
 }

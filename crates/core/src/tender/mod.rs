@@ -142,14 +142,16 @@ impl Tender {
     }
 
     pub fn status(&self) -> PaymentStatus {
+        self.status_after_refunds_of(self.refunded())
+    }
+
+    pub(crate) fn status_after_refunds_of(&self, refunded: i64) -> PaymentStatus {
         match self.money {
             Money::Unsent | Money::Authorizing { .. } => PaymentStatus::Authorizing,
             Money::Unknown { .. } => PaymentStatus::Unknown,
             Money::RequiresAction { .. } => PaymentStatus::RequiresAction,
             Money::Held { .. } => PaymentStatus::Authorized,
-            Money::Captured { amount } if self.refunded() == amount.get() => {
-                PaymentStatus::Refunded
-            }
+            Money::Captured { amount } if refunded == amount.get() => PaymentStatus::Refunded,
             Money::Captured { .. } => PaymentStatus::Captured,
             Money::Voided => PaymentStatus::Voided,
             Money::Absent => PaymentStatus::Failed,
