@@ -1,5 +1,5 @@
-//! The time, by PostgreSQL's clock: the one that all processes share. A process that went by its own
-//! would void payments that are still in time, and close days that have not ended.
+//! The time by PostgreSQL's clock, which all processes share. A process that trusted its own clock
+//! could void payments too early, or close a day that has not ended.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
@@ -9,9 +9,9 @@ use jiff::{SignedDuration, Timestamp};
 use payonce_core::Time;
 
 /// Smaller corrections are routine.
-const WORTH_A_WARNING: Duration = Duration::from_secs(2);
+const WARN_AT_SKEW: Duration = Duration::from_secs(2);
 
-/// Counts on from its last correction, so it does not jump when the machine's clock is set.
+/// Adds monotonic time to the last correction, so setting the machine's clock does not move it.
 struct Clock {
     started: Instant,
     /// What the time was at `started`, in microseconds since the Unix epoch.
@@ -32,15 +32,15 @@ pub fn timestamp() -> Timestamp {
     Timestamp::from_microsecond(now).unwrap_or(Timestamp::MAX)
 }
 
-/// The database read `theirs` at some moment since `asked`. Moves our clock no further than that
-/// proves necessary, so a slow answer does not disturb it.
+/// The database read `theirs` between `asked` and now, so the true time is at most one round trip
+/// past `theirs`. Our clock moves only if it is outside that range, so a slow answer does no harm.
 pub fn correct(theirs: Timestamp, asked: Instant) {
     let (ours, theirs) = (timestamp().as_microsecond(), theirs.as_microsecond());
     let ahead = ours - ours.clamp(theirs, theirs.saturating_add(microseconds(asked.elapsed())));
     CLOCK.started_at.fetch_sub(ahead, Relaxed);
 
     let error = SignedDuration::from_micros(ahead);
-    if error.unsigned_abs() >= WORTH_A_WARNING {
+    if error.unsigned_abs() >= WARN_AT_SKEW {
         tracing::warn!(
             secondsAhead = error.as_secs(),
             "this machine's clock differs from the database's, which payonce follows"

@@ -1,4 +1,4 @@
-//! What the gateway and its tools stand on. It knows nothing of orders, routes or tables.
+//! Infrastructure for the gateway and its tools. It knows nothing of orders, routes or tables.
 
 pub mod clock;
 pub mod config;

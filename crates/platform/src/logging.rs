@@ -10,11 +10,11 @@ use tracing_subscriber::prelude::*;
 use crate::config::{LogFormat, TelemetryConfig};
 use crate::traces::Exporter;
 
-/// Lines gather for this long, so that a busy gateway does not wake a thread and write for each.
-const GATHER: Duration = Duration::from_millis(10);
+/// The logging thread sleeps this long after a flush, so that a busy gateway writes in batches.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Past this many unwritten lines the rest are dropped: a stalled reader must not stop payments.
-const QUEUED_LINES: usize = 128_000;
+const MAX_QUEUED_LINES: usize = 128_000;
 
 static DROPPED: OnceLock<ErrorCounter> = OnceLock::new();
 
@@ -54,13 +54,13 @@ pub fn dropped_lines() -> usize {
 }
 
 fn in_background(output: impl Write + Send + 'static) -> (NonBlocking, WorkerGuard) {
-    let output = Gathering(BufWriter::with_capacity(64 << 10, output));
-    NonBlockingBuilder::default().buffered_lines_limit(QUEUED_LINES).lossy(true).finish(output)
+    let output = BatchingWriter(BufWriter::with_capacity(64 << 10, output));
+    NonBlockingBuilder::default().buffered_lines_limit(MAX_QUEUED_LINES).lossy(true).finish(output)
 }
 
-struct Gathering<W: Write>(BufWriter<W>);
+struct BatchingWriter<W: Write>(BufWriter<W>);
 
-impl<W: Write> Write for Gathering<W> {
+impl<W: Write> Write for BatchingWriter<W> {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         self.0.write(line)
     }
@@ -68,7 +68,7 @@ impl<W: Write> Write for Gathering<W> {
     /// The logging thread calls this each time it has emptied its queue.
     fn flush(&mut self) -> io::Result<()> {
         self.0.flush()?;
-        std::thread::sleep(GATHER);
+        std::thread::sleep(FLUSH_INTERVAL);
         Ok(())
     }
 }
@@ -81,7 +81,7 @@ mod tests {
     fn a_reader_that_stalls_costs_lines_and_blocks_nobody() {
         let (_unread, pipe) = io::pipe().unwrap();
         let (mut writer, _guard) = in_background(pipe);
-        for _ in 0..2 * QUEUED_LINES {
+        for _ in 0..2 * MAX_QUEUED_LINES {
             writer.write_all(&[b'x'; 100]).unwrap();
         }
         assert!(writer.error_counter().dropped_lines() > 0);

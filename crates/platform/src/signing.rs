@@ -27,7 +27,7 @@ pub struct SigningKey(Hmac<Sha256>);
 )]
 pub struct InvalidKey;
 
-#[derive(Debug, PartialEq, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 pub enum InvalidSignature {
     #[error("the {0} header is missing or unreadable")]
     Missing(&'static str),

@@ -1,5 +1,5 @@
-//! OpenTelemetry traces. A caller's `traceparent` reaches providers and steps even with no exporter;
-//! with neither, a request pays for one header look-up.
+//! OpenTelemetry traces. A caller's `traceparent` reaches providers and steps even with no exporter.
+//! With no exporter and no `traceparent`, tracing costs a request one header look-up.
 
 use std::sync::OnceLock;
 
@@ -20,7 +20,7 @@ const TRACES_PATH: &str = "/v1/traces";
 static TRACER: OnceLock<SdkTracer> = OnceLock::new();
 
 /// Dropping it sends the spans that are left.
-pub struct Exporter(SdkTracerProvider);
+pub(crate) struct Exporter(SdkTracerProvider);
 
 /// The trace that some work belongs to, if any. Its span ends when the last copy is dropped.
 #[derive(Clone, Default)]

@@ -50,7 +50,7 @@ async fn answer(sandbox: Data<Sandbox>, reference: Path<Text>, choice: Form<Choi
     // A second click, or one after the payment was voided, still leads back to the shop.
     if page()?.status == Status::RequiresAction {
         let change = Change::Decide { approved: matches!(*choice, Choice::Pass) };
-        sandbox.change_unasked(&reference, change, true)?;
+        sandbox.change_out_of_band(&reference, change, true)?;
     }
     let page = page()?;
     match &page.return_url {

@@ -107,7 +107,7 @@ async fn move_payment(
         "lapse" => Change::Lapse,
         _ => return Err(Problem::invalid("expected approve, decline or lapse")),
     };
-    sandbox.change_unasked(&path.0, change, notify.webhook.unwrap_or(true))
+    sandbox.change_out_of_band(&path.0, change, notify.webhook.unwrap_or(true))
 }
 
 async fn move_refund(
@@ -121,12 +121,17 @@ async fn move_refund(
         _ => return Err(Problem::invalid("expected succeed or fail")),
     };
     let change = Change::SettleRefund { reference: path.1.clone(), succeeded };
-    sandbox.change_unasked(&path.0, change, notify.webhook.unwrap_or(true))
+    sandbox.change_out_of_band(&path.0, change, notify.webhook.unwrap_or(true))
 }
 
 impl Sandbox {
-    /// A change that the gateway did not ask for, and so hears of only by webhook or look-up.
-    pub(super) fn change_unasked(&self, reference: &Text, change: Change, notify: bool) -> Reply {
+    /// Makes a change that the gateway did not ask for. It finds out only by webhook or look-up.
+    pub(super) fn change_out_of_band(
+        &self,
+        reference: &Text,
+        change: Change,
+        notify: bool,
+    ) -> Reply {
         let status = self.store.change(reference, change, |payment| payment.status)?;
         if let Some(webhook) = self.webhook.as_ref().filter(|_| notify) {
             rt::spawn(webhook.clone().deliver(reference.clone()));

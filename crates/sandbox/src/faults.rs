@@ -50,8 +50,8 @@ pub struct Settings {
     rules: Vec<Rule>,
 }
 
-/// The share of ordinary authorizations that behave as each token does.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+/// The share of ordinary authorizations that behave as if they had each special token.
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct Rates {
     declined: f64,
@@ -124,7 +124,6 @@ pub struct Release {
 /// A released call drops this once it has acted. `POST /sandbox/release` waits for that.
 type Released = mpsc::Sender<()>;
 
-#[derive(Default)]
 struct Plan {
     delay: Duration,
     fault: Option<Fault>,
@@ -132,7 +131,7 @@ struct Plan {
 }
 
 impl Faults {
-    /// Answers a call through `act`, which is given the faults that it must carry out itself.
+    /// Answers a call through `act`. Faults that change the answer's content are passed on to `act`.
     pub async fn serve(
         &self,
         call: Call,
@@ -143,9 +142,9 @@ impl Faults {
         if plan.fault.is_none() && plan.delay.is_zero() {
             return act(None).await;
         }
-        // In a task of its own, a delayed call takes effect even if its caller has gone.
-        let played = rt::spawn(self.clone().play(call, plan, act));
-        played.await.unwrap_or_else(|_| Ok(dropped_connection()))
+        // Spawn a task, so that a delayed call takes effect even if its caller has gone.
+        let task = rt::spawn(self.clone().inject(call, plan, act));
+        task.await.unwrap_or_else(|_| Ok(dropped_connection()))
     }
 
     pub fn settings(&self) -> Settings {
@@ -190,7 +189,7 @@ impl Faults {
         count
     }
 
-    async fn play(
+    async fn inject(
         self,
         call: Call,
         plan: Plan,
@@ -328,7 +327,7 @@ impl Rule {
     /// A rule that silently did nothing would let a test pass without its fault.
     fn check(&self) -> Result<(), Problem> {
         use Operation::{Authorize, Refund};
-        let playable = match self.fault {
+        let applies = match self.fault {
             Fault::WrongAmount | Fault::WrongCurrency | Fault::WrongReference => {
                 matches!(self.on, Target::Payment(_))
             }
@@ -337,7 +336,7 @@ impl Rule {
             Fault::Accepted => matches!(self.on, Target::Step(..)),
             _ => true,
         };
-        playable.then_some(()).ok_or_else(|| {
+        applies.then_some(()).ok_or_else(|| {
             Problem::invalid(format!("{} does not apply to {}", self.fault, String::from(self.on)))
         })
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
-use std::ops::Bound;
+use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -27,7 +27,7 @@ pub struct Ledger {
 pub struct Payment {
     position: u32,
     order: Option<u32>,
-    earlier_of_order: Option<u32>,
+    previous_in_order: Option<u32>,
     pub reference: Text,
     pub status: Status,
     pub amount: u64,
@@ -44,6 +44,7 @@ pub struct Payment {
 pub struct Order {
     pub id: Text,
     latest_payment: Option<u32>,
+    /// How many of its payments hold money now.
     holding: u32,
     /// The most payments that ever held money at the same instant.
     pub most_at_once: u32,
@@ -199,15 +200,15 @@ impl Ledger {
     }
 
     /// In the order of their ids.
-    pub fn orders_from(&self, start: Bound<&str>) -> impl Iterator<Item = &Order> {
-        let range = self.by_order_id.range::<str, _>((start, Bound::Unbounded));
+    pub fn orders_from(&self, start: &str) -> impl Iterator<Item = &Order> {
+        let range = self.by_order_id.range::<str, _>((Included(start), Unbounded));
         range.map(|(_, &order)| &self.orders[order as usize])
     }
 
     /// Newest first.
     pub fn payments_of(&self, order: &Order) -> impl Iterator<Item = &Payment> {
         let at = |position: Option<u32>| position.map(|at| &self.payments[at as usize]);
-        std::iter::successors(at(order.latest_payment), move |last| at(last.earlier_of_order))
+        std::iter::successors(at(order.latest_payment), move |last| at(last.previous_in_order))
     }
 
     /// Finds the payment that `change` is about, or opens one.
@@ -225,10 +226,10 @@ impl Ledger {
             Change::Called { order_id, .. } => (first, order_id.as_ref()),
             Change::Authorize(Authorization { order_id, .. }) => {
                 let payment = &self.payments[first as usize];
-                let awaited = payment.status == Status::NotArrived
+                let is_first_arrival = payment.status == Status::NotArrived
                     && self.order_of(payment).is_none_or(|order| order.id == *order_id);
                 // A repeated authorization opens a new payment, so that the ledger shows a gateway's mistake.
-                let resent = !awaited && !payment.shut_out;
+                let resent = !is_first_arrival && !payment.shut_out;
                 (if resent { self.open_payment(reference) } else { first }, Some(order_id))
             }
             _ => (first, None),
@@ -241,11 +242,8 @@ impl Ledger {
 
     fn open_payment(&mut self, reference: &Text) -> u32 {
         let position = self.payments.len() as u32;
-        self.payments.push(Payment {
-            position,
-            reference: reference.clone(),
-            ..Payment::default()
-        });
+        let payment = Payment { position, reference: reference.clone(), ..Payment::default() };
+        self.payments.push(payment);
         position
     }
 
@@ -260,7 +258,7 @@ impl Ledger {
             self.orders.len() as u32 - 1
         });
         payment.order = Some(order);
-        payment.earlier_of_order = self.orders[order as usize].latest_payment.replace(position);
+        payment.previous_in_order = self.orders[order as usize].latest_payment.replace(position);
     }
 }
 

@@ -6,7 +6,7 @@ mod faults;
 mod ledger;
 mod provider;
 mod reply;
-pub mod shop;
+mod shop;
 pub mod statement;
 mod store;
 mod transactions;
@@ -57,7 +57,7 @@ pub struct Args {
     #[arg(long)]
     pub state_file: Option<PathBuf>,
     #[command(flatten)]
-    pub kafka: shop::KafkaArgs,
+    kafka: shop::KafkaArgs,
 }
 
 pub struct Options {

@@ -66,8 +66,7 @@ struct Answer<'a> {
     decline_code: Option<&'static str>,
 }
 
-/// One call about one payment.
-struct Exchange {
+struct PaymentCall {
     sandbox: Data<Sandbox>,
     http: HttpRequest,
     operation: Operation,
@@ -89,12 +88,12 @@ async fn authorize(sandbox: Data<Sandbox>, http: HttpRequest, body: Bytes) -> Re
         let terms = Authorization { order_id, amount, currency, capture, return_url, outcome };
         Some(Change::Authorize(terms))
     };
-    let exchange = Exchange { sandbox, http, operation: Operation::Authorize, reference };
-    exchange.serve(order, Some(&request.payment_method_token), change).await
+    let call = PaymentCall { sandbox, http, operation: Operation::Authorize, reference };
+    call.serve(order, Some(&request.payment_method_token), change).await
 }
 
 async fn look_up(sandbox: Data<Sandbox>, http: HttpRequest, reference: Path<Text>) -> Reply {
-    follow_up(sandbox, http, Operation::Lookup, reference, |_| None).await
+    serve_by_reference(sandbox, http, Operation::Lookup, reference, |_| None).await
 }
 
 async fn capture(
@@ -105,12 +104,12 @@ async fn capture(
 ) -> Reply {
     let CaptureRequest { amount } = parse(&body)?;
     let change = move |_| Some(Change::Capture { amount });
-    follow_up(sandbox, http, Operation::Capture, reference, change).await
+    serve_by_reference(sandbox, http, Operation::Capture, reference, change).await
 }
 
 /// Takes the body without using it, because an unread body would close the connection.
 async fn void(sandbox: Data<Sandbox>, http: HttpRequest, reference: Path<Text>, _: Bytes) -> Reply {
-    follow_up(sandbox, http, Operation::Void, reference, |_| Some(Change::Void)).await
+    serve_by_reference(sandbox, http, Operation::Void, reference, |_| Some(Change::Void)).await
 }
 
 async fn refund(
@@ -127,7 +126,7 @@ async fn refund(
         };
         Some(Change::Refund { reference, amount, status })
     };
-    follow_up(sandbox, http, Operation::Refund, payment, change).await
+    serve_by_reference(sandbox, http, Operation::Refund, payment, change).await
 }
 
 async fn list_transactions(
@@ -144,7 +143,7 @@ async fn list_transactions(
     faults.serve(Call { on: Target::Transactions, order_id: None }, None, list).await
 }
 
-async fn follow_up(
+async fn serve_by_reference(
     sandbox: Data<Sandbox>,
     http: HttpRequest,
     operation: Operation,
@@ -153,10 +152,10 @@ async fn follow_up(
 ) -> Reply {
     let reference = reference.into_inner();
     let order_id = sandbox.store.read(|ledger| ledger.order_id_of(&reference));
-    Exchange { sandbox, http, operation, reference }.serve(order_id, None, change).await
+    PaymentCall { sandbox, http, operation, reference }.serve(order_id, None, change).await
 }
 
-impl Exchange {
+impl PaymentCall {
     async fn serve(
         self,
         order_id: Option<Text>,
@@ -180,8 +179,8 @@ impl Exchange {
                 Operation::Refund => return Err(Refusal::NotRefundable.into()),
             }
         }
-        let (store, answer) =
-            (&self.sandbox.store, |payment: &Payment| self.answer(payment, fault));
+        let store = &self.sandbox.store;
+        let answer = |payment: &Payment| self.answer(payment, fault);
         match change {
             Some(change) => store.change(&self.reference, change, answer),
             None => Ok(store.read(|ledger| ledger.payment(&self.reference).map(answer))?),
@@ -205,13 +204,13 @@ impl Exchange {
                 .then(|| challenge::url(&self.http, &payment.reference)),
             decline_code: (payment.status == Status::Declined).then_some("card_declined"),
         };
-        let miscount = |amount: &mut u64| *amount = amount.wrapping_add(1);
+        let add_one = |amount: &mut u64| *amount = amount.wrapping_add(1);
         match (fault, self.operation) {
-            (Some(Fault::WrongAmount), Operation::Capture) => miscount(&mut answer.captured_amount),
+            (Some(Fault::WrongAmount), Operation::Capture) => add_one(&mut answer.captured_amount),
             (Some(Fault::WrongAmount), Operation::Refund) => {
-                answer.refunds.to_mut().iter_mut().for_each(|refund| miscount(&mut refund.amount));
+                answer.refunds.to_mut().iter_mut().for_each(|refund| add_one(&mut refund.amount));
             }
-            (Some(Fault::WrongAmount), _) => miscount(&mut answer.amount),
+            (Some(Fault::WrongAmount), _) => add_one(&mut answer.amount),
             (Some(Fault::WrongCurrency), _) => {
                 answer.currency = if answer.currency == "USD" { "EUR" } else { "USD" };
             }

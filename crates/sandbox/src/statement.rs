@@ -1,7 +1,5 @@
 //! The ledger by order, as `GET /sandbox/ledger` shows it and `payonce storm` reads it.
 
-use std::ops::Bound;
-
 use serde::{Deserialize, Serialize};
 
 pub use super::ledger::{Calls, Refund, RefundStatus, Status};
@@ -97,7 +95,7 @@ impl Filter {
     fn orders<'a>(&'a self, ledger: &'a Ledger) -> impl Iterator<Item = &'a Order> {
         let only = self.order_id.as_deref();
         let start = only.unwrap_or(&self.prefix).max(self.cursor.as_deref().unwrap_or_default());
-        ledger.orders_from(Bound::Included(start)).take_while(move |order| {
+        ledger.orders_from(start).take_while(move |order| {
             order.id.starts_with(&self.prefix) && only.is_none_or(|id| *order.id == *id)
         })
     }

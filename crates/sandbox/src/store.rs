@@ -14,9 +14,9 @@ use super::ledger::{Change, Ledger, Payment, Refusal, Text};
 use super::reply::Problem;
 use super::transactions::Transaction;
 
-pub struct Store(Mutex<Open>);
+pub struct Store(Mutex<State>);
 
-struct Open {
+struct State {
     ledger: Ledger,
     journal: Option<Journal>,
 }
@@ -43,7 +43,7 @@ impl Store {
                 .with_context(|| format!("cannot open the sandbox's ledger {}", path.display()))
         };
         let journal = state_file.map(replay).transpose()?;
-        Ok(Self(Mutex::new(Open { ledger, journal })))
+        Ok(Self(Mutex::new(State { ledger, journal })))
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Ledger) -> T) -> T {
@@ -57,33 +57,33 @@ impl Store {
         change: Change,
         read: impl FnOnce(&Payment) -> T,
     ) -> Result<T, Problem> {
-        let (mut open, at) = (self.lock(), Timestamp::now());
-        open.record(|| Entry::Payment(reference.clone(), &change, at))?;
-        Ok(read(open.ledger.apply(reference, change, at)?))
+        let (mut state, at) = (self.lock(), Timestamp::now());
+        state.record(|| Entry::Payment(reference.clone(), &change, at))?;
+        Ok(read(state.ledger.apply(reference, change, at)?))
     }
 
     pub fn plant(&self, transaction: Transaction) -> Result<(), Problem> {
-        let mut open = self.lock();
-        open.record(|| Entry::Plant(transaction.clone()))?;
-        open.ledger.transactions.insert(transaction);
+        let mut state = self.lock();
+        state.record(|| Entry::Plant(transaction.clone()))?;
+        state.ledger.transactions.insert(transaction);
         Ok(())
     }
 
     pub fn remove(&self, reference: Text, refund_reference: Option<Text>) -> Result<(), Problem> {
-        let mut open = self.lock();
-        open.record(|| Entry::Remove(reference.clone(), refund_reference.clone()))?;
-        match open.ledger.transactions.remove(&reference, refund_reference.as_deref()) {
+        let mut state = self.lock();
+        state.record(|| Entry::Remove(reference.clone(), refund_reference.clone()))?;
+        match state.ledger.transactions.remove(&reference, refund_reference.as_deref()) {
             0 => Err(Refusal::NotFound.into()),
             _ => Ok(()),
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Open> {
+    fn lock(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Open {
+impl State {
     fn record<'a>(&mut self, entry: impl FnOnce() -> Entry<&'a Change>) -> Result<(), Problem> {
         let Some(journal) = &mut self.journal else { return Ok(()) };
         journal.append(&entry()).map_err(|error| {

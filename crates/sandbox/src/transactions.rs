@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
-/// With ids of the greatest length, a page still fits the gateway's limit on an answer.
+/// Even with the longest ids, a page of this size fits the gateway's limit on an answer.
 const MAX_PAGE: usize = 1000;
 const FEE_PERCENT: u128 = 3;
 
@@ -30,7 +30,7 @@ pub struct Transaction {
     pub at: Timestamp,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 pub struct Query {
     from: Option<Timestamp>,
     to: Option<Timestamp>,
@@ -65,7 +65,7 @@ pub struct Currency([u8; 3]);
 impl Transactions {
     pub fn insert(&mut self, transaction: Transaction) {
         self.last_serial += 1;
-        // It usually goes last. One that a test planted, or that follows a clock step, may go earlier.
+        // It goes last, unless a test planted an older one or the clock was set back.
         let later = self.sorted.iter().rev().take_while(|(_, other)| other.at > transaction.at);
         let place = self.sorted.len() - later.count();
         self.sorted.insert(place, (self.last_serial, transaction));

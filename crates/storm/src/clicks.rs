@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::Args;
 use super::client::{Gateway, Sandbox};
 use super::plan::{CURRENCY, Plan};
-use super::verdict::Told;
+use super::verdict::Reported;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -30,7 +30,7 @@ pub struct Storm<'a> {
 }
 
 pub struct Tally {
-    pub orders: Vec<Told>,
+    pub orders: Vec<Reported>,
     pub elapsed: Duration,
     pub latency_micros: Histogram<u64>,
     /// Each click's last answer, by kind.
@@ -45,7 +45,7 @@ struct Click {
     body: Bytes,
 }
 
-struct Clicked {
+struct ClickResult {
     click: Click,
     latency: Duration,
     last: Answer,
@@ -63,7 +63,7 @@ enum Meaning {
     Failed(blake3::Hash),
     PaidByAnother,
     /// Refused for good, which says nothing about the money.
-    TurnedAway,
+    Rejected,
     Pending {
         action_url: Option<String>,
     },
@@ -73,7 +73,7 @@ enum Meaning {
 /// The few fields of any answer that a storm reads.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Fields {
+struct AnswerFields {
     code: Option<String>,
     next_action: Option<NextAction>,
 }
@@ -90,7 +90,7 @@ impl Storm<'_> {
         let mut tally = self.send_all(progress).await;
         if !self.args.unprotected {
             progress.set_message("settling");
-            self.await_rest(&mut tally.orders).await;
+            self.wait_until_settled(&mut tally.orders).await;
         }
         tally
     }
@@ -101,7 +101,7 @@ impl Storm<'_> {
 
     async fn send_all(&self, progress: &ProgressBar) -> Tally {
         let mut tally = Tally {
-            orders: vec![Told::default(); self.plan.orders.len()],
+            orders: vec![Reported::default(); self.plan.orders.len()],
             elapsed: Duration::ZERO,
             latency_micros: Histogram::new(3).expect("three digits are a valid precision"),
             answers: BTreeMap::new(),
@@ -113,20 +113,20 @@ impl Storm<'_> {
         });
         let started = Instant::now();
         let mut last_answer = started;
-        let mut clicked = stream::iter(clicks)
+        let mut results = stream::iter(clicks)
             .map(|click| self.send(click, started))
             .buffer_unordered(self.concurrency());
-        while let Some(clicked) = clicked.next().await {
+        while let Some(result) = results.next().await {
             progress.inc(1);
             let gave_up =
-                matches!(clicked.last.meaning, Meaning::Pending { .. } | Meaning::TryAgain);
-            let unanswered_throughout = last_answer.elapsed() >= clicked.latency;
-            tally.record(clicked, self.args);
+                matches!(result.last.meaning, Meaning::Pending { .. } | Meaning::TryAgain);
+            let unanswered_throughout = last_answer.elapsed() >= result.latency;
+            tally.record(result, self.args);
             if !gave_up {
                 last_answer = Instant::now();
             } else if unanswered_throughout && !self.args.unprotected {
                 // No click was answered while this one retried, so the gateway is down: stop the storm.
-                tally.orders.iter_mut().for_each(|told| told.gave_up = true);
+                tally.orders.iter_mut().for_each(|reported| reported.gave_up = true);
                 break;
             }
         }
@@ -151,7 +151,7 @@ impl Storm<'_> {
         body.to_string().into()
     }
 
-    async fn send(&self, click: Click, started: Instant) -> Clicked {
+    async fn send(&self, click: Click, started: Instant) -> ClickResult {
         let due = match self.args.rate {
             // All the clicks of one order are due at the same instant.
             Some(rate) => {
@@ -163,17 +163,16 @@ impl Storm<'_> {
             None => Instant::now(),
         };
         let mut retried = Vec::new();
-        let last = match self.args.unprotected {
-            true => Answer::of_provider(
-                self.sandbox.authorize(click.body.clone(), self.args.wait).await,
-            ),
-            false => self.follow(&click, &mut retried).await,
+        let last = if self.args.unprotected {
+            Answer::of_provider(self.sandbox.authorize(click.body.clone(), self.args.wait).await)
+        } else {
+            self.send_until_final(&click, &mut retried).await
         };
-        Clicked { click, latency: due.elapsed(), last, retried }
+        ClickResult { click, latency: due.elapsed(), last, retried }
     }
 
     /// Sends the same request until its answer is final, or its time is up.
-    async fn follow(&self, click: &Click, retried: &mut Vec<String>) -> Answer {
+    async fn send_until_final(&self, click: &Click, retried: &mut Vec<String>) -> Answer {
         let key_number = if self.args.keys.is_shared(click.number) { 0 } else { click.number + 1 };
         let key = format!("{}{}-{key_number}", self.plan.prefix, click.order);
         let (first_sent, mut failing_since, mut pause) = (Instant::now(), None, FIRST_PAUSE);
@@ -183,11 +182,11 @@ impl Storm<'_> {
             let time_left = self.args.wait.saturating_sub(first_sent.elapsed()).max(LONGEST_PAUSE);
             let answer = self.gateway.checkout(turn, &key, click.body.clone(), time_left).await;
             let answer = Answer::of_gateway(answer);
-            let mut patience = self.args.wait.saturating_sub(first_sent.elapsed());
+            let mut retry_budget = self.args.wait.saturating_sub(first_sent.elapsed());
             match &answer.meaning {
                 Meaning::TryAgain => {
                     let failing = failing_since.get_or_insert_with(Instant::now).elapsed();
-                    patience = patience.min(self.args.retry_for.saturating_sub(failing));
+                    retry_budget = retry_budget.min(self.args.retry_for.saturating_sub(failing));
                 }
                 Meaning::Pending { action_url } => {
                     failing_since = None;
@@ -198,21 +197,24 @@ impl Storm<'_> {
                 }
                 _ => return answer,
             }
-            if patience.is_zero() {
+            if retry_budget.is_zero() {
                 return answer;
             }
             let jittered = pause.mul_f64(rand::random_range(0.5..1.0));
-            sleep(answer.retry_after.unwrap_or_default().max(jittered).min(patience)).await;
+            sleep(answer.retry_after.unwrap_or_default().max(jittered).min(retry_budget)).await;
             retried.push(answer.kind);
             (turn, pause) = (turn + 1, LONGEST_PAUSE.min(pause * 2));
         }
     }
 
     /// Asks about each order whose clicks left its outcome open, until it is no longer in progress.
-    async fn await_rest(&self, orders: &mut [Told]) {
+    async fn wait_until_settled(&self, orders: &mut [Reported]) {
         let started = Instant::now();
-        let open = orders.iter_mut().enumerate().filter(|(_, told)| told.clicked && told.is_open());
-        let settle = async |(index, told): (usize, &mut Told)| {
+        let open = orders
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, reported)| reported.clicked && reported.is_open());
+        let settle = async |(index, reported): (usize, &mut Reported)| {
             let (order_id, mut last_answer) = (self.plan.order_id(index), started);
             for turn in index.. {
                 match self.gateway.order(turn, &order_id).await {
@@ -221,8 +223,8 @@ impl Storm<'_> {
                         last_answer = Instant::now()
                     }
                     Ok(Some(order)) => {
-                        told.paid = order.status == "PAID";
-                        (told.failed, told.gave_up) = (!order.payments.is_empty(), false);
+                        reported.paid = order.status == "PAID";
+                        (reported.failed, reported.gave_up) = (!order.payments.is_empty(), false);
                         return;
                     }
                     Err(_) => {}
@@ -242,21 +244,21 @@ impl Storm<'_> {
 }
 
 impl Tally {
-    fn record(&mut self, clicked: Clicked, args: &Args) {
-        let Clicked { click, latency, last, retried } = clicked;
-        let told = &mut self.orders[click.order];
-        told.clicked = true;
+    fn record(&mut self, result: ClickResult, args: &Args) {
+        let ClickResult { click, latency, last, retried } = result;
+        let reported = &mut self.orders[click.order];
+        reported.clicked = true;
         match last.meaning {
-            Meaning::Paid(_) | Meaning::PaidByAnother => told.paid = true,
-            Meaning::Failed(_) => told.failed = true,
-            Meaning::Pending { .. } | Meaning::TryAgain => told.gave_up = true,
-            Meaning::TurnedAway => {}
+            Meaning::Paid(_) | Meaning::PaidByAnother => reported.paid = true,
+            Meaning::Failed(_) => reported.failed = true,
+            Meaning::Pending { .. } | Meaning::TryAgain => reported.gave_up = true,
+            Meaning::Rejected => {}
         }
         if let Meaning::Paid(bytes) | Meaning::Failed(bytes) = last.meaning
             && args.keys.is_shared(click.number)
             && !args.unprotected
         {
-            told.shared_key_answered(bytes);
+            reported.record_shared_answer(bytes);
         }
         // Recording resizes the histogram, and fails only past any time that a run can take.
         _ = self.latency_micros.record(latency.as_micros() as u64);
@@ -277,8 +279,8 @@ impl Answer {
             };
         };
         let (status, body) = (response.status(), response.body());
-        let fields: Fields = match status {
-            StatusCode::OK => Fields::default(),
+        let fields: AnswerFields = match status {
+            StatusCode::OK => AnswerFields::default(),
             _ => serde_json::from_slice(body).unwrap_or_default(),
         };
         let meaning = match (status.as_u16(), fields.code.as_deref()) {
@@ -287,7 +289,7 @@ impl Answer {
             (409, Some("order_already_paid")) => Meaning::PaidByAnother,
             (202, _) => Meaning::Pending { action_url: fields.next_action.map(|next| next.url) },
             (408 | 429 | 500.., _) => Meaning::TryAgain,
-            _ => Meaning::TurnedAway,
+            _ => Meaning::Rejected,
         };
         let mut kind = status.as_str().to_owned();
         if let Some(code) = fields.code {

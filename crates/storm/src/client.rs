@@ -7,6 +7,7 @@ use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Method, StatusCode, Uri};
+use payonce_platform::config::{DEV_KEY, DEV_SHOP_KEY};
 use payonce_platform::outbound::{self, Response};
 use payonce_sandbox::statement::{OrderLine, Statement};
 use serde::Deserialize;
@@ -14,8 +15,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use url::Url;
 
+use super::Args;
 use super::shop::Audit;
-use super::{Args, DEV_KEY, DEV_SHOP_KEY};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 const AUDIT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -151,15 +152,13 @@ impl Sandbox {
         path: &str,
         body: Option<&Value>,
     ) -> anyhow::Result<T> {
-        let url = format!("{}/sandbox/{path}", self.base);
+        let base = &self.base;
+        let url = format!("{base}/sandbox/{path}");
         let body = body.map(Value::to_string).unwrap_or_default();
         let request = http::Request::builder().method(&method).uri(&url).body(body.into())?;
         let answer = outbound::send_with_limit(request, AUDIT_TIMEOUT, AUDIT_LIMIT).await;
         let answer = answer.with_context(|| {
-            format!(
-                "no sandbox answers at {}; start `payonce dev`, or give --sandbox-url",
-                self.base
-            )
+            format!("no sandbox answers at {base}; start `payonce dev`, or give --sandbox-url")
         })?;
         read(&answer).with_context(|| format!("{method} {url} failed"))
     }

@@ -14,7 +14,6 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::value_parser;
 use indicatif::{ProgressBar, ProgressStyle};
-use payonce_platform::config::{DEV_KEY, DEV_SHOP_KEY};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use url::Url;
@@ -104,7 +103,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             }
         }
     }
-    Ok(ExitCode::from(verdict.exit_code()))
+    Ok(ExitCode::from(verdict as u8))
 }
 
 /// Runs one storm and prints nothing but `progress`, which may be hidden.

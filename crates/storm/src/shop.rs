@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::plan::Plan;
 
-/// Spreads the orders, so that they do not all queue for one row's lock.
+/// Orders draw on this many supplies of each kind, so that they do not all wait for one row's lock.
 const SHELVES: u32 = 32;
 const KINDS: [&str; 3] = ["stock", "coupons", "points"];
 
@@ -46,9 +46,6 @@ pub struct Supply {
     pub available: i64,
 }
 
-/// By kind and name, the amount of each supply.
-type Amounts = BTreeMap<&'static str, BTreeMap<String, i64>>;
-
 impl Basket {
     /// About one basket in seven asks for something that the shop lacks.
     pub fn draw(random: &mut StdRng) -> Self {
@@ -80,7 +77,7 @@ impl Effects {
     }
 }
 
-/// Twice what the run needs, so that taking something twice shows rather than being refused.
+/// Twice what the run needs, so that a step that runs twice succeeds and shows in the audit.
 pub fn supplies(plan: &Plan) -> Value {
     let mut amounts = total(plan, |_| true);
     for by_name in amounts.values_mut() {
@@ -106,8 +103,9 @@ pub fn imbalances(plan: &Plan, audit: &Audit, charged: impl Fn(usize) -> bool) -
     found
 }
 
-fn total(plan: &Plan, counts: impl Fn(usize) -> bool) -> Amounts {
-    let mut amounts = Amounts::new();
+/// What the orders that `counts` selects take of each supply, by kind and name.
+fn total(plan: &Plan, counts: impl Fn(usize) -> bool) -> BTreeMap<&str, BTreeMap<String, i64>> {
+    let mut amounts: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
     let orders = plan.orders.iter().enumerate().filter(|(index, _)| counts(*index));
     for basket in orders.filter_map(|(_, order)| order.basket) {
         for (kind, label) in KINDS.into_iter().enumerate() {

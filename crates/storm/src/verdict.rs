@@ -13,7 +13,7 @@ const EXAMPLES_OF_EACH: u64 = 3;
 
 /// What the gateway said about one order.
 #[derive(Clone, Default)]
-pub struct Told {
+pub struct Reported {
     pub clicked: bool,
     pub paid: bool,
     /// One of its attempts failed.
@@ -24,13 +24,14 @@ pub struct Told {
     answers_differ: bool,
 }
 
+/// Each number is the command's exit code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
-    Proven,
-    Violated,
+    Proven = 0,
+    Violated = 1,
     #[default]
-    Inconclusive,
+    Inconclusive = 2,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
@@ -64,7 +65,12 @@ pub struct Findings {
     pub examples: Vec<String>,
 }
 
-pub fn judge(plan: &Plan, told: &[Told], ledger: &[OrderLine], shop: Option<&Audit>) -> Findings {
+pub fn judge(
+    plan: &Plan,
+    reported: &[Reported],
+    ledger: &[OrderLine],
+    shop: Option<&Audit>,
+) -> Findings {
     let lines: HashMap<&str, &OrderLine> = ledger.iter().map(|it| (&*it.order_id, it)).collect();
     let mut effects: HashMap<&str, Vec<&Effects>> = HashMap::default();
     for payment in shop.iter().flat_map(|audit| &audit.payments) {
@@ -74,18 +80,18 @@ pub fn judge(plan: &Plan, told: &[Told], ledger: &[OrderLine], shop: Option<&Aud
     }
 
     let (mut findings, untouched) = (Findings::default(), OrderLine::default());
-    for (index, (order, told)) in plan.orders.iter().zip(told).enumerate() {
+    for (index, (order, reported)) in plan.orders.iter().zip(reported).enumerate() {
         let order_id = plan.order_id(index);
         let line = lines.get(order_id.as_str()).copied().unwrap_or(&untouched);
-        findings.judge_money(&order_id, order, told, line);
-        if let Some(basket) = order.basket.filter(|_| !told.is_open()) {
-            let whole = match effects.get(order_id.as_str()).map(Vec::as_slice) {
-                None => !told.paid,
-                Some([only]) => told.paid && only.placed && only.taken() == basket.takes,
+        findings.judge_money(&order_id, order, reported, line);
+        if let Some(basket) = order.basket.filter(|_| !reported.is_open()) {
+            let shop_agrees = match effects.get(order_id.as_str()).map(Vec::as_slice) {
+                None => !reported.paid,
+                Some([only]) => reported.paid && only.placed && only.taken() == basket.takes,
                 Some(_) => false,
             };
-            if !whole {
-                let outcome = if told.paid { "paid" } else { "failed" };
+            if !shop_agrees {
+                let outcome = if reported.paid { "paid" } else { "failed" };
                 let example = || format!("{order_id}: {outcome}, but the shop's tables disagree");
                 findings.violated(Violation::HalfDone, example);
             }
@@ -93,7 +99,7 @@ pub fn judge(plan: &Plan, told: &[Told], ledger: &[OrderLine], shop: Option<&Aud
     }
     // An order in progress may already have taken its stock, coupon or points.
     if let Some(audit) = shop.filter(|_| findings.unsettled == 0) {
-        for imbalance in shop::imbalances(plan, audit, |order| told[order].paid) {
+        for imbalance in shop::imbalances(plan, audit, |order| reported[order].paid) {
             findings.violated(Violation::SupplyImbalance, || imbalance);
         }
     }
@@ -109,21 +115,27 @@ pub fn judge(plan: &Plan, told: &[Told], ledger: &[OrderLine], shop: Option<&Aud
 }
 
 impl Findings {
-    fn judge_money(&mut self, order_id: &str, order: &Order, told: &Told, line: &OrderLine) {
+    fn judge_money(
+        &mut self,
+        order_id: &str,
+        order: &Order,
+        reported: &Reported,
+        line: &OrderLine,
+    ) {
         let (held, kept) = (line.held, line.captured.saturating_sub(line.refunded));
         let money = || format!("{order_id}: costs {}, charged {kept}, held {held}", order.amount);
-        let foreign = (line.payments.iter().filter_map(|payment| payment.currency))
+        let wrong_currency = (line.payments.iter().filter_map(|payment| payment.currency))
             .any(|currency| currency.as_str() != CURRENCY);
         self.authorizations += u64::from(line.calls.authorize);
 
         if line.double_charged {
             self.violated(Violation::DoubleCharge, money);
-        } else if told.paid && (kept != order.amount || held > 0 || foreign) {
+        } else if reported.paid && (kept != order.amount || held > 0 || wrong_currency) {
             self.violated(Violation::WrongCharge, money);
         }
-        if told.paid {
+        if reported.paid {
             self.paid += 1;
-        } else if told.is_open() {
+        } else if reported.is_open() {
             self.unsettled += 1;
         } else {
             self.failed += 1;
@@ -131,7 +143,7 @@ impl Findings {
                 self.violated(Violation::FailedButCharged, money);
             }
         }
-        if told.answers_differ {
+        if reported.answers_differ {
             let example = || format!("{order_id}: its shared key got two different answers");
             self.violated(Violation::AnswersDiffer, example);
         }
@@ -146,34 +158,24 @@ impl Findings {
     }
 }
 
-impl Told {
+impl Reported {
     pub fn is_open(&self) -> bool {
         !self.paid && (self.gave_up || !self.failed)
     }
 
-    pub fn shared_key_answered(&mut self, bytes: blake3::Hash) {
+    pub fn record_shared_answer(&mut self, bytes: blake3::Hash) {
         self.answers_differ |= *self.shared_answer.get_or_insert(bytes) != bytes;
-    }
-}
-
-impl Verdict {
-    pub fn exit_code(self) -> u8 {
-        match self {
-            Self::Proven => 0,
-            Self::Violated => 1,
-            Self::Inconclusive => 2,
-        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use payonce_sandbox::statement::Calls;
     use serde_json::json;
 
     use super::Violation::*;
     use super::*;
     use crate::Args;
-    use payonce_sandbox::statement::Calls;
 
     fn one_order(shop: bool) -> Plan {
         let mut plan = Plan::new(&Args { orders: 1, shop, ..Args::default() });
@@ -181,12 +183,12 @@ mod tests {
         plan
     }
 
-    fn paid() -> Told {
-        Told { paid: true, ..Told::default() }
+    fn paid() -> Reported {
+        Reported { paid: true, ..Reported::default() }
     }
 
-    fn failed() -> Told {
-        Told { failed: true, ..Told::default() }
+    fn failed() -> Reported {
+        Reported { failed: true, ..Reported::default() }
     }
 
     fn money(held: u64, captured: u64, refunded: u64) -> Option<OrderLine> {
@@ -196,22 +198,22 @@ mod tests {
 
     fn outcome(
         plan: &Plan,
-        told: Told,
+        reported: Reported,
         line: Option<OrderLine>,
         shop: Option<&Audit>,
     ) -> (u8, Vec<Violation>) {
         let line = line.map(|line| OrderLine { order_id: plan.order_id(0).into(), ..line });
-        let findings = judge(plan, &[told], line.as_slice(), shop);
-        (findings.verdict.exit_code(), findings.violations.into_keys().collect())
+        let findings = judge(plan, &[reported], line.as_slice(), shop);
+        (findings.verdict as u8, findings.violations.into_keys().collect())
     }
 
     #[test]
     fn the_ledger_decides() {
         let overlapped = || money(0, 200, 100).map(|it| OrderLine { double_charged: true, ..it });
         let answered = |bodies: [&[u8]; 3]| {
-            let mut told = paid();
-            bodies.iter().for_each(|body| told.shared_key_answered(blake3::hash(body)));
-            told
+            let mut reported = paid();
+            bodies.iter().for_each(|body| reported.record_shared_answer(blake3::hash(body)));
+            reported
         };
         let cases = [
             (paid(), money(0, 100, 0), 0, None),
@@ -221,20 +223,20 @@ mod tests {
             (answered([b"a", b"a", b"a"]), money(0, 100, 0), 0, None),
             (answered([b"a", b"b", b"a"]), money(0, 100, 0), 1, Some(AnswersDiffer)),
             (paid(), overlapped(), 1, Some(DoubleCharge)),
-            (Told::default(), overlapped(), 1, Some(DoubleCharge)),
+            (Reported::default(), overlapped(), 1, Some(DoubleCharge)),
             (paid(), None, 1, Some(WrongCharge)),
             (paid(), money(0, 99, 0), 1, Some(WrongCharge)),
             (paid(), money(100, 0, 0), 1, Some(WrongCharge)),
             (paid(), money(0, 100, 1), 1, Some(WrongCharge)),
             (failed(), money(100, 0, 0), 1, Some(FailedButCharged)),
             (failed(), money(0, 100, 99), 1, Some(FailedButCharged)),
-            (Told { gave_up: true, ..failed() }, money(0, 100, 0), 2, None),
-            (Told::default(), None, 2, None),
+            (Reported { gave_up: true, ..failed() }, money(0, 100, 0), 2, None),
+            (Reported::default(), None, 2, None),
             (failed(), None, 2, None),
         ];
-        for (case, (told, line, exit_code, violation)) in cases.into_iter().enumerate() {
+        for (case, (reported, line, exit_code, violation)) in cases.into_iter().enumerate() {
             let expected = (exit_code, Vec::from_iter(violation));
-            assert_eq!(outcome(&one_order(false), told, line, None), expected, "case {case}");
+            assert_eq!(outcome(&one_order(false), reported, line, None), expected, "case {case}");
         }
     }
 
@@ -259,9 +261,9 @@ mod tests {
             (paid(), audit(true, basket.takes, 2 * quantity), Some(SupplyImbalance)),
             (failed(), audit(false, [0; 3], 1), Some(SupplyImbalance)),
         ];
-        for (case, (told, audit, violation)) in cases.into_iter().enumerate() {
-            let line = money(0, if told.paid { 100 } else { 0 }, 0);
-            let (_, violations) = outcome(&plan, told, line, Some(&audit));
+        for (case, (reported, audit, violation)) in cases.into_iter().enumerate() {
+            let line = money(0, if reported.paid { 100 } else { 0 }, 0);
+            let (_, violations) = outcome(&plan, reported, line, Some(&audit));
             assert_eq!(violations, Vec::from_iter(violation), "case {case}");
         }
     }

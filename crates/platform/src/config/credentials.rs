@@ -1,4 +1,4 @@
-//! Rules for secrets: nobody else can know or guess them, and each says who is calling.
+//! Rules for secrets: each must be private, hard to guess, and belong to one caller.
 
 use std::collections::HashMap;
 
@@ -14,32 +14,32 @@ const BROWSER_KEY_PREFIXES: [&str; 6] =
     ["pk_test_", "pk_live_", "test_ck_", "live_ck_", "test_gck_", "live_gck_"];
 
 pub fn check(config: &Config, purpose: Purpose, problems: &mut Problems) {
-    callers(config, purpose, problems);
+    check_api_keys(config, purpose, problems);
     for (id, provider) in &config.providers {
         let at = |field| format!("providers.{id}.{field}");
         let is_http = provider.kind == ProviderKind::Http;
         match &provider.secret {
             Some(secret) => {
-                fits_a_header(&at("secret"), secret, problems);
-                is_not_public(&at("secret"), secret, purpose, problems);
+                require_header_safe(&at("secret"), secret, problems);
+                require_private(&at("secret"), secret, purpose, problems);
             }
             None if !problems.is_as_written(&at("kind")) => {}
             None => problems.require(is_http, &at("secret"), "the provider's API key"),
         }
         if let Some(secret) = &provider.webhook_secret {
-            is_not_public(&at("webhook_secret"), secret, purpose, problems);
+            require_private(&at("webhook_secret"), secret, purpose, problems);
             if is_http && let Err(error) = secret.signing_keys() {
                 problems.add(&at("webhook_secret"), error.to_string());
             }
         }
     }
     if let Some(sasl) = config.kafka.as_ref().and_then(|kafka| kafka.sasl.as_ref()) {
-        is_not_public("kafka.sasl.password", &sasl.password, purpose, problems);
+        require_private("kafka.sasl.password", &sasl.password, purpose, problems);
     }
 }
 
-/// The secrets that open our own APIs.
-fn callers(config: &Config, purpose: Purpose, problems: &mut Problems) {
+/// Checks the secrets with which callers authenticate to our own APIs.
+fn check_api_keys(config: &Config, purpose: Purpose, problems: &mut Problems) {
     let mut holders = vec![("admin.token".to_owned(), &config.admin.token)];
     holders.extend(config.admin.metrics_token.iter().map(|t| ("admin.metrics_token".into(), t)));
     for (id, merchant) in &config.merchants {
@@ -49,8 +49,8 @@ fn callers(config: &Config, purpose: Purpose, problems: &mut Problems) {
     let long_enough = format!("at least {MIN_KEY_LENGTH} characters, as from openssl rand -hex 24");
     let mut owners = HashMap::new();
     for (key, secrets) in &holders {
-        fits_a_header(key, secrets, problems);
-        is_not_public(key, secrets, purpose, problems);
+        require_header_safe(key, secrets, problems);
+        require_private(key, secrets, purpose, problems);
         for secret in secrets.iter() {
             problems.require(secret.len() >= MIN_KEY_LENGTH, key, &long_enough);
             let owner = *owners.entry(secret).or_insert(key);
@@ -60,7 +60,7 @@ fn callers(config: &Config, purpose: Purpose, problems: &mut Problems) {
     }
 }
 
-fn is_not_public(key: &str, secrets: &Secrets, purpose: Purpose, problems: &mut Problems) {
+fn require_private(key: &str, secrets: &Secrets, purpose: Purpose, problems: &mut Problems) {
     for secret in secrets.iter() {
         problems.require(
             !BROWSER_KEY_PREFIXES.iter().any(|prefix| secret.starts_with(prefix)),
@@ -75,7 +75,7 @@ fn is_not_public(key: &str, secrets: &Secrets, purpose: Purpose, problems: &mut 
     }
 }
 
-fn fits_a_header(key: &str, secrets: &Secrets, problems: &mut Problems) {
+fn require_header_safe(key: &str, secrets: &Secrets, problems: &mut Problems) {
     let fits = secrets.iter().flat_map(str::bytes).all(|byte| byte.is_ascii_graphic());
     problems.require(fits, key, "ASCII without spaces, since it is sent in a header");
 }

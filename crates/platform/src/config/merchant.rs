@@ -40,7 +40,7 @@ pub struct StepConfig {
     pub attempts: u32,
     /// For one call.
     pub timeout: Duration,
-    /// For the whole step, a result that comes later included.
+    /// For the whole step, including the wait for a result that comes later.
     pub deadline: Duration,
 }
 
@@ -53,7 +53,7 @@ pub enum StepTarget {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct WebhookConfig {
-    /// Its identity, which outlasts a change of `url`.
+    /// Identifies the endpoint even after its `url` changes.
     pub name: Option<String>,
     #[serde(deserialize_with = "values::uri")]
     pub url: http::Uri,

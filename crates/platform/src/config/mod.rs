@@ -119,7 +119,7 @@ pub struct AdminConfig {
     #[serde(default = "values::loopback::<8081>", deserialize_with = "values::address")]
     pub listen: SocketAddr,
     pub token: Secrets,
-    /// Opens `/metrics` alone.
+    /// Grants access to `/metrics` only.
     pub metrics_token: Option<Secrets>,
 }
 
@@ -211,7 +211,7 @@ pub struct SaslConfig {
 }
 
 /// Displays as Kafka spells it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, Deserialize, strum::Display)]
 pub enum SaslMechanism {
     #[serde(rename = "PLAIN", alias = "plain")]
     #[strum(to_string = "PLAIN")]
@@ -240,7 +240,7 @@ impl Default for TelemetryConfig {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LogFormat {
     Text,

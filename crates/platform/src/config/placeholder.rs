@@ -1,13 +1,13 @@
-//! Tells a template's placeholder from a secret. A random secret can hold any sign, so signs alone
-//! prove little: a placeholder also reads as words.
+//! Tells a template's placeholder from a secret. A random secret can hold `$`, `{` or `%` too, so a
+//! placeholder must also consist of words.
 
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-/// In one case or in camel case, which a long random run of both cases is not.
+/// Upper, lower or camel case. A long random mix of both cases does not match.
 const WORD: &str = "(?:[A-Z0-9]+|[a-z0-9]+|[a-z]*(?:[A-Z][a-z]{2,})+[0-9]*)";
-/// Between the signs, also without digits scattered through it.
+/// A word between the delimiters. Unlike `WORD`, it may not have digits scattered through it.
 const NAME_WORD: &str =
     "(?:[A-Z]+[0-9]*[A-Z]?|[a-z]+[0-9]*[a-z]?|[a-z]*(?:[A-Z][a-z]{2,})+[0-9]*|[0-9]+)";
 
@@ -23,8 +23,8 @@ const UNMISTAKABLE: &[&str] = &[
     r"^(?i:(?:[a-z]+[-_ ])*(?:change[-_ ]?me|replace[-_ ]?(?:me|with)|placeholder|your)(?:[-_ ][a-z]+)*)$",
 ];
 
-/// `EXPRESSION` and `NAME` stand for what a template language puts between its signs.
-const TWO_SIGNS: &[&str] = &[
+/// `EXPRESSION` and `NAME` stand for what a template language puts between its delimiters.
+const LONG_DELIMITERS: &[&str] = &[
     r"[$#%]\{EXPRESSION\}",
     r"\{\{EXPRESSION\}\}",
     r"\{%EXPRESSION%\}",
@@ -34,7 +34,7 @@ const TWO_SIGNS: &[&str] = &[
 ];
 
 /// These count only at the start of the text or after a separator.
-const ONE_SIGN: &[&str] = &[
+const SHORT_DELIMITERS: &[&str] = &[
     r"\$(?:env:)?[A-Z][A-Z0-9_]{2,}",
     r"\$[A-Za-z]{2,}(?:_[A-Za-z]{2,}[0-9]*)+",
     r"\$[A-Za-z]*(?i:password|secret|token|key)",
@@ -49,13 +49,13 @@ const ONE_SIGN: &[&str] = &[
 ];
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    let [unmistakable, two_signs, one_sign] =
-        [UNMISTAKABLE, TWO_SIGNS, ONE_SIGN].map(|patterns| patterns.join("|"));
+    let [unmistakable, long, short] =
+        [UNMISTAKABLE, LONG_DELIMITERS, SHORT_DELIMITERS].map(|patterns| patterns.join("|"));
     // What may stand around one: a key's prefix, say, or the rest of a connection string.
     let separator = r#"[ _.:/"'@=?&-]"#;
     let before = format!("(?:{separator}|{WORD}{separator})*");
     let after = format!("(?:{separator}|{separator}{WORD})*");
-    let placeholder = format!("(?:{WORD}?(?:{two_signs}){WORD}?|{one_sign})");
+    let placeholder = format!("(?:{WORD}?(?:{long}){WORD}?|{short})");
     let pattern = format!(r"{unmistakable}|^\$[A-Za-z]$|^(?:{before}{placeholder})+{after}$")
         .replace("EXPRESSION", r#"[ .={$-]*NAME(?:[ :|?(\[-][\w .:/|'"=?#()\[\]{}-]*)?\}*"#)
         .replace("NAME", &format!(r#"[ _]*{NAME_WORD}(?:[ _.:/#="'-]+{NAME_WORD})*[ "']*"#));

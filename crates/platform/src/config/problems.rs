@@ -12,7 +12,7 @@ pub struct Problem {
 #[derive(Debug, Default)]
 pub struct Problems {
     pub found: Vec<Problem>,
-    /// Keys whose values could not be read. What stands in for them is nobody's mistake.
+    /// Keys whose values could not be read. Problems with their stand-ins are not reported.
     replaced: Vec<String>,
 }
 
@@ -34,7 +34,7 @@ impl Problems {
         self.replaced.push(key);
     }
 
-    /// A rule that judges one key by another asks this of the other.
+    /// False if `key` holds a stand-in. A rule that compares two keys checks this first.
     pub fn is_as_written(&self, key: &str) -> bool {
         !self.replaced.iter().any(|replaced| is_within(key, replaced))
     }

@@ -23,8 +23,8 @@ pub struct ProviderConfig {
 }
 
 impl ProviderConfig {
-    /// What a payment is pinned to, beside the kind: `account`, or else the URL. An old URL given
-    /// as `account` yields what that URL did, however it is spelled.
+    /// A payment is pinned to the provider's kind and to this: `account`, or else the URL. URLs are
+    /// normalized, so a provider that moves keeps its payments by giving its old URL as `account`.
     pub fn pinned_account(&self) -> String {
         let account = self.account.as_deref().unwrap_or(self.url.as_str());
         match Url::parse(account) {

@@ -1,4 +1,4 @@
-//! What the types alone do not rule out.
+//! Checks that the configuration's types cannot express.
 
 use std::collections::HashSet;
 
@@ -61,7 +61,7 @@ fn database(database: &DatabaseConfig, problems: &mut Problems) {
     }
 }
 
-/// Connecting would find these too, but only once every other mistake is mended.
+/// Connecting would find these too, but only after the user has fixed every other mistake.
 fn authority_files(config: &Config, problems: &mut Problems) {
     let DatabaseConfig { url, ca_file, .. } = &config.database;
     let key = if ca_file.is_some() { "database.ca_file" } else { "database.url" };
@@ -119,18 +119,12 @@ fn merchant(key: &str, merchant: &MerchantConfig, config: &Config, problems: &mu
     let (mut urls, mut names) = (HashSet::new(), HashSet::new());
     for (index, webhook) in merchant.webhooks.iter().enumerate() {
         let at = |field| format!("{key}.webhooks.{index}.{field}");
-        problems.require(
-            urls.insert(&webhook.url),
-            &at("url"),
-            "a URL that no earlier webhook has",
-        );
+        let is_new = urls.insert(&webhook.url);
+        problems.require(is_new, &at("url"), "a URL that no earlier webhook has");
         if let Some(given) = &webhook.name {
             name(&at("name"), given, problems);
-            problems.require(
-                names.insert(given),
-                &at("name"),
-                "a name that no earlier webhook has",
-            );
+            let is_new = names.insert(given);
+            problems.require(is_new, &at("name"), "a name that no earlier webhook has");
         }
     }
 }
@@ -157,7 +151,7 @@ fn log_level(directives: &str, problems: &mut Problems) {
     );
 }
 
-/// Returns whether it is valid, and so fit to be quoted.
+/// Returns whether the name is valid. Only a valid name may be quoted in a message.
 fn name(key: &str, name: &str, problems: &mut Problems) -> bool {
     identifier(key, name, MAX_NAME_LENGTH, "_-", problems)
 }

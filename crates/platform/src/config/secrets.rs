@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{env, fmt, fs};
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::Error;
@@ -76,14 +76,11 @@ fn fetch(source: &Value) -> Result<SecretString, String> {
         ("the secret".to_owned(), Ok(text.to_owned()))
     } else if let Some(name) = only("env") {
         // `VarError` would print a value that is not UTF-8.
-        let text = std::env::var(name).map_err(|_| "is not set, or is not UTF-8".to_owned());
-        (format!("the environment variable {}", unless_secret(name)), text)
+        let text = env::var(name).map_err(|_| "is not set, or is not UTF-8".to_owned());
+        (format!("the environment variable {}", redact_if_secret(name)), text)
     } else if let Some(path) = only("file") {
-        let text = std::fs::read_to_string(path);
-        (
-            format!("the file {}", unless_secret(path)),
-            text.map_err(|error| format!("cannot be read: {error}")),
-        )
+        let text = fs::read_to_string(path).map_err(|error| format!("cannot be read: {error}"));
+        (format!("the file {}", redact_if_secret(path)), text)
     } else {
         return Err(EXPECTED.into());
     };
@@ -103,7 +100,7 @@ fn fetch(source: &Value) -> Result<SecretString, String> {
 }
 
 /// A template that fills in `{ env = "$TOKEN" }` leaves the secret where its name belongs.
-fn unless_secret(name: &str) -> &str {
+fn redact_if_secret(name: &str) -> &str {
     let is_random = |run: &str| run.len() >= 16 && run.contains(|c: char| c.is_ascii_digit());
     let looks_secret = name.contains(['=', '@'])
         || name.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random);

@@ -11,7 +11,7 @@ use super::{Config, Problems};
 /// Bounds the work on a file that is not a configuration at all.
 const MAX_REPAIRS: usize = 200;
 
-/// Once it has added a problem, the result is fit only for finding more.
+/// If this adds a problem, the result holds stand-ins: use it only to find more problems.
 pub fn extract(mut tree: Value, problems: &mut Problems) -> Option<Config> {
     for _ in 0..MAX_REPAIRS {
         // Lossy: the environment's strings become numbers only where a number is expected.
@@ -63,7 +63,7 @@ fn child<'a>(node: &'a mut Value, name: &str) -> Option<&'a mut Value> {
     }
 }
 
-/// A readable value for each key whose absence would be a mistake too.
+/// A valid value for each required key, since removing such a key would cause another error.
 fn stand_in(path: &[&str]) -> Option<Value> {
     const TEXT: &str = "stand-in";
     const URL: &str = "http://stand-in.invalid";

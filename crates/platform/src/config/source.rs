@@ -129,7 +129,7 @@ fn existing_key(table: &Table, name: &str) -> Result<Option<String>, String> {
     }
 }
 
-/// One for each broken line. The parser's own report quotes the line, which may hold a secret.
+/// One problem for each broken line. The parser's report quotes the line, which may hold a secret.
 fn syntax_problems(text: &str, first: toml::de::Error) -> Problems {
     let mut lines = BTreeMap::new();
     for error in [first].into_iter().chain(DeTable::parse_recoverable(text).1) {

@@ -1,4 +1,4 @@
-//! libpq's connection strings. The driver reads all but those in [`OURS`].
+//! libpq's connection strings. The driver parses every parameter except those in [`PARSED_HERE`].
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,8 +10,8 @@ use tokio_postgres::config::{Host, LoadBalanceHosts, SslMode, SslNegotiation, Ta
 const EXPECTED: &str = "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, with signs in the \
     password percent-encoded, or libpq's key=value pairs";
 
-/// The driver lacks these, or some of their values.
-const OURS: [&str; 3] = ["sslmode", "sslrootcert", "keepalives_count"];
+/// The driver does not know these parameters, or not all of their values.
+const PARSED_HERE: [&str; 3] = ["sslmode", "sslrootcert", "keepalives_count"];
 
 pub struct ConnectionString {
     pub config: Config,
@@ -19,7 +19,7 @@ pub struct ConnectionString {
 }
 
 /// How much of the server's certificate is checked, and against which file of authorities.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug, PartialEq)]
 pub enum Verify {
     Nothing,
     Issuer(PathBuf),
@@ -36,7 +36,7 @@ impl Verify {
     }
 }
 
-/// One `key=value`, as written and as meant.
+/// One `key=value`: the text as written, and its decoded value.
 struct Parameter<'a> {
     written: &'a str,
     key: &'a str,
@@ -44,7 +44,7 @@ struct Parameter<'a> {
 }
 
 impl ConnectionString {
-    /// `ca_file` stands for `sslrootcert`. The error never quotes the string, which holds a password.
+    /// `ca_file` overrides `sslrootcert`. The error never quotes the string, which holds a password.
     pub fn parse(text: &str, ca_file: Option<&Path>) -> Result<Self, String> {
         let is_url = text.starts_with("postgres://") || text.starts_with("postgresql://");
         let (base, parameters) = if is_url { split_url(text) } else { ("", split_pairs(text)) };
@@ -53,7 +53,7 @@ impl ConnectionString {
             parameters.filter(|all| all.iter().all(|p| is_keyword(p.key))).ok_or(EXPECTED)?;
         let given = |key| parameters.iter().rfind(|p| p.key == key).map(|p| p.value.as_str());
 
-        let for_driver = parameters.iter().filter(|p| !OURS.contains(&p.key));
+        let for_driver = parameters.iter().filter(|p| !PARSED_HERE.contains(&p.key));
         let for_driver: Vec<&str> = for_driver.map(|p| p.written).collect();
         let rest =
             if is_url { format!("{base}?{}", for_driver.join("&")) } else { for_driver.join(" ") };
@@ -62,7 +62,7 @@ impl ConnectionString {
             return Err(format!("it names no host; {EXPECTED}"));
         }
 
-        // The driver would refuse TLS for want of a name.
+        // The driver refuses TLS without a host name, so use each address as its name.
         if config.get_hosts().is_empty() {
             for address in config.get_hostaddrs().to_vec() {
                 config.host(address.to_string());
@@ -117,7 +117,7 @@ fn encryption(
     let asks_for_system = sslrootcert == Some("system");
     let root_file = sslrootcert.filter(|path| !asks_for_system && !path.is_empty());
     let authority = ca_file.or(root_file.map(Path::new)).map(Path::to_owned);
-    // Whoever names an authority wants it checked, not a quiet fall back to plain text.
+    // A user who names an authority wants it checked, not a silent fallback to plain text.
     let default = if asks_for_system || authority.is_some() { "verify-full" } else { "prefer" };
     let issuer_if_named = authority.clone().map_or(Verify::Nothing, Verify::Issuer);
 
@@ -135,7 +135,7 @@ fn encryption(
     }
 }
 
-/// The same settings for one host at a time. The driver cannot take a host out, so they are copied.
+/// One `Config` for each host. The driver cannot remove a host, so we copy every other setting.
 pub fn each_host(all: &Config) -> Vec<Config> {
     let (hosts, ports) = (all.get_hosts(), all.get_ports());
     let is_plain_list = hosts.len() > 1
@@ -145,13 +145,13 @@ pub fn each_host(all: &Config) -> Vec<Config> {
     if !is_plain_list {
         return vec![all.clone()];
     }
-    let alone = |(place, host): (usize, &Host)| {
+    let for_host = |(index, host): (usize, &Host)| {
         let mut one = Config::new();
         match host {
             Host::Tcp(name) => one.host(name),
             Host::Unix(folder) => one.host_path(folder),
         };
-        ports.get(place).or(ports.first()).map(|port| one.port(*port));
+        ports.get(index).or(ports.first()).map(|port| one.port(*port));
         all.get_user().map(|it| one.user(it));
         all.get_password().map(|it| one.password(it));
         all.get_dbname().map(|it| one.dbname(it));
@@ -169,7 +169,7 @@ pub fn each_host(all: &Config) -> Vec<Config> {
             .target_session_attrs(all.get_target_session_attrs());
         one
     };
-    hosts.iter().enumerate().map(alone).collect()
+    hosts.iter().enumerate().map(for_host).collect()
 }
 
 fn split_url(url: &str) -> (&str, Option<Vec<Parameter<'_>>>) {

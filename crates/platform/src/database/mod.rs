@@ -28,8 +28,8 @@ pub(crate) use tls::read_roots;
 
 /// Short enough that a request without a database gets its 503 well within its wait.
 const POOL_TIMEOUT: Duration = Duration::from_secs(3);
-/// A host that has neither let us in nor failed by then gets company from the next.
-const HEAD_START: Duration = Duration::from_secs(1);
+/// After this delay, also try the next host.
+const NEXT_HOST_DELAY: Duration = Duration::from_secs(1);
 
 /// A pool that connects on first use, and runs `session_sql` on each new connection.
 ///
@@ -52,7 +52,7 @@ pub fn pool(
     let pool =
         Pool::builder(Manager::from_connect(Config::new(), connector, ManagerConfig::default()))
             .max_size(size)
-            // The session that worked last has the tables' pages mapped and in its processor's cache.
+            // Reuse the latest connection: its backend has the tables' pages mapped and cached.
             .queue_mode(QueueMode::Lifo)
             .runtime(Runtime::Tokio1)
             .create_timeout(Some(POOL_TIMEOUT))
@@ -60,7 +60,7 @@ pub fn pool(
     Ok(pool.build()?)
 }
 
-/// The cause, fit for a log: without the server's DETAIL, which can hold a row's values.
+/// The cause, safe to log: it omits the server's DETAIL, which can hold a row's values.
 pub fn describe(error: &Error) -> String {
     match (error.as_db_error(), error.source()) {
         (Some(refusal), _) => format!("{} (SQLSTATE {})", refusal.message(), refusal.code().code()),
@@ -120,7 +120,7 @@ struct Server {
     /// Never empty.
     hosts: Vec<Config>,
     tls: MakeRustlsConnect,
-    /// Not once an authority is named: a certificate that fails its check must stop the connection.
+    /// False if a CA file is given: a certificate that fails its check must stop the connection.
     retries_in_plain_text: bool,
 }
 
@@ -134,13 +134,13 @@ impl Server {
         })
     }
 
-    /// The driver would wait for ever on a host that accepts the connection and says nothing.
+    /// Races the hosts, since the driver would wait for ever on one that accepts and stays silent.
     async fn open(&self, session_sql: &str) -> Opened {
         let mut waiting = self.hosts.iter().map(|host| self.open_host(host, session_sql));
         let mut trying = FuturesUnordered::new();
         loop {
             trying.extend(waiting.next());
-            if let Ok(Some(opened)) = tokio::time::timeout(HEAD_START, trying.next()).await
+            if let Ok(Some(opened)) = tokio::time::timeout(NEXT_HOST_DELAY, trying.next()).await
                 && (opened.is_ok() || trying.len() + waiting.len() == 0)
             {
                 return opened;
@@ -148,15 +148,15 @@ impl Server {
         }
     }
 
-    /// As libpq's `prefer` does, and the driver's does not, this tries again without TLS when the
-    /// handshake fails or `pg_hba.conf` turns the encrypted connection away.
+    /// Retries without TLS when the handshake fails or `pg_hba.conf` rejects the encrypted
+    /// connection. libpq does this for `sslmode=prefer`, but the driver does not.
     async fn log_in(
         &self,
         host: &Config,
     ) -> Result<(Client, Connection<Socket, TlsStream>), Error> {
         let has_no_hba_entry =
             |error: &Error| error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION);
-        // The driver tells an error's kind only in words.
+        // The driver exposes an error's kind only in its message.
         let is_handshake = |error: &Error| error.to_string() == "error performing TLS handshake";
 
         let with_tls = match host.connect(self.tls.clone()).await {
@@ -174,7 +174,7 @@ impl Server {
                 tracing::warn!(cause, "connected to the database without TLS, as prefer allows");
                 Ok(opened)
             }
-            // The server insists on TLS, so the first failure is the one to mend.
+            // The server insists on TLS, so report why TLS failed.
             Err(error) if has_no_hba_entry(&error) => Err(with_tls),
             Err(error) => Err(error),
         }
@@ -186,7 +186,8 @@ impl Server {
             let mut messages = poll_fn(|context| connection.poll_message(context));
             while let Some(message) = messages.next().await {
                 let cause = match message {
-                    // "Success" would follow. Hanging up leaves the commit in doubt, as it is.
+                    // The server gave up on its standby and will report success. Hang up, so that
+                    // the caller treats the commit as in doubt.
                     Ok(AsyncMessage::Notice(it)) if it.routine() == Some("SyncRepWaitForLSN") => {
                         it.message().to_owned()
                     }
@@ -196,7 +197,7 @@ impl Server {
                 return tracing::warn!(cause, "lost a database connection");
             }
         });
-        // A server that falls silent now must not keep the task after the pool gives up.
+        // If the server hangs now and the pool times out, the task must not keep running.
         let mut guard = AbortUnlessOpened(Some(task.abort_handle()));
         client.batch_execute(session_sql).await?;
         guard.0 = None;

@@ -21,7 +21,7 @@ use crate::outbound::{system_roots, tls_builder};
 pub fn connector(verify: &Verify) -> anyhow::Result<MakeRustlsConnect> {
     let builder = tls_builder();
     let algorithms = builder.crypto_provider().signature_verification_algorithms;
-    let any_name = |issuers| Arc::new(AnyName { issuers, algorithms });
+    let any_name = |issuers| Arc::new(AnyHostName { issuers, algorithms });
     let builder = match verify {
         Verify::IssuerAndName(Some(file)) => builder.with_root_certificates(read_roots(file)?),
         Verify::IssuerAndName(None) => builder.with_root_certificates(system_roots()),
@@ -39,10 +39,9 @@ pub fn connector(verify: &Verify) -> anyhow::Result<MakeRustlsConnect> {
 pub fn read_roots(path: &Path) -> anyhow::Result<RootCertStore> {
     let read = || {
         let text = std::fs::read_to_string(path)?;
+        let pem = text.trim_start_matches('\u{feff}').as_bytes();
         let mut roots = RootCertStore::empty();
-        for certificate in
-            CertificateDer::pem_slice_iter(text.trim_start_matches('\u{feff}').as_bytes())
-        {
+        for certificate in CertificateDer::pem_slice_iter(pem) {
             roots.add(certificate?)?;
         }
         ensure!(!roots.is_empty(), "found none");
@@ -53,24 +52,23 @@ pub fn read_roots(path: &Path) -> anyhow::Result<RootCertStore> {
 
 /// rustls parses only X.509 v3, and the recipe in PostgreSQL's manual makes v1.
 fn public_key(certificate: &CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDer<'static>, Error> {
-    ParsedCertificate::try_from(certificate).map(|v3| v3.subject_public_key_info()).or_else(
-        |error| {
-            let older = x509_cert::Certificate::from_der(certificate);
-            let key =
-                older.and_then(|older| older.tbs_certificate.subject_public_key_info.to_der());
-            key.map(Into::into).map_err(|_| error)
-        },
-    )
+    match ParsedCertificate::try_from(certificate) {
+        Ok(v3) => Ok(v3.subject_public_key_info()),
+        Err(error) => x509_cert::Certificate::from_der(certificate)
+            .and_then(|older| older.tbs_certificate.subject_public_key_info.to_der())
+            .map(Into::into)
+            .map_err(|_| error),
+    }
 }
 
-/// The modes below `verify-full`: any host name and, without `issuers`, any certificate.
+/// For the modes below `verify-full`. Accepts any host name and, without `issuers`, any certificate.
 #[derive(Debug)]
-struct AnyName {
+struct AnyHostName {
     issuers: Option<RootCertStore>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ServerCertVerifier for AnyName {
+impl ServerCertVerifier for AnyHostName {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,
@@ -93,7 +91,7 @@ impl ServerCertVerifier for AnyName {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        // rustls has no TLS 1.2 check for a bare key. There, one scheme can be several algorithms.
+        // rustls has no TLS 1.2 check for a bare key. In 1.2, a scheme can mean several algorithms.
         let key = public_key(certificate)?;
         let key = RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
         let schemes = self.algorithms.mapping.iter().filter(|(it, _)| *it == signature.scheme);

@@ -26,9 +26,9 @@ impl Broker {
     pub fn connect(config: &KafkaConfig) -> anyhow::Result<Self> {
         let producer = client(config)
             .set("acks", "all")
-            // Whoever publishes has the record in PostgreSQL, and tries again from there.
+            // The publisher has the record in PostgreSQL, and retries from there.
             .set("message.timeout.ms", "10000")
-            // As Java's clients do, so that topics with the same keys line up.
+            // Java's partitioner, so that a key gets the same partition from either client.
             .set("partitioner", "murmur2_random")
             .create()
             .map_err(refused)?;

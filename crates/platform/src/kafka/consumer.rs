@@ -15,8 +15,8 @@ use serde::Deserialize;
 use super::{Broker, Unhandled};
 
 const RECORDS_AT_ONCE: usize = 256;
-const PAUSE: Duration = Duration::from_secs(1);
-/// Any request's limit. A dead letter is cut here, so that the broker never finds it too large.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// The same as a request's limit. A dead letter is cut to this size, so that the broker accepts it.
 const RECORD_LIMIT: usize = 64 << 10;
 
 pub async fn run(
@@ -26,7 +26,7 @@ pub async fn run(
 ) {
     let mut batches = records.stream().ready_chunks(RECORDS_AT_ONCE);
     while let Some(batch) = batches.next().await {
-        // Different steps go side by side; one step's records keep their order.
+        // Handle different steps concurrently, and each step's records in order.
         let mut steps: HashMap<_, Vec<_>> = HashMap::new();
         for received in &batch {
             match received {
@@ -36,9 +36,9 @@ pub async fn run(
         }
         let in_turn = async |records: Vec<&BorrowedMessage<'_>>| {
             for record in records {
-                while let Err(cause) = settle(broker, record, &handle).await {
+                while let Err(cause) = handle_or_dead_letter(broker, record, &handle).await {
                     tracing::warn!(topic = record.topic(), %cause, "a record has to wait");
-                    tokio::time::sleep(PAUSE).await;
+                    tokio::time::sleep(RETRY_PAUSE).await;
                 }
             }
         };
@@ -59,7 +59,7 @@ fn step_of(record: &BorrowedMessage) -> Option<String> {
     serde_json::from_slice(record.payload()?).ok().map(|about: About| about.step_id)
 }
 
-async fn settle(
+async fn handle_or_dead_letter(
     broker: &Broker,
     record: &BorrowedMessage<'_>,
     handle: &impl AsyncFn(&[u8]) -> Result<(), Unhandled>,

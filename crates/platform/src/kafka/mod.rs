@@ -1,4 +1,4 @@
-//! Kafka, behind one small type that a build without the `kafka` feature cannot make.
+//! The Kafka client. In a build without the `kafka` feature, `Broker::connect` always fails.
 
 #[cfg(not(feature = "kafka"))]
 mod absent;

@@ -28,7 +28,7 @@ type BoxError = Box<dyn Error + Send + Sync>;
 /// It has TLS of its own only on the way to an `https://` proxy.
 type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
 
-/// What lies below the target's TLS.
+/// Opens the connection, direct or by proxy, over which the target's TLS runs.
 #[derive(Clone)]
 pub struct Transport(HttpConnector<Resolver>);
 
@@ -44,7 +44,7 @@ pub fn new() -> Connector {
     (Transport(tcp), TLS.clone()).into()
 }
 
-/// Otherwise the first call reads them, and with no descriptor to spare it would find none, for good.
+/// Call this at start. A first call that had no free descriptor would cache an empty list for good.
 pub fn load_certificates() {
     LazyLock::force(&TLS);
 }
@@ -81,9 +81,8 @@ impl Service<Uri> for Transport {
             let mut to_proxy = HttpsConnector::from((tcp, TLS.clone()));
             let opening = async {
                 if is_forwarded(&target) {
-                    return Ok(permit
-                        .attach(to_proxy.call(proxy.uri().clone()).await?)
-                        .forwarding());
+                    let stream = to_proxy.call(proxy.uri().clone()).await?;
+                    return Ok(permit.attach(stream).forwarding());
                 }
                 let mut tunnel = Tunnel::new(proxy.uri().clone(), to_proxy);
                 if let Some(credentials) = proxy.basic_auth() {

@@ -1,4 +1,4 @@
-//! The one HTTP client: bounded in time and size, and honest about whether a request left.
+//! The HTTP client. It limits a call's time and size, and reports whether a failed request was sent.
 
 mod connector;
 mod proxy;
@@ -30,16 +30,16 @@ pub const ANSWER_LIMIT: usize = 1 << 20;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Between tries to get a socket. It doubles, up to the longest.
+/// The pause between tries to get a socket doubles from the first to the longest.
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
-/// Below the five seconds after which common servers hang up: a request that races with that
-/// has an unknown outcome.
+/// Common servers close an idle connection after five seconds. We close it first, because a request
+/// sent just as the server closes has an unknown outcome.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// Common web firewalls turn away a request that has none.
-const OUR_NAME: HeaderValue =
+/// Common web firewalls reject a request without a `User-Agent`.
+const OUR_USER_AGENT: HeaderValue =
     HeaderValue::from_static(concat!("payonce/", env!("CARGO_PKG_VERSION")));
 
 pub type Request = http::Request<Bytes>;
@@ -50,8 +50,8 @@ pub enum SendError {
     /// No byte of the request left this process.
     #[error("could not connect: {0}")]
     NotSent(String),
-    /// Nothing left either, and the other side is not to blame: this machine was short of
-    /// descriptors, ports or memory for as long as the call could wait.
+    /// Not sent, through no fault of the other side: this machine was short of descriptors, ports
+    /// or memory for as long as the call could wait.
     #[error("this process could not open a socket: {0}")]
     NoSocket(String),
     /// The other side may have acted on the request.
@@ -68,7 +68,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// A request that left with less than half of its time would more likely end unknown.
+    /// Waits at most half the timeout for a socket: a request sent later is more likely to time out.
     pub fn new(timeout: Duration) -> Self {
         Self { timeout, wait_for_socket: timeout / 2, answer_bytes: ANSWER_LIMIT }
     }
@@ -97,14 +97,14 @@ pub async fn send_with_limit(
     send_within(request, Limits { answer_bytes, ..Limits::new(timeout) }, None).await
 }
 
-/// Waits out a shortage on this machine, so that it costs the caller none of its own tries.
+/// Retries while this machine is short of sockets, so that the caller does not use up its own tries.
 pub async fn send_within(
     mut request: Request,
     limits: Limits,
     waiters: Option<&SocketWaiters>,
 ) -> Result<Response, SendError> {
     Trace::current().write_to(request.headers_mut());
-    request.headers_mut().insert(USER_AGENT, OUR_NAME);
+    request.headers_mut().insert(USER_AGENT, OUR_USER_AGENT);
     if let Some(credentials) = proxy::credentials_for(request.uri()) {
         request.headers_mut().insert(PROXY_AUTHORIZATION, credentials);
     }
@@ -158,7 +158,7 @@ async fn try_once(
     }
 }
 
-/// Copies each piece: kept as it came, even one byte would hold on to a whole read buffer.
+/// Copies each frame, because keeping even one byte of it would keep its whole read buffer alive.
 async fn read_body(mut body: Incoming, limit: usize) -> Result<Bytes, String> {
     let mut bytes = Vec::new();
     while body.size_hint().lower().saturating_add(bytes.len() as u64) <= limit as u64 {

@@ -34,7 +34,7 @@ pub(super) fn is_forwarded(target: &Uri) -> bool {
     target.scheme() == Some(&Scheme::HTTP)
 }
 
-/// For a request that a proxy forwards. In a tunnel, the target would read them.
+/// Only for a request that the proxy forwards: in a tunnel, the target would see the credentials.
 pub(super) fn credentials_for(target: &Uri) -> Option<HeaderValue> {
     proxy_for(target).filter(|_| is_forwarded(target))?.basic_auth().cloned()
 }

@@ -1,5 +1,4 @@
-//! Tells a connection that failed for want of something on this machine from one that the other
-//! side failed.
+//! Tells whether a connection failed because this machine ran out of descriptors, ports or memory.
 
 use std::error::Error;
 use std::io;
@@ -36,7 +35,7 @@ pub fn is_shortage(error: &(dyn Error + 'static)) -> bool {
     })
 }
 
-/// The system's name look-up, arranged so that [`is_shortage`] judges what follows rightly.
+/// The system's name look-up, adjusted so that [`is_shortage`] classifies failures correctly.
 #[derive(Clone)]
 pub struct Resolver;
 

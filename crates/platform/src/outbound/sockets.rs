@@ -11,8 +11,8 @@ use http::uri::Authority;
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_util::client::legacy::connect::{Connected, Connection};
 
-/// One host may hold this many sockets for each that is still free. So a host that hangs takes
-/// seven eighths of what it finds, and leaves the rest to the others.
+/// One host may hold this many sockets for each that is still free. With a budget of 800, a host
+/// that hangs is refused at 700, which leaves 100 for the others.
 const HELD_FOR_EACH_FREE: usize = 7;
 
 static SOCKETS: LazyLock<Mutex<Sockets>> =

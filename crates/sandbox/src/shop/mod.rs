@@ -12,14 +12,15 @@ use std::time::Duration;
 
 use anyhow::Context;
 use deadpool_postgres::{Manager, Pool, PoolError, Runtime};
+use payonce_platform::signing::SigningKey;
 use tokio_postgres::NoTls;
 
 pub(super) use self::routes::routes;
 pub use self::services::Service;
-pub use self::step::{Action, Outcome, Refusal, StepCall};
+pub use self::step::Action;
+use self::step::{Outcome, StepCall};
 pub use self::topic::KafkaArgs;
 use super::ShopOptions;
-use payonce_platform::signing::SigningKey;
 
 const CONNECTIONS: usize = 16;
 const DATABASE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -52,7 +53,7 @@ impl Shop {
     }
 
     /// After an error the call may or may not have taken effect, and is safe to repeat.
-    pub async fn handle(&self, service: Service, call: &StepCall) -> Result<Outcome, PoolError> {
+    async fn handle(&self, service: Service, call: &StepCall) -> Result<Outcome, PoolError> {
         let mut client = self.pool.get().await?;
         let transaction = client.transaction().await?;
         let outcome = step::run(&transaction, service, call).await?;

@@ -59,7 +59,9 @@ async fn step(
         Some(Fault::Refuse) => Err(refused_on_purpose()),
         _ => match shop.handle(service, &call).await? {
             Outcome::Done => Ok(HttpResponse::Ok().json(json!({}))),
-            Outcome::Refused(why) => Err(Problem::new(StatusCode::CONFLICT, why.code, why.message)),
+            Outcome::Refused { code, message } => {
+                Err(Problem::new(StatusCode::CONFLICT, code, message))
+            }
         },
     };
     sandbox.faults.serve(Call { on, order_id }, None, act).await

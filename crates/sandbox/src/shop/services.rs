@@ -31,11 +31,7 @@ pub enum Service {
 pub struct Id(String);
 
 impl Service {
-    pub(super) async fn apply(
-        self,
-        db: &Transaction<'_>,
-        call: &StepCall,
-    ) -> Result<Outcome, Error> {
+    pub async fn apply(self, db: &Transaction<'_>, call: &StepCall) -> Result<Outcome, Error> {
         let applied = match self {
             Self::Order => place_order(db, call).await,
             Self::Inventory => reserve_stock(db, call).await,
@@ -49,14 +45,14 @@ impl Service {
         }
     }
 
-    pub(super) async fn revert(self, db: &Transaction<'_>, call: &StepCall) -> Result<(), Error> {
+    pub async fn revert(self, db: &Transaction<'_>, call: &StepCall) -> Result<(), Error> {
         let sql = match self {
             Self::Order => include_str!("../../sql/cancel_order.sql"),
             Self::Inventory => include_str!("../../sql/release_stock.sql"),
             Self::Coupon => include_str!("../../sql/return_coupon.sql"),
             Self::Points => include_str!("../../sql/return_points.sql"),
         };
-        changed(db, sql, &[&call.payment_id]).await.map(drop)
+        execute(db, sql, &[&call.payment_id]).await.map(drop)
     }
 }
 
@@ -71,7 +67,7 @@ enum Failure {
 
 async fn place_order(db: &Transaction<'_>, call: &StepCall) -> Result<(), Failure> {
     let sql = include_str!("../../sql/place_order.sql");
-    changed(db, sql, &[&call.payment_id, &call.order_id, &call.amount, &call.currency]).await?;
+    execute(db, sql, &[&call.payment_id, &call.order_id, &call.amount, &call.currency]).await?;
     Ok(())
 }
 
@@ -79,7 +75,7 @@ async fn reserve_stock(db: &Transaction<'_>, call: &StepCall) -> Result<(), Fail
     let Some(sku) = field::<Id>(call, "sku")? else { return Ok(()) };
     let quantity = i64::from(field(call, "quantity")?.map_or(1, NonZeroU32::get));
     let sql = include_str!("../../sql/reserve_stock.sql");
-    if !changed(db, sql, &[&call.payment_id, &sku, &quantity]).await? {
+    if !execute(db, sql, &[&call.payment_id, &sku, &quantity]).await? {
         return Err(Failure::Refused("out_of_stock", format!("{} is sold out", sku.0)));
     }
     Ok(())
@@ -88,7 +84,7 @@ async fn reserve_stock(db: &Transaction<'_>, call: &StepCall) -> Result<(), Fail
 async fn redeem_coupon(db: &Transaction<'_>, call: &StepCall) -> Result<(), Failure> {
     let Some(code) = field::<Id>(call, "coupon")? else { return Ok(()) };
     let sql = include_str!("../../sql/redeem_coupon.sql");
-    if !changed(db, sql, &[&call.payment_id, &code]).await? {
+    if !execute(db, sql, &[&call.payment_id, &code]).await? {
         let message = format!("the coupon {} is unknown or used up", code.0);
         return Err(Failure::Refused("coupon_unavailable", message));
     }
@@ -100,7 +96,7 @@ async fn spend_points(db: &Transaction<'_>, call: &StepCall) -> Result<(), Failu
     let customer = field::<Id>(call, "customer")?;
     let customer = customer.ok_or_else(|| invalid("customer", "required to spend points"))?;
     let sql = include_str!("../../sql/spend_points.sql");
-    if !changed(db, sql, &[&call.payment_id, &customer, &i64::from(points)]).await? {
+    if !execute(db, sql, &[&call.payment_id, &customer, &i64::from(points)]).await? {
         let message = format!("the customer has fewer than {points} points");
         return Err(Failure::Refused("insufficient_points", message));
     }
@@ -116,7 +112,8 @@ fn invalid(field: &str, cause: impl std::fmt::Display) -> Failure {
     Failure::Refused("invalid_metadata", format!("metadata.{field}: {cause}"))
 }
 
-async fn changed(
+/// Returns whether the statement changed any row.
+async fn execute(
     db: &Transaction<'_>,
     sql: &str,
     parameters: &[&(dyn ToSql + Sync)],

@@ -1,4 +1,4 @@
-//! The step protocol, as any service should keep it.
+//! The step protocol, as any service should implement it.
 //!
 //! One row for each `stepId` remembers what happened. It is locked first and written in the same
 //! transaction as the effect, so repeats and a `do` that races with its `undo` take turns.
@@ -12,7 +12,7 @@ use tokio_postgres::Error;
 
 use super::services::{Id, Service};
 
-#[derive(Debug, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StepCall {
     pub action: Action,
@@ -34,19 +34,12 @@ pub enum Action {
     Undo,
 }
 
-#[derive(Debug, PartialEq)]
 pub enum Outcome {
     Done,
-    Refused(Refusal),
+    Refused { code: String, message: String },
 }
 
-#[derive(Debug, PartialEq)]
-pub struct Refusal {
-    pub code: String,
-    pub message: String,
-}
-
-#[derive(Debug, PartialEq, FromSql, ToSql)]
+#[derive(Debug, FromSql, ToSql)]
 #[postgres(name = "step_state", rename_all = "SCREAMING_SNAKE_CASE")]
 enum State {
     /// Seen only inside the transaction that first hears of the step.
@@ -87,7 +80,7 @@ pub async fn run(
     };
 
     let (state, code, message) = match (&outcome, call.action) {
-        (Outcome::Refused(why), _) => (State::Refused, Some(&why.code), Some(&why.message)),
+        (Outcome::Refused { code, message }, _) => (State::Refused, Some(code), Some(message)),
         (Outcome::Done, Action::Do) => (State::Done, None, None),
         (Outcome::Done, Action::Undo) => (State::Undone, None, None),
     };
@@ -97,7 +90,7 @@ pub async fn run(
 }
 
 impl Outcome {
-    pub(super) fn refused(code: &str, message: impl Into<String>) -> Self {
-        Self::Refused(Refusal { code: code.to_owned(), message: message.into() })
+    pub fn refused(code: &str, message: impl Into<String>) -> Self {
+        Self::Refused { code: code.to_owned(), message: message.into() }
     }
 }

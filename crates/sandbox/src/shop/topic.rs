@@ -30,7 +30,7 @@ struct Record {
 }
 
 impl KafkaArgs {
-    /// Goes on in the background for as long as the process runs.
+    /// Starts a consumer that runs in the background for as long as the process runs.
     pub async fn serve(self, shop: Option<&ShopOptions>) -> anyhow::Result<()> {
         let Some(shop) = shop.filter(|_| !self.kafka_brokers.is_empty()) else { return Ok(()) };
         let broker = Broker::connect(&KafkaConfig {
@@ -51,7 +51,7 @@ async fn answer(shop: &Shop, broker: &Broker, record: &[u8]) -> Result<(), Unhan
     let outcome = shop.handle(Service::Points, &call).await;
     let (result, code, message) = match outcome.map_err(for_now)? {
         Outcome::Done => ("done", None, None),
-        Outcome::Refused(why) => ("refused", Some(why.code), Some(why.message)),
+        Outcome::Refused { code, message } => ("refused", Some(code), Some(message)),
     };
     let (step, action) = (call.step_id.as_str(), call.action);
     let reply = json!({
