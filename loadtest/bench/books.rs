@@ -15,8 +15,6 @@ use uuid::Uuid;
 
 use crate::stage::{Bench, peak_megabytes, this_program};
 
-pub const NAME: &str = "books";
-
 const DAY: &str = "2026-03-01";
 const MIDNIGHT: Timestamp = Timestamp::constant(1_772_323_200, 0);
 const FIRST_ID: u128 = 0x019c_a6b1_dc00_7000_8000 << 48;
@@ -57,7 +55,7 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Its seconds, its peak memory and what it printed.
+/// Runs the command, and returns its seconds, its peak memory and what it printed.
 fn time(command: &Command) -> anyhow::Result<(f64, Option<f64>, String)> {
     let (began, mut peak) = (Instant::now(), None);
     let mut process = Process::spawn(command)?;

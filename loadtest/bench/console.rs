@@ -8,11 +8,9 @@ use serde_json::Value;
 use crate::stage::{Bench, send};
 use crate::{median, turn};
 
-pub const NAME: &str = "console";
-
 const LIMIT_MS: f64 = 100.0;
-const TIMES: usize = 11;
-/// Fetched each second, which is more often than the console and Prometheus fetch the last two.
+const SAMPLES_PER_PAGE: usize = 11;
+/// We fetch these every second. The console and Prometheus fetch the last two less often.
 const WATCHED: [&str; 4] = ["/admin/activity", "/admin/shards", "/admin/backlog", "/metrics"];
 
 #[derive(Clone)]
@@ -75,7 +73,7 @@ async fn time_pages(admin: &Admin) -> anyhow::Result<f64> {
     let mut slowest = 0.0_f64;
     for path in WATCHED.into_iter().chain(pages) {
         let mut times = Vec::new();
-        for _ in 0..TIMES {
+        for _ in 0..SAMPLES_PER_PAGE {
             let began = Instant::now();
             admin.get(path).await?;
             times.push(began.elapsed().as_secs_f64() * 1000.0);

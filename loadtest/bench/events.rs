@@ -3,11 +3,12 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use actix_web::web::{self, Bytes, Data};
-use actix_web::{App, HttpResponse, HttpServer};
+use actix_web::HttpResponse;
+use actix_web::web::{Bytes, Data};
 use anyhow::{Context, ensure};
 use hdrhistogram::Histogram;
 use jiff::Timestamp;
+use payonce_testkit::fakes;
 use payonce_testkit::rig::Server;
 use serde::Deserialize;
 
@@ -15,11 +16,9 @@ use crate::stage::{Bench, Stage, peak_megabytes};
 use crate::turn::Contender;
 use crate::{median, workloads};
 
-pub const NAME: &str = "events";
-
 const EVENTS_PER_COMMIT: u64 = 250;
-/// Without a new event for this long, the relay has stopped.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// If no event arrives for this long, we assume that the relay has stopped.
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Milliseconds from each event's timestamp, which is taken just before its commit, to its arrival.
 type Delays = Data<Mutex<Histogram<u64>>>;
@@ -28,17 +27,13 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     let (mut baseline, mut full, mut half) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..bench.options.rounds {
         baseline.push(bench.turn(&workloads::NEW_ORDERS, Contender::Baseline).await?.rate);
-        let webhook = Webhook::set(bench).await?;
+        let webhook = Webhook::start(bench).await?;
         let gateway = webhook.stage.rig.gateway().await?;
         let at_full = webhook.at_full_rate(&gateway).await?;
         half.push(webhook.at_rate(&gateway, at_full.rate / 2.0).await?);
         full.push(at_full);
-        drop(gateway);
-        webhook.receiver.stop(false).await;
     }
-    let webhook = Webhook::set(bench).await?;
-    let (seconds, peak) = webhook.drain_backlog().await?;
-    webhook.receiver.stop(false).await;
+    let (seconds, peak) = Webhook::start(bench).await?.drain_backlog().await?;
 
     println!("\n| With a webhook | Checkouts/s | Event delay p50 ms | p99 ms | Longest ms |");
     println!("|---|--:|--:|--:|--:|");
@@ -70,34 +65,29 @@ struct Run {
 /// A stage whose merchant has a webhook.
 struct Webhook<'a> {
     stage: Stage<'a>,
-    receiver: actix_web::dev::ServerHandle,
+    _receiver: fakes::server::Server,
     delays: Delays,
 }
 
 impl<'a> Webhook<'a> {
-    async fn set(bench: &'a Bench<'a>) -> anyhow::Result<Self> {
+    async fn start(bench: &'a Bench<'a>) -> anyhow::Result<Self> {
         let delays: Delays = Data::new(Mutex::new(Histogram::new(3)?));
-        let shared = delays.clone();
-        let app = move || App::new().app_data(shared.clone()).default_service(web::to(receive));
-        let receiver = HttpServer::new(app).workers(1).disable_signals().bind("127.0.0.1:0")?;
-        let (address, running) = (receiver.addrs()[0], receiver.run());
-        let receiver = running.handle();
-        actix_web::rt::spawn(running);
-
+        let receiver = fakes::server::Server::spawn(delays.clone(), receive);
+        let address = receiver.address;
         let stage = bench.stage().await?;
         stage.configure(&format!(
             "[[merchants.plain.webhooks]]\nurl = 'http://{address}'\nsecret = 'whsec_{{secret}}'"
         ))?;
-        Ok(Self { stage, receiver, delays })
+        Ok(Self { stage, _receiver: receiver, delays })
     }
 
     async fn at_full_rate(&self, gateway: &Server) -> anyhow::Result<Run> {
         self.finish(self.stage.checkout_rate(gateway)?, 0).await
     }
 
-    /// wrk cannot keep to a schedule, and the storm can.
+    /// Uses `payonce storm`, because wrk cannot send at a fixed rate.
     async fn at_rate(&self, gateway: &Server, rate: f64) -> anyhow::Result<Run> {
-        let (earlier, rate) = (self.committed().await?, rate.ceil() as u64);
+        let (earlier, rate) = (self.committed_events().await?, rate.ceil() as u64);
         let (rig, began) = (&self.stage.rig, Timestamp::now());
         let storm = rig
             .payonce
@@ -113,7 +103,7 @@ impl<'a> Webhook<'a> {
 
     /// Returns the seconds that it took, and the gateway's peak memory.
     async fn drain_backlog(&self) -> anyhow::Result<(f64, Option<f64>)> {
-        // The first start registers the webhook, whose lease ends with it.
+        // Start a gateway once to register the webhook, then delete that gateway's lease.
         drop(self.stage.rig.gateway().await?);
         self.stage.database.batch_execute("delete from relay_processes").await?;
         let (sql, events) =
@@ -127,25 +117,25 @@ impl<'a> Webhook<'a> {
         Ok((began.elapsed().as_secs_f64(), peak_megabytes(&gateway.process)))
     }
 
-    /// Waits for the run's events, and leaves the receiver's count at zero for the next.
+    /// Waits for the run's events, then resets the histogram for the next run.
     async fn finish(&self, rate: f64, earlier: u64) -> anyhow::Result<Run> {
         self.stage.await_rest().await?;
-        self.await_arrivals(self.committed().await? - earlier).await?;
+        self.await_arrivals(self.committed_events().await? - earlier).await?;
         let mut delays = self.delays.lock().ok().context("the receiver panicked")?;
         let [p50, p99, longest] = [0.5, 0.99, 1.0].map(|it| delays.value_at_quantile(it) as f64);
         delays.reset();
-        eprintln!("  {NAME}: {rate:.0} a second, and the longest delay was {longest} ms");
+        eprintln!("  events: {rate:.0} a second, and the longest delay was {longest} ms");
         Ok(Run { rate, p50, p99, longest })
     }
 
-    async fn committed(&self) -> anyhow::Result<u64> {
+    async fn committed_events(&self) -> anyhow::Result<u64> {
         let sql = "select coalesce(sum(cardinality(events)), 0) from order_journal";
-        Ok(self.stage.database.query_one(sql, &[]).await?.get::<_, i64>(0).try_into()?)
+        Ok(self.stage.count(sql).await?.try_into()?)
     }
 
     async fn await_arrivals(&self, expected: u64) -> anyhow::Result<()> {
         let (mut arrived, mut last_arrival) = (0, Instant::now());
-        while arrived < expected && last_arrival.elapsed() < PATIENCE {
+        while arrived < expected && last_arrival.elapsed() < STALL_TIMEOUT {
             tokio::time::sleep(Duration::from_millis(20)).await;
             let now = self.delays.lock().map_or(0, |delays| delays.len());
             if now > arrived {

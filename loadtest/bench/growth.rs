@@ -10,11 +10,9 @@ use crate::workloads::NEW_ORDERS;
 use crate::wrk::Load;
 use crate::{Options, turn};
 
-pub const NAME: &str = "growth";
-
 const DEAD_ROWS: &str = "select sum(n_dead_tup)::bigint from pg_stat_user_tables";
 const SIZE: &str = "select pg_database_size(current_database())";
-/// From the whole history, and more than any cache holds.
+/// Samples orders from the whole history, and more of them than any cache holds.
 const SAMPLE: &str = "select string_agg(concat_ws(' ', order_key, key, payment_id), e'\\n') from (
     select * from order_journal where key is not null order by random() limit 300000) as sample";
 

@@ -27,6 +27,7 @@ use clap::builder::PossibleValuesParser;
 use clap::{Parser, Subcommand, value_parser};
 use payonce_testkit::postgres::LocalPostgres;
 use payonce_testkit::rig::Payonce;
+use strum::IntoEnumIterator;
 
 use stage::Bench;
 use turn::{Contender, Figures};
@@ -90,17 +91,22 @@ enum Serve {
     List { transactions: u32 },
 }
 
+/// The workloads that have a module of their own, in the order in which they run.
+#[derive(strum::EnumIter, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+enum Scenario {
+    Growth,
+    Recovery,
+    Stuck,
+    Overload,
+    Events,
+    Books,
+    Console,
+}
+
 fn workload_names() -> PossibleValuesParser {
     let names = workloads::ALL.iter().map(|workload| workload.name);
-    PossibleValuesParser::new(names.chain([
-        growth::NAME,
-        recovery::NAME,
-        stuck::NAME,
-        overload::NAME,
-        events::NAME,
-        books::NAME,
-        console::NAME,
-    ]))
+    PossibleValuesParser::new(names.chain(Scenario::iter().map(Into::into)))
 }
 
 #[actix_web::main]
@@ -156,26 +162,16 @@ async fn measure(options: Options) -> anyhow::Result<()> {
     if let Some(file) = &options.chart {
         chart::draw(file, &panels)?;
     }
-    if chosen(growth::NAME) {
-        growth::measure(&bench).await?;
-    }
-    if chosen(recovery::NAME) {
-        recovery::measure(&bench).await?;
-    }
-    if chosen(stuck::NAME) {
-        stuck::measure(&bench).await?;
-    }
-    if chosen(overload::NAME) {
-        overload::measure(&bench).await?;
-    }
-    if chosen(events::NAME) {
-        events::measure(&bench).await?;
-    }
-    if chosen(books::NAME) {
-        books::measure(&bench).await?;
-    }
-    if chosen(console::NAME) {
-        console::measure(&bench).await?;
+    for scenario in Scenario::iter().filter(|it| chosen(it.into())) {
+        match scenario {
+            Scenario::Growth => growth::measure(&bench).await?,
+            Scenario::Recovery => recovery::measure(&bench).await?,
+            Scenario::Stuck => stuck::measure(&bench).await?,
+            Scenario::Overload => overload::measure(&bench).await?,
+            Scenario::Events => events::measure(&bench).await?,
+            Scenario::Books => books::measure(&bench).await?,
+            Scenario::Console => console::measure(&bench).await?,
+        }
     }
     Ok(())
 }

@@ -6,30 +6,28 @@ use jiff::{SignedDuration, Timestamp};
 use crate::stage::{Bench, Stage};
 use crate::{Options, open_files};
 
-pub const NAME: &str = "overload";
-
-/// With a provider that takes a tenth of a second, about 1,000 orders a second.
-const ROOM: u64 = 100;
-/// Each asks ten times a second for as long as it is refused. Past half of Linux's 28,232 local
-/// ports, connecting becomes so slow that the first connections time out unused.
-const CROWD: u64 = 14_000;
+/// Allows about 1,000 orders a second when the provider takes 100 ms.
+const MAX_IN_FLIGHT: u64 = 100;
+/// Each connection retries ten times a second while it is refused. Past half of Linux's 28,232
+/// local ports, connecting becomes so slow that the first connections time out unused.
+const MAX_CONNECTIONS: u64 = 14_000;
 /// Not counted: wrk sends nothing until it has opened all its connections.
 const RAMP_SECONDS: u8 = 5;
 const COMPLETED: &str =
     "select count(*) from order_journal where saga_state = 'COMPLETED' and at >= $1 and at < $2";
 
 pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
-    let crowd = open_files::fit(CROWD, open_files::CONNECTED)?;
+    let connections = open_files::fit(MAX_CONNECTIONS, open_files::CONNECTIONS_SHARE)?;
     println!("\n| Limit | Load | Connections | Refused | Paid/s | p50 ms | p99 ms |");
     println!("|---|---|--:|--:|--:|--:|--:|");
     let stage = bench.stage().await?;
     stage.configure(&format!(
-        "[providers.small]\nkind = 'http'\nurl = '{{sandbox}}'\nmax_in_flight = {ROOM}\n\
+        "[providers.small]\nkind = 'http'\nurl = '{{sandbox}}'\nmax_in_flight = {MAX_IN_FLIGHT}\n\
          [merchants.small]\nsecret_keys = ['{{secret}}-small']\nproviders = ['small']\n"
     ))?;
-    stage.slow_the_provider("100ms").await?;
-    flood(stage, "provider", "small", ROOM, 12 * ROOM).await?;
-    flood(bench.stage().await?, "cores", "plain", bench.options.connections, crowd).await
+    stage.set_provider_latency("100ms").await?;
+    flood(stage, "provider", "small", MAX_IN_FLIGHT, 12 * MAX_IN_FLIGHT).await?;
+    flood(bench.stage().await?, "cores", "plain", bench.options.connections, connections).await
 }
 
 async fn flood(

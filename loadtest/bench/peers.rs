@@ -10,21 +10,19 @@ use payonce_testkit::rig::Server;
 
 use crate::stage::{Stage, send};
 
-/// Restate's URL ends with the virtual object's name, and a request's path goes on with its key.
+/// The virtual object that ends Restate's URL. A request goes to `/Order/{order id}/checkout`.
 pub const RESTATE_OBJECT: &str = "/Order";
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/loadtest/peers");
-const PATIENCE: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn build() -> anyhow::Result<()> {
     let (mut npm, mut cargo) = (Command::new("npm"), Command::new(env!("CARGO")));
     npm.args(["ci", "--ignore-scripts", "--no-audit", "--no-fund", "--silent"]);
     cargo.args(["build", "--release", "--locked", "--manifest-path", "restate/Cargo.toml"]);
     for command in [&mut npm, &mut cargo] {
-        let status = command
-            .current_dir(FOLDER)
-            .status()
-            .with_context(|| format!("cannot run {command:?}"))?;
+        command.current_dir(FOLDER);
+        let status = command.status().with_context(|| format!("cannot run {command:?}"))?;
         ensure!(status.success(), "{command:?} failed");
     }
     Ok(())
@@ -52,7 +50,7 @@ pub async fn restate(stage: &mut Stage<'_>) -> anyhow::Result<Server> {
     ));
     server
         .args(["--no-logo", "--listen-mode=tcp", "--bind-ip=127.0.0.1", "--log-filter=warn"])
-        // Its best on two cores.
+        // Restate is fastest with two partitions on two cores.
         .arg("--default-num-partitions=2")
         .args([format!("--bind-address={node}"), format!("--advertised-address=http://{node}")])
         .arg("--base-dir")
@@ -65,7 +63,7 @@ pub async fn restate(stage: &mut Stage<'_>) -> anyhow::Result<Server> {
     let server = Server { url, process: Process::spawn(&server)? };
     stage.services.push(service);
 
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + START_TIMEOUT;
     while let Err(error) =
         send(http::Request::post(format!("http://{admin}/deployments")), deployment.clone()).await
     {

@@ -10,8 +10,6 @@ use crate::stage::{Bench, Stage};
 use crate::workloads::AMOUNT;
 use crate::{median, turn};
 
-pub const NAME: &str = "recovery";
-
 const PAYMENTS: u64 = 1000;
 const COMPLETED: &str = "select count(*) from payment_attempts where saga_state = 'COMPLETED'";
 
@@ -20,7 +18,7 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     for _ in 0..bench.options.rounds {
         seconds.push(recover(&bench.stage().await?).await?.as_secs_f64());
     }
-    eprintln!("  {NAME}: {seconds:.2?}");
+    eprintln!("  recovery: {seconds:.2?}");
     println!(
         "\n{PAYMENTS} charged payments that a killed gateway had no answer for were all \
          completed {:.1} s after its restart.",

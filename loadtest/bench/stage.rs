@@ -74,14 +74,14 @@ impl Stage<'_> {
         wrk::run(options, url, pattern, &self.rig.key(merchant), &self.bench.file("paid.txt"))
     }
 
-    /// New orders a second, all of them paid.
+    /// Measures new orders a second, and fails unless all of them are paid.
     pub fn checkout_rate(&self, gateway: &Server) -> anyhow::Result<f64> {
         let run = self.load(self.bench.options, &gateway.url, "new_orders", "plain")?;
         run.check(&[200])?;
         Ok(run.rate())
     }
 
-    pub async fn slow_the_provider(&self, latency: &str) -> anyhow::Result<()> {
+    pub async fn set_provider_latency(&self, latency: &str) -> anyhow::Result<()> {
         self.set_faults(serde_json::json!({"latency": latency})).await
     }
 
@@ -115,13 +115,9 @@ pub async fn send(
     let request = request.header("content-type", "application/json").body(json.into())?;
     let target = request.uri().clone();
     let answer = outbound::send(request, TIMEOUT).await?;
-    let status = answer.status();
-    ensure!(
-        status.is_success(),
-        "{target} gave {status} {}",
-        String::from_utf8_lossy(answer.body())
-    );
-    Ok(answer.into_body())
+    let (status, body) = (answer.status(), answer.into_body());
+    ensure!(status.is_success(), "{target} gave {status} {}", String::from_utf8_lossy(&body));
+    Ok(body)
 }
 
 /// The benchmark itself, which also plays the baseline and other servers.
@@ -129,7 +125,7 @@ pub fn this_program() -> anyhow::Result<Command> {
     Ok(Command::new(std::env::current_exe()?))
 }
 
-/// Known on Linux only.
+/// `None` except on Linux.
 pub fn peak_megabytes(process: &Process) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).ok()?;
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;

@@ -13,8 +13,6 @@ use payonce_testkit::rig::Server;
 use crate::stage::{Bench, Stage};
 use crate::{median, turn};
 
-pub const NAME: &str = "stuck";
-
 const SAGAS: usize = 10_000;
 /// Back-off has then reached about half a minute, a tenth of its maximum.
 const OUTAGE_BEFORE_MEASURING: Duration = Duration::from_secs(30);

@@ -39,14 +39,14 @@ pub struct Figures {
 impl Bench<'_> {
     pub async fn turn(&self, workload: &Workload, who: Contender) -> anyhow::Result<Figures> {
         let is_payonce = matches!(who, Contender::Payonce | Contender::Rival);
-        let substitute = workload.others_run.filter(|_| !is_payonce);
+        let substitute = workload.substitute.filter(|_| !is_payonce);
         let figures = self.run(substitute.unwrap_or(workload), who).await;
         figures.with_context(|| format!("{}, {who}", workload.name))
     }
 
     async fn run(&self, workload: &Workload, who: Contender) -> anyhow::Result<Figures> {
         let connections =
-            workload.connections.map(|wanted| open_files::fit(wanted, open_files::PAYING));
+            workload.connections.map(|wanted| open_files::fit(wanted, open_files::ORDERS_SHARE));
         let options = Options {
             connections: connections.transpose()?.unwrap_or(self.options.connections),
             seconds: workload.seconds.unwrap_or(self.options.seconds),
@@ -67,7 +67,7 @@ impl Bench<'_> {
         let payments = futures_util::stream::iter(0..paid).map(|_| pay(&server.url, &plain));
         let payments: String = payments.buffer_unordered(PAYING_AT_ONCE).try_collect().await?;
         std::fs::write(self.file("paid.txt"), payments)?;
-        stage.slow_the_provider(workload.provider_latency).await?;
+        stage.set_provider_latency(workload.provider_latency).await?;
         if workload.after_restart {
             drop(server);
             server = start(&mut stage, who).await?;

@@ -13,7 +13,7 @@ pub struct Workload {
     pub name: &'static str,
     /// The function in `wrk/requests.lua` that makes its requests.
     pub pattern: &'static str,
-    /// From `payonce.toml`.
+    /// A merchant in `payonce.toml`.
     pub merchant: &'static str,
     /// Orders that the merchant `plain` pays beforehand, for each second of the run.
     pub paid_per_second: u64,
@@ -24,8 +24,8 @@ pub struct Workload {
     pub refunds: u64,
     /// What payonce is compared with.
     pub rivals: &'static [Contender],
-    /// What the servers that are not payonce run instead, if they cannot run this.
-    pub others_run: Option<&'static Workload>,
+    /// If only payonce can run this workload, the other servers run the substitute.
+    pub substitute: Option<&'static Workload>,
     /// These two override the command line's.
     pub connections: Option<u64>,
     pub seconds: Option<u64>,
@@ -44,7 +44,7 @@ pub const NEW_ORDERS: Workload = Workload {
     captures: AMOUNT,
     refunds: 0,
     rivals: &[Baseline],
-    others_run: None,
+    substitute: None,
     connections: None,
     seconds: None,
     provider_latency: "0s",
@@ -67,7 +67,7 @@ const REPLAYS: Workload = Workload {
 const READS: Workload = Workload { paid_per_second: 1000, captures: 0, ..ALONE };
 /// The baseline reads its database for a replay, and has no other read.
 const BESIDE_REPLAYS: Workload =
-    Workload { rivals: &[Baseline], others_run: Some(&REPLAYS), ..READS };
+    Workload { rivals: &[Baseline], substitute: Some(&REPLAYS), ..READS };
 
 pub const ALL: &[Workload] = &[
     BESIDE_PEERS,

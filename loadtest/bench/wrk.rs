@@ -18,7 +18,7 @@ pub struct Load {
     pub seconds: f64,
     pub p50_ms: f64,
     pub p99_ms: f64,
-    pub socket_errors: u64,
+    socket_errors: u64,
     pub statuses: BTreeMap<u16, u64>,
     /// Orders or refunds that were asked for; the last ones may be unanswered.
     pub begun: u64,
@@ -39,7 +39,7 @@ impl Load {
 }
 
 /// One wrk thread can saturate two cores of server. Few threads also keep an order's clicks close together.
-pub fn threads(options: &Options) -> u64 {
+fn threads(options: &Options) -> u64 {
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
     (cores / 4).clamp(1, options.connections)
 }

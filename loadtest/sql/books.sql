@@ -1,5 +1,5 @@
 -- For the benchmark: $1 transactions spread over one day, as `loadtest/bench/books.rs` lists them.
--- Every tenth is a refund of the one before. Order ids are UUIDs, which is the dearer case.
+-- Every tenth is a refund of the one before. Order ids are UUIDs, which is the slower case.
 with payments as (
     select
         n,

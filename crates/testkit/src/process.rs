@@ -14,15 +14,15 @@ use nix::unistd::Pid;
 /// Set this variable on a command to give its process that hard limit on open files.
 pub const OPEN_FILES: &str = "TEST_OPEN_FILES";
 
-/// Starts a watcher, then becomes the program. The watcher kills the program if our pipe closes
-/// before we have written a line to it, as it does when we are killed.
+/// Starts a watcher, then execs the program. If we are killed, our pipe closes with no line written
+/// to it, and the watcher kills the program.
 const TETHER: &str =
     r#"exec 3<&0; (read -r _ <&3 || kill -s KILL $$) >/dev/null 2>&1 & exec "$@" 3<&- </dev/null"#;
 /// Ample for a start on a loaded machine.
 const PRINT_TIMEOUT: Duration = Duration::from_secs(60);
 const LINES_SHOWN: usize = 80;
 
-/// Dropping it kills it. Its output goes to nameless files, so it never waits for a reader.
+/// Killed on drop. Its output goes to temporary files, so it never blocks on a full pipe.
 pub struct Process {
     pub name: String,
     child: Mutex<Child>,
@@ -36,7 +36,7 @@ impl Process {
         let mut shell = Command::new("/bin/sh");
         let script = format!(r#"[ -z "${OPEN_FILES}" ] || ulimit -n "${OPEN_FILES}"; {TETHER}"#);
         shell.args(["-c", &script, "tether"]).arg(command.get_program()).args(command.get_args());
-        // A shell that is set up for production must not lead the child there.
+        // The child must not inherit production settings from the user's shell.
         for (name, _) in std::env::vars_os() {
             let upper = name.to_string_lossy().to_uppercase();
             let is_ours =

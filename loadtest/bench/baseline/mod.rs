@@ -54,9 +54,9 @@ async fn refund(
     payment: web::Path<Uuid>,
     body: Json<Refund>,
 ) -> HttpResponse {
-    let meaning = (*payment, &*body);
+    let input = (*payment, &*body);
     worker
-        .once(&request, &meaning, async |caller| payments::refund(caller, *payment, &body).await)
+        .once(&request, &input, async |caller| payments::refund(caller, *payment, &body).await)
         .await
 }
 
@@ -78,7 +78,7 @@ impl Worker {
     async fn once(
         &self,
         request: &HttpRequest,
-        meaning: &impl serde::Serialize,
+        input: &impl serde::Serialize,
         work: impl AsyncFnOnce(&Caller) -> anyhow::Result<Answer>,
     ) -> HttpResponse {
         let header = |name| request.headers().get(name)?.to_str().ok();
@@ -89,7 +89,7 @@ impl Worker {
             let Some(key) = header("idempotency-key") else {
                 return Ok(refusal(StatusCode::BAD_REQUEST, "idempotency_key_missing"));
             };
-            let fingerprint = blake3::hash(&serde_json::to_vec(meaning)?);
+            let fingerprint = blake3::hash(&serde_json::to_vec(input)?);
             let fingerprint = fingerprint.as_slice();
 
             let claim = include_str!("sql/claim_key.sql");

@@ -81,7 +81,7 @@ struct Saga<'a> {
     id: Uuid,
     money: Option<ProviderPayment>,
     done: Vec<&'a StepConfig>,
-    /// Committed before the next call, so that the last call's result rides with the outcome.
+    /// The state to commit before the next call. The last state is committed with the outcome.
     unsaved: Option<&'a str>,
 }
 
@@ -107,9 +107,9 @@ impl<'a> Saga<'a> {
     async fn compensate(&mut self) -> anyhow::Result<()> {
         self.unsaved = Some("COMPENSATING");
         if let Some(money) = &self.money {
-            let way_back = if money.status == "CAPTURED" { "refunds" } else { "void" };
+            let action = if money.status == "CAPTURED" { "refunds" } else { "void" };
             let all = Move { reference: Uuid::now_v7(), amount: self.order.amount };
-            self.move_money(&format!("/{}/{way_back}", self.id), &all, "RETURNED").await?;
+            self.move_money(&format!("/{}/{action}", self.id), &all, "RETURNED").await?;
         }
         while let Some(step) = self.done.pop() {
             ensure!(self.call_step(step, "undo").await?, "{} refused its undo", step.name);
@@ -128,7 +128,7 @@ impl<'a> Saga<'a> {
     }
 
     async fn call_step(&mut self, step: &'a StepConfig, action: &str) -> anyhow::Result<bool> {
-        self.save_then(&step.name).await?;
+        self.save_and_enter(&step.name).await?;
         let StepTarget::Http { url, keys } = &step.target else { bail!("no Kafka here") };
         let Checkout { order_id, amount, currency, .. } = self.order;
         let step_id = &format!("{}.{}", self.id, step.name);
@@ -149,17 +149,15 @@ impl<'a> Saga<'a> {
         body: &impl Serialize,
         state: &'a str,
     ) -> anyhow::Result<()> {
-        self.save_then(state).await?;
+        self.save_and_enter(state).await?;
         self.money = Some(provider(self.caller, path, body).await?);
         Ok(())
     }
 
-    async fn save_then(&mut self, next_state: &'a str) -> anyhow::Result<()> {
+    async fn save_and_enter(&mut self, next_state: &'a str) -> anyhow::Result<()> {
         if let Some(state) = self.unsaved.replace(next_state) {
-            self.caller
-                .worker
-                .commit(include_str!("sql/record_step.sql"), &[&self.id, &state])
-                .await?;
+            let record = include_str!("sql/record_step.sql");
+            self.caller.worker.commit(record, &[&self.id, &state]).await?;
         }
         Ok(())
     }

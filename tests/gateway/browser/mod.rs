@@ -1,9 +1,6 @@
 //! Headless Chromium, through the `chromium` and `chromedriver` on `PATH`. A test that uses it is
 //! `#[ignore = "needs chromium"]`. With `SCREENSHOTS=folder`, [`Browser::snap`] saves pictures.
 
-// Each helper is for whichever tests need it.
-#![allow(dead_code)]
-
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -35,8 +32,8 @@ const FLAGS: &[&str] = &[
 pub struct Browser {
     /// For whatever the helpers below do not cover.
     pub client: Client,
-    driver: Process,
-    profile: TempDir,
+    _driver: Process,
+    _profile: TempDir,
 }
 
 impl Browser {
@@ -58,7 +55,7 @@ impl Browser {
             .connect(&format!("http://127.0.0.1:{}", port.trim_end_matches('.')))
             .await
             .unwrap();
-        Self { client, driver, profile }
+        Self { client, _driver: driver, _profile: profile }
     }
 
     pub async fn open(&self, url: &str) {

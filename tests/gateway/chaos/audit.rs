@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use uuid::Uuid;
 
 use super::client::{Exchange, Kind, Seen};
-use super::evidence::{Attempt, Case, Charge};
+use super::evidence::{Attempt, Charge, Records};
 
-type Rule = fn(&Case) -> bool;
+type Rule = fn(&Records) -> bool;
 
-/// Each is named for the way in which it is broken.
+/// Each rule, with the text that reports a violation of it.
 pub const RULES: [(&str, Rule); 12] = [
     ("charged twice", is_charged_once),
     ("stuck", is_at_rest),
@@ -25,35 +25,35 @@ pub const RULES: [(&str, Rule); 12] = [
     ("something happened that no client was told of", all_was_asked_for),
 ];
 
-pub fn judge(case: &Case) -> Vec<&'static str> {
-    RULES.iter().filter(|(_, holds)| !holds(case)).map(|(name, _)| *name).collect()
+pub fn judge(order: &Records) -> Vec<&'static str> {
+    RULES.iter().filter(|(_, holds)| !holds(order)).map(|(name, _)| *name).collect()
 }
 
-fn is_charged_once(case: &Case) -> bool {
-    let mut earlier = case.attempts.iter().rev().skip(1);
-    !case.double_charged
-        && case.charges.values().all(|charge| charge.authorizations <= 1)
-        && earlier.all(|it| !it.is_completed() && !case.announced("payment.completed", it.id))
+fn is_charged_once(order: &Records) -> bool {
+    let mut earlier = order.attempts.iter().rev().skip(1);
+    !order.double_charged
+        && order.charges.values().all(|charge| charge.authorizations <= 1)
+        && earlier.all(|it| !it.is_completed() && !order.announced("payment.completed", it.id))
 }
 
-fn is_at_rest(case: &Case) -> bool {
+fn is_at_rest(order: &Records) -> bool {
     let has_ended =
         |it: &Attempt| ["COMPLETED", "FAILED", "COMPENSATED"].contains(&&*it.saga_state);
-    case.attempts.iter().all(|attempt| attempt.is_at_rest && has_ended(attempt))
-        && case.refunds.iter().all(|refund| refund.status != "PENDING")
-        && case.charges.values().all(|charge| !charge.is_open)
+    order.attempts.iter().all(|attempt| attempt.is_at_rest && has_ended(attempt))
+        && order.refunds.iter().all(|refund| refund.status != "PENDING")
+        && order.charges.values().all(|charge| !charge.is_open)
 }
 
-fn keeps_money_only_for_a_sale(case: &Case) -> bool {
-    case.charges.iter().all(|(id, charge)| match case.attempt(Some(*id)) {
-        Some(attempt) if attempt.is_completed() => !case.is_cancelled() && charge.kept() >= 0,
+fn keeps_money_only_for_a_sale(order: &Records) -> bool {
+    order.charges.iter().all(|(id, charge)| match order.attempt(Some(*id)) {
+        Some(attempt) if attempt.is_completed() => !order.is_cancelled() && charge.kept() >= 0,
         _ => charge.kept() == 0,
     })
 }
 
-fn payments_match_the_ledger(case: &Case) -> bool {
+fn payments_match_the_ledger(order: &Records) -> bool {
     let matches = |attempt: &Attempt| {
-        let charge = case.charge(attempt.id);
+        let charge = order.charge(attempt.id);
         let statuses: &[&str] = match (charge.captured, charge.kept()) {
             (0, _) if attempt.is_completed() => &[],
             (0, _) => &["FAILED", "VOIDED"],
@@ -63,55 +63,55 @@ fn payments_match_the_ledger(case: &Case) -> bool {
         (attempt.captured, attempt.reserved) == (charge.captured, charge.refunded())
             && statuses.contains(&&*attempt.status)
     };
-    case.attempts.iter().all(matches)
-        && case.charges.keys().all(|id| case.attempt(Some(*id)).is_some())
+    order.attempts.iter().all(matches)
+        && order.charges.keys().all(|id| order.attempt(Some(*id)).is_some())
 }
 
-fn refunds_match_the_ledger(case: &Case) -> bool {
-    case.attempts.iter().all(|attempt| {
-        let made = (case.refunds.iter())
+fn refunds_match_the_ledger(order: &Records) -> bool {
+    order.attempts.iter().all(|attempt| {
+        let made = (order.refunds.iter())
             .filter(|refund| refund.payment == attempt.id && refund.status == "SUCCEEDED");
         let made: BTreeMap<_, _> = made.map(|refund| (refund.id, refund.amount)).collect();
-        made == case.charge(attempt.id).refunds
+        made == order.charge(attempt.id).refunds
     })
 }
 
-fn books_match_the_ledger(case: &Case) -> bool {
-    case.booked == case.charges.values().map(Charge::kept).sum::<i64>()
+fn books_match_the_ledger(order: &Records) -> bool {
+    order.booked == order.charges.values().map(Charge::kept).sum::<i64>()
 }
 
-fn the_shop_matches(case: &Case) -> bool {
-    let basket = case.story.as_ref().and_then(|story| story.basket);
-    let sales = case.attempts.iter().filter(|attempt| attempt.is_completed());
+fn the_shop_matches(order: &Records) -> bool {
+    let basket = order.story.as_ref().and_then(|story| story.basket);
+    let sales = order.attempts.iter().filter(|attempt| attempt.is_completed());
     let sold = sales.filter_map(|attempt| Some((attempt.id, (true, basket?))));
-    case.taken.clone().into_iter().filter(|(_, taken)| *taken != (false, [0; 3])).eq(sold)
+    order.taken.clone().into_iter().filter(|(_, taken)| *taken != (false, [0; 3])).eq(sold)
 }
 
-fn events_tell_what_happened(case: &Case) -> bool {
-    let about = |id| case.events.iter().filter(move |event| event.about == Some(id));
+fn events_tell_what_happened(order: &Records) -> bool {
+    let about = |id| order.events.iter().filter(move |event| event.about == Some(id));
     let ends_as_announced = |attempt: &Attempt| {
         let ending = format!("payment.{}", attempt.saga_state.to_lowercase());
         about(attempt.id).next_back().is_some_and(|event| event.kind == ending)
     };
     let is_repeated = |place: usize| {
-        let event = &case.events[place];
-        case.events[..place].iter().any(|it| (&it.kind, it.about) == (&event.kind, event.about))
+        let event = &order.events[place];
+        order.events[..place].iter().any(|it| (&it.kind, it.about) == (&event.kind, event.about))
     };
-    let mut asked_refunds = case.refunds.iter().filter(|refund| !refund.is_compensation);
-    case.events.iter().zip(1..).all(|(event, place)| event.sequence == place)
-        && !(0..case.events.len()).any(is_repeated)
-        && case.attempts.iter().all(ends_as_announced)
+    let mut asked_refunds = order.refunds.iter().filter(|refund| !refund.is_compensation);
+    order.events.iter().zip(1..).all(|(event, place)| event.sequence == place)
+        && !(0..order.events.len()).any(is_repeated)
+        && order.attempts.iter().all(ends_as_announced)
         && asked_refunds
-            .all(|it| case.announced(&format!("refund.{}", it.status.to_lowercase()), it.id))
+            .all(|it| order.announced(&format!("refund.{}", it.status.to_lowercase()), it.id))
 }
 
-fn events_arrived(case: &Case) -> bool {
-    let committed: Vec<Uuid> = case.events.iter().map(|event| event.id).collect();
-    case.webhooks == committed && case.feed == committed
+fn events_arrived(order: &Records) -> bool {
+    let committed: Vec<Uuid> = order.events.iter().map(|event| event.id).collect();
+    order.webhooks == committed && order.feed == committed
 }
 
-fn answers_stay_the_same(case: &Case) -> bool {
-    case.exchanges().all(|exchange| {
+fn answers_stay_the_same(order: &Records) -> bool {
+    order.exchanges().all(|exchange| {
         let Some(first) = exchange.stored().next() else {
             // A request that has begun to run must end in an answer of its own.
             return exchange.request.key.is_none()
@@ -122,20 +122,20 @@ fn answers_stay_the_same(case: &Case) -> bool {
     })
 }
 
-fn answers_are_true(case: &Case) -> bool {
-    case.exchanges().all(|it| it.answers.iter().all(|seen| is_true(case, it.request.kind, seen)))
+fn answers_are_true(order: &Records) -> bool {
+    order.exchanges().all(|it| it.answers.iter().all(|seen| is_true(order, it.request.kind, seen)))
 }
 
-fn is_true(case: &Case, kind: Kind, seen: &Seen) -> bool {
-    let attempt = case.attempt(seen.payment);
-    let charge = seen.payment.map(|id| case.charge(id)).unwrap_or_default();
-    let announced = |event| seen.payment.is_some_and(|id| case.announced(event, id));
+fn is_true(order: &Records, kind: Kind, seen: &Seen) -> bool {
+    let attempt = order.attempt(seen.payment);
+    let charge = seen.payment.map(|id| order.charge(id)).unwrap_or_default();
+    let announced = |event| seen.payment.is_some_and(|id| order.announced(event, id));
     let refunded = seen.refund.and_then(|id| charge.refunds.get(&id));
     let was_paid = announced("payment.completed") && seen.captured == charge.captured;
     let is_undone = attempt.is_some_and(|it| !it.is_completed()) && charge.kept() == 0;
     match (kind, seen.status, &*seen.code) {
         (Kind::Checkout, 200, _) => {
-            case.story.as_ref().is_some_and(|story| story.amount == seen.amount)
+            order.story.as_ref().is_some_and(|story| story.amount == seen.amount)
                 && if seen.captured > 0 { was_paid } else { announced("payment.authorized") }
         }
         (Kind::Checkout, 402, _) => is_undone && !announced("payment.completed"),
@@ -145,11 +145,11 @@ fn is_true(case: &Case, kind: Kind, seen: &Seen) -> bool {
         (Kind::Capture, 402, _) => attempt.is_some(),
         (Kind::Refund, 200, _) => refunded == Some(&seen.amount),
         (Kind::Refund, 402, _) => seen.refund.is_some() && refunded.is_none(),
-        (Kind::Refund, 422, "refund_exceeds_balance") => !case.refunds.is_empty(),
+        (Kind::Refund, 422, "refund_exceeds_balance") => !order.refunds.is_empty(),
         (Kind::Void, 200, _) => is_undone,
-        (Kind::Cancel, 200, _) | (_, 409, "order_cancelled") => case.is_cancelled(),
+        (Kind::Cancel, 200, _) | (_, 409, "order_cancelled") => order.is_cancelled(),
         (Kind::Capture | Kind::Refund | Kind::Void, 409, "invalid_state") => true,
-        (Kind::Cancel, 202, _) => case.is_cancelled(),
+        (Kind::Cancel, 202, _) => order.is_cancelled(),
         (_, 202, _) => {
             attempt.is_some()
                 && seen.captured <= charge.captured
@@ -159,19 +159,19 @@ fn is_true(case: &Case, kind: Kind, seen: &Seen) -> bool {
     }
 }
 
-fn all_was_asked_for(case: &Case) -> bool {
-    let of_kind = |kind| case.exchanges().filter(move |it| it.request.kind == kind);
+fn all_was_asked_for(order: &Records) -> bool {
+    let of_kind = |kind| order.exchanges().filter(move |it| it.request.kind == kind);
     let told = |kind, is_it: &dyn Fn(&Seen) -> bool| {
         of_kind(kind).filter(|exchange| exchange.stored().any(is_it)).count() == 1
     };
-    let mut asked_refunds = case.refunds.iter().filter(|refund| !refund.is_compensation);
-    case.story.is_some()
-        && case.attempts.iter().all(|it| told(Kind::Checkout, &|seen| seen.payment == Some(it.id)))
+    let mut asked_refunds = order.refunds.iter().filter(|refund| !refund.is_compensation);
+    order.story.is_some()
+        && order.attempts.iter().all(|it| told(Kind::Checkout, &|seen| seen.payment == Some(it.id)))
         && asked_refunds.all(|it| told(Kind::Refund, &|seen| seen.refund == Some(it.id)))
-        && case.is_cancelled() == of_kind(Kind::Cancel).next().is_some()
+        && order.is_cancelled() == of_kind(Kind::Cancel).next().is_some()
 }
 
-impl Case {
+impl Records {
     fn exchanges(&self) -> impl Iterator<Item = &Exchange> {
         self.story.iter().flat_map(|story| &story.exchanges)
     }

@@ -53,7 +53,7 @@ pub async fn play(client: &Client, seed: usize, number: usize) -> Story {
         if is_manual {
             buyer.capture(payment).await;
         }
-        buyer.take_back(payment).await;
+        buyer.refund_or_cancel(payment).await;
     }
     buyer.story
 }
@@ -109,7 +109,7 @@ impl Buyer<'_> {
     }
 
     /// Any two of the refunds fit in a whole capture, and the three do not.
-    async fn take_back(&mut self, payment: Uuid) {
+    async fn refund_or_cancel(&mut self, payment: Uuid) {
         let mut race = Vec::new();
         if self.chance(0.12) {
             let part = json!({"amount": self.story.amount * 9 / 20});

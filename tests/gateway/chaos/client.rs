@@ -5,7 +5,6 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
 use tokio::time::sleep;
 use uuid::Uuid;
 
@@ -73,7 +72,7 @@ impl Client {
         while Instant::now() < deadline {
             let answer = self.send("POST", &request.path, |call| request.fill(call)).await;
             let seen = answer.as_ref().map(Seen::of);
-            self.note(seen.as_ref());
+            self.count(seen.as_ref());
             match seen {
                 Some(seen) if seen.code == "order_in_progress" && is_in_doubt => {
                     is_in_doubt = false;
@@ -91,17 +90,11 @@ impl Client {
             sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
             pause = (2 * pause).min(Duration::from_secs(2));
         }
-        let nothing = Answer {
-            status: 0,
-            headers: Default::default(),
-            bytes: Default::default(),
-            json: Value::Null,
-        };
-        answers.push(Seen::of(&nothing));
+        answers.push(Seen::of(&Answer::default()));
         answers
     }
 
-    /// Once, to a gateway that is not known to be dead.
+    /// Sends one request, to a gateway that is not known to be dead.
     pub async fn send(
         &self,
         method: &str,
@@ -117,7 +110,7 @@ impl Client {
         self.tally.borrow().get(answer).copied().unwrap_or_default()
     }
 
-    fn note(&self, seen: Option<&Seen>) {
+    fn count(&self, seen: Option<&Seen>) {
         let name = seen.map_or("none".into(), |seen| format!("{} {}", seen.status, seen.code));
         *self.tally.borrow_mut().entry(name.trim_end().into()).or_default() += 1;
     }

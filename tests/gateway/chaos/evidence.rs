@@ -10,7 +10,7 @@ use super::listeners::{Feed, Receiver};
 use crate::harness::{Database, Sandbox};
 
 #[derive(Clone, Debug, Default)]
-pub struct Case {
+pub struct Records {
     pub story: Option<Story>,
     /// The provider's ledger.
     pub charges: BTreeMap<Uuid, Charge>,
@@ -63,7 +63,7 @@ pub struct Event {
     pub about: Option<Uuid>,
 }
 
-type Cases = BTreeMap<String, Case>;
+type Orders = BTreeMap<String, Records>;
 
 const ATTEMPTS: &str = "SELECT order_key, payment_id, status, saga_state, captured_amount,
     reserved_amount, due_at IS NULL AND review_id IS NULL
@@ -87,30 +87,30 @@ pub async fn gather(
     sandbox: &Sandbox,
     receiver: &Receiver,
     feed: &Feed,
-) -> (Cases, Vec<String>) {
-    let mut cases = Cases::new();
+) -> (Orders, Vec<String>) {
+    let mut orders = Orders::new();
     for story in stories {
-        let case = cases.entry(story.order_id.clone()).or_default();
-        case.story = Some(story);
+        let order = orders.entry(story.order_id.clone()).or_default();
+        order.story = Some(story);
     }
-    for (order, ids) in receiver.heard.take() {
-        cases.entry(order).or_default().webhooks = ids;
+    for (order_id, ids) in receiver.heard.take() {
+        orders.entry(order_id).or_default().webhooks = ids;
     }
-    for (order, ids) in feed.heard.take() {
-        cases.entry(order).or_default().feed = ids;
+    for (order_id, ids) in feed.heard.take() {
+        orders.entry(order_id).or_default().feed = ids;
     }
-    read_ledger(&mut cases, sandbox).await;
-    read_tables(&mut cases, database).await;
-    let imbalances = read_shop(&mut cases, sandbox).await;
-    (cases, imbalances)
+    read_ledger(&mut orders, sandbox).await;
+    read_tables(&mut orders, database).await;
+    let imbalances = read_shop(&mut orders, sandbox).await;
+    (orders, imbalances)
 }
 
-pub fn totals<'a>(cases: impl Iterator<Item = &'a Case>) -> BTreeMap<String, usize> {
+pub fn totals<'a>(orders: impl Iterator<Item = &'a Records>) -> BTreeMap<String, usize> {
     let mut totals = BTreeMap::new();
-    for case in cases {
-        let payments = case.attempts.iter().map(|it| format!("payments {}", it.saga_state));
-        let refunds = case.refunds.iter().map(|it| format!("refunds {}", it.status));
-        let events = case.events.iter().map(|it| format!("events {}", it.kind));
+    for order in orders {
+        let payments = order.attempts.iter().map(|it| format!("payments {}", it.saga_state));
+        let refunds = order.refunds.iter().map(|it| format!("refunds {}", it.status));
+        let events = order.events.iter().map(|it| format!("events {}", it.kind));
         for name in payments.chain(refunds).chain(events).chain(["orders".into()]) {
             *totals.entry(name).or_default() += 1;
         }
@@ -118,25 +118,25 @@ pub fn totals<'a>(cases: impl Iterator<Item = &'a Case>) -> BTreeMap<String, usi
     totals
 }
 
-async fn read_ledger(cases: &mut Cases, sandbox: &Sandbox) {
+async fn read_ledger(orders: &mut Orders, sandbox: &Sandbox) {
     let mut cursor = Some("".into());
     while let Some(from) = cursor {
         let page = sandbox.call("GET", &format!("/sandbox/ledger?cursor={from}")).await.expect(200);
         let page: Statement = serde_json::from_slice(&page.bytes).unwrap();
         for line in page.orders {
-            let case = cases.entry(line.order_id.to_string()).or_default();
+            let order = orders.entry(line.order_id.to_string()).or_default();
             let charge = |it: &PaymentLine| (it.reference.parse().unwrap(), Charge::of(it));
-            case.charges = line.payments.iter().map(charge).collect();
-            case.double_charged = line.double_charged;
+            order.charges = line.payments.iter().map(charge).collect();
+            order.double_charged = line.double_charged;
         }
         cursor = page.next_cursor;
     }
 }
 
-async fn read_tables(cases: &mut Cases, database: &Database) {
+async fn read_tables(orders: &mut Orders, database: &Database) {
     let number = |row: &tokio_postgres::Row, column| row.get::<usize, i64>(column) as u64;
     for row in database.rows(ATTEMPTS).await {
-        cases.entry(row.get(0)).or_default().attempts.push(Attempt {
+        orders.entry(row.get(0)).or_default().attempts.push(Attempt {
             id: row.get(1),
             status: row.get(2),
             saga_state: row.get(3),
@@ -146,7 +146,7 @@ async fn read_tables(cases: &mut Cases, database: &Database) {
         });
     }
     for row in database.rows(REFUNDS).await {
-        cases.entry(row.get(0)).or_default().refunds.push(Refund {
+        orders.entry(row.get(0)).or_default().refunds.push(Refund {
             id: row.get(1),
             payment: row.get(2),
             status: row.get(3),
@@ -155,7 +155,7 @@ async fn read_tables(cases: &mut Cases, database: &Database) {
         });
     }
     for row in database.rows(EVENTS).await {
-        cases.entry(row.get(0)).or_default().events.push(Event {
+        orders.entry(row.get(0)).or_default().events.push(Event {
             id: row.get(1),
             kind: row.get(2),
             sequence: number(&row, 3) as usize,
@@ -163,21 +163,21 @@ async fn read_tables(cases: &mut Cases, database: &Database) {
         });
     }
     for row in database.rows(BOOKS).await {
-        cases.entry(row.get(0)).or_default().booked = row.get(1);
+        orders.entry(row.get(0)).or_default().booked = row.get(1);
     }
 }
 
 /// Returns the supplies that have not shrunk by what the payments hold.
-async fn read_shop(cases: &mut Cases, sandbox: &Sandbox) -> Vec<String> {
+async fn read_shop(orders: &mut Orders, sandbox: &Sandbox) -> Vec<String> {
     let shop = sandbox.call("GET", "/sandbox/shop/audit").await.expect(200);
     let number = |value: &serde_json::Value| value.as_i64().unwrap();
     let mut held = [0; 3];
     for payment in shop["payments"].as_array().unwrap() {
-        let [order, id] = ["orderId", "paymentId"].map(|field| payment[field].as_str().unwrap());
+        let [order_id, id] = ["orderId", "paymentId"].map(|field| payment[field].as_str().unwrap());
         let taken = ["quantity", "coupons", "points"].map(|field| number(&payment[field]));
         held = [0, 1, 2].map(|kind| held[kind] + taken[kind]);
-        let case = cases.entry(order.into()).or_default();
-        case.taken.insert(id.parse().unwrap(), (payment["placed"] == true, taken));
+        let order = orders.entry(order_id.into()).or_default();
+        order.taken.insert(id.parse().unwrap(), (payment["placed"] == true, taken));
     }
     let imbalance = |(kind, held): (&str, i64)| {
         let supplies = shop[kind].as_object().unwrap().values();

@@ -1,5 +1,5 @@
-//! Each part of the system has a seeded list of faults, spread evenly over the orders. The lists run
-//! side by side, so faults overlap. A fault is counted once it is seen to have struck.
+//! Each part of the system has a seeded schedule of faults, spread evenly over the orders. The
+//! schedules run side by side, so faults overlap. A fault counts only after we see its effect.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -18,12 +18,12 @@ use super::node::Node;
 use super::{Size, sandbox_faults};
 use crate::harness::{Database, Sandbox, Toward, eventually, until};
 
-/// Statuses that a gateway sends to PostgreSQL in commits alone: of a claim, a result and a refund.
+/// A gateway sends these words to PostgreSQL only when it commits a claim, a result or a refund.
 const COMMITS: [&str; 3] = ["AUTHORIZING", "COMPLETED", "PENDING"];
 const OUTAGES: [&str; 5] = ["unavailable", "hang", "act_then_drop", "drop", "act_then_hang"];
 const STEPS: [&str; 4] = ["order", "inventory", "coupon", "points"];
 pub const KILLS: &str = "gateway kills";
-const LANES: usize = 6;
+const SCHEDULES: usize = 6;
 
 pub struct Havoc<'a> {
     /// How many have started.
@@ -31,8 +31,8 @@ pub struct Havoc<'a> {
     pub struck: RefCell<BTreeMap<&'static str, u64>>,
     size: Size,
     client: &'a Client,
-    /// For each list, the order at which its next fault is due; `None` once it is through.
-    next_due: [Cell<Option<usize>>; LANES],
+    /// For each schedule, the order at which its next fault is due; `None` after its last fault.
+    next_due: [Cell<Option<usize>>; SCHEDULES],
 }
 
 #[derive(Clone, Copy)]
@@ -50,7 +50,7 @@ enum DatabaseFault {
 
 impl<'a> Havoc<'a> {
     pub fn new(size: Size, client: &'a Client) -> Self {
-        let next_due = [const { Cell::new(Some(0)) }; LANES];
+        let next_due = [const { Cell::new(Some(0)) }; SCHEDULES];
         Self { orders: Cell::new(0), struck: RefCell::default(), size, client, next_due }
     }
 
@@ -80,41 +80,41 @@ impl<'a> Havoc<'a> {
             || OUTAGES.into_iter().cycle().skip(self.size.seed % OUTAGES.len()).take(outages);
         let steps = STEPS.map(|step| [format!("{step}.do"), format!("{step}.undo")]);
         let provider = ["provider".to_owned()];
-        // Turns are taken, because the sandbox's faults can only be replaced all at once.
+        // The outages take turns, because the sandbox's faults can only be replaced all at once.
         let turn = tokio::sync::Mutex::new(());
         sandbox.set_faults(sandbox_faults(&[])).await;
 
         tokio::join!(
             self.strike_gateway(0, first, kills.div_ceil(2)),
             self.strike_gateway(1, second, kills / 2),
-            self.lane(2, database_faults, async |fault, time| match fault {
+            self.run_schedule(2, database_faults, async |fault, time| match fault {
                 DatabaseFault::Crash => self.crash(database).await,
                 DatabaseFault::ReadOnly => self.make_read_only(database, time / 2).await,
             }),
-            self.lane(3, kinds(), async |fault, time| {
+            self.run_schedule(3, kinds(), async |fault, time| {
                 let _turn = turn.lock().await;
                 let hits = outage(sandbox, &provider, fault, time).await;
                 self.count("provider outages", 1);
                 self.count("provider calls that an outage struck", hits);
             }),
-            self.lane(4, kinds(), async |fault, time| {
+            self.run_schedule(4, kinds(), async |fault, time| {
                 let _turn = turn.lock().await;
                 let hits = outage(sandbox, steps.as_flattened(), fault, time).await;
                 self.count("step outages", 1);
                 self.count("step calls that an outage struck", hits);
             }),
-            self.lane(5, repeat_n((), outages), async |(), time| {
+            self.run_schedule(5, repeat_n((), outages), async |(), time| {
                 self.count("webhooks refused", receiver.refuse_for(time).await);
             }),
         );
     }
 
-    async fn strike_gateway(&self, lane: usize, node: &mut Node<'_>, kills: usize) {
+    async fn strike_gateway(&self, index: usize, node: &mut Node<'_>, kills: usize) {
         let others = (kills / 10).max(1);
-        let cuts = COMMITS.into_iter().cycle().skip(lane).take(2 * others).map(GatewayFault::Cut);
+        let cuts = COMMITS.into_iter().cycle().skip(index).take(2 * others).map(GatewayFault::Cut);
         let faults =
             repeat_n(GatewayFault::Kill, kills).chain(repeat_n(GatewayFault::Freeze, others));
-        self.lane(lane, faults.chain(cuts), async |fault, time| match fault {
+        self.run_schedule(index, faults.chain(cuts), async |fault, time| match fault {
             GatewayFault::Kill => {
                 node.kill_and_restart().await;
                 self.count(KILLS, 1);
@@ -133,28 +133,28 @@ impl<'a> Havoc<'a> {
         .await;
     }
 
-    /// `strike` also gets a time for the fault to last, on either side of the gateways' timeouts.
-    async fn lane<F>(
+    /// `strike` also gets the fault's duration, which may or may not exceed a gateway's timeouts.
+    async fn run_schedule<F>(
         &self,
-        lane: usize,
+        index: usize,
         faults: impl Iterator<Item = F>,
         mut strike: impl AsyncFnMut(F, Duration),
     ) {
-        let mut random = StdRng::seed_from_u64(!(self.size.seed as u64) ^ lane as u64);
+        let mut random = StdRng::seed_from_u64(!(self.size.seed as u64) ^ index as u64);
         let mut faults: Vec<F> = faults.collect();
         faults.shuffle(&mut random);
         let gap = self.size.orders as f64 / faults.len() as f64;
         for (place, fault) in faults.into_iter().enumerate() {
             let due = (gap * (place as f64 + random.random_range(0.1..0.9))) as usize;
-            self.next_due[lane].set(Some(due));
+            self.next_due[index].set(Some(due));
             while self.orders.get() < due {
                 sleep(Duration::from_millis(20)).await;
             }
             // The storm is not held back while this strikes.
-            self.next_due[lane].set(Some(due + gap as usize));
+            self.next_due[index].set(Some(due + gap as usize));
             strike(fault, Duration::from_millis(random.random_range(500..2500))).await;
         }
-        self.next_due[lane].set(None);
+        self.next_due[index].set(None);
     }
 
     async fn crash(&self, database: &mut Database) {
@@ -173,7 +173,7 @@ impl<'a> Havoc<'a> {
         writable.batch_execute(end_sessions).await.unwrap();
         let before = self.client.saw("503 database_unavailable");
         let refuses = async || self.client.saw("503 database_unavailable") > before;
-        // With both gateways killed meanwhile, none can start to refuse anything.
+        // If both gateways are killed meanwhile, neither can restart, and no write is refused.
         let _ = tokio::time::timeout(4 * time, until("a write is refused", refuses)).await;
         sleep(time).await;
         writable.batch_execute(&format!("{alter} = off")).await.unwrap();
@@ -187,7 +187,7 @@ impl<'a> Havoc<'a> {
     }
 }
 
-/// Returns how many calls it struck. Those that hung go on afterwards, long after their callers.
+/// Returns how many calls it struck. Hung calls go on at the end, long after they were sent.
 async fn outage(sandbox: &Sandbox, targets: &[String], fault: &str, time: Duration) -> u64 {
     let rules: Vec<Value> = targets.iter().map(|on| json!({"on": on, "fault": fault})).collect();
     sandbox.set_faults(sandbox_faults(&rules)).await;

@@ -4,32 +4,32 @@ use uuid::Uuid;
 
 use super::audit::{RULES, judge};
 use super::client::Seen;
-use super::evidence::{Case, Charge};
+use super::evidence::{Charge, Records};
 
-type Forgery = fn(&mut Case);
+type Forgery = fn(&mut Records);
 
 /// In the order of [`RULES`].
 const FORGERIES: [&[Forgery]; RULES.len()] = [
-    &[|case| case.double_charged = true, |case| charge(case).authorizations += 1],
-    &[|case| case.attempts[0].is_at_rest = false, |case| charge(case).is_open = true],
-    &[|case| case.attempts[0].saga_state = "COMPENSATED".into()],
-    &[|case| charge(case).captured += 1, |case| case.attempts[0].status = "FAILED".into()],
-    &[|case| _ = charge(case).refunds.insert(Uuid::nil(), 1)],
-    &[|case| case.booked += 1],
-    &[|case| _ = case.taken.insert(Uuid::nil(), (false, [1, 0, 0]))],
-    &[|case| case.events.clear(), |case| case.events[0].sequence += 1],
-    &[|case| _ = case.webhooks.pop(), |case| case.feed.push(case.feed[0])],
-    &[|case| success(case).digest = blake3::hash(b"")],
-    &[|case| success(case).status = 402, |case| success(case).status = 500],
-    &[|case| case.story.iter_mut().for_each(|story| story.exchanges.clear())],
+    &[|order| order.double_charged = true, |order| charge(order).authorizations += 1],
+    &[|order| order.attempts[0].is_at_rest = false, |order| charge(order).is_open = true],
+    &[|order| order.attempts[0].saga_state = "COMPENSATED".into()],
+    &[|order| charge(order).captured += 1, |order| order.attempts[0].status = "FAILED".into()],
+    &[|order| _ = charge(order).refunds.insert(Uuid::nil(), 1)],
+    &[|order| order.booked += 1],
+    &[|order| _ = order.taken.insert(Uuid::nil(), (false, [1, 0, 0]))],
+    &[|order| order.events.clear(), |order| order.events[0].sequence += 1],
+    &[|order| _ = order.webhooks.pop(), |order| order.feed.push(order.feed[0])],
+    &[|order| success(order).digest = blake3::hash(b"")],
+    &[|order| success(order).status = 402, |order| success(order).status = 500],
+    &[|order| order.story.iter_mut().for_each(|story| story.exchanges.clear())],
 ];
 
-/// Returns how many were caught, which is all.
-pub fn try_all<'a>(mut cases: impl Iterator<Item = &'a Case>) -> usize {
-    let is_a_sale = |case: &&Case| {
-        matches!(&case.attempts[..], [only] if only.is_completed()) && case.refunds.is_empty()
+/// Panics unless the audit catches every forgery. Returns their number.
+pub fn try_all<'a>(mut orders: impl Iterator<Item = &'a Records>) -> usize {
+    let is_a_sale = |order: &&Records| {
+        matches!(&order.attempts[..], [only] if only.is_completed()) && order.refunds.is_empty()
     };
-    let sale = cases.find(is_a_sale).expect("no order was paid, so the run proves nothing");
+    let sale = orders.find(is_a_sale).expect("no order was paid, so the run proves nothing");
     let mut caught = 0;
     for ((rule, _), forgeries) in RULES.iter().zip(FORGERIES) {
         for forge in forgeries {
@@ -42,11 +42,11 @@ pub fn try_all<'a>(mut cases: impl Iterator<Item = &'a Case>) -> usize {
     caught
 }
 
-fn charge(case: &mut Case) -> &mut Charge {
-    case.charges.values_mut().next().unwrap()
+fn charge(order: &mut Records) -> &mut Charge {
+    order.charges.values_mut().next().unwrap()
 }
 
-fn success(case: &mut Case) -> &mut Seen {
-    let exchanges = case.story.iter_mut().flat_map(|story| &mut story.exchanges);
+fn success(order: &mut Records) -> &mut Seen {
+    let exchanges = order.story.iter_mut().flat_map(|story| &mut story.exchanges);
     exchanges.flat_map(|it| &mut it.answers).find(|seen| seen.status == 200).unwrap()
 }

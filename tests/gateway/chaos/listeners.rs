@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use actix_web::dev::ServerHandle;
-use actix_web::{App, HttpResponse, HttpServer, web};
+use actix_web::HttpResponse;
+use actix_web::web::{Data, Json};
+use payonce_testkit::fakes::server::Server;
 use serde::Deserialize;
 use tokio::time::sleep;
 use uuid::Uuid;
@@ -54,7 +55,7 @@ pub struct Receiver {
     pub address: SocketAddr,
     pub heard: Arc<Heard>,
     outage: Arc<Outage>,
-    server: ServerHandle,
+    _server: Server,
 }
 
 #[derive(Default)]
@@ -66,13 +67,8 @@ struct Outage {
 impl Receiver {
     pub fn start() -> Self {
         let (heard, outage) = (Arc::<Heard>::default(), Arc::<Outage>::default());
-        let state = web::Data::new((heard.clone(), outage.clone()));
-        let app = move || App::new().app_data(state.clone()).default_service(web::to(receive));
-        let server = HttpServer::new(app).workers(1).disable_signals().bind("127.0.0.1:0").unwrap();
-        let (address, server) = (server.addrs()[0], server.run());
-        let handle = server.handle();
-        tokio::spawn(server);
-        Self { address, heard, outage, server: handle }
+        let server = Server::spawn(Data::new((heard.clone(), outage.clone())), receive);
+        Self { address: server.address, heard, outage, _server: server }
     }
 
     /// Returns how many deliveries it refused, which is at least one.
@@ -90,16 +86,7 @@ impl Receiver {
     }
 }
 
-impl Drop for Receiver {
-    fn drop(&mut self) {
-        drop(self.server.stop(false));
-    }
-}
-
-async fn receive(
-    state: web::Data<(Arc<Heard>, Arc<Outage>)>,
-    event: web::Json<Event>,
-) -> HttpResponse {
+async fn receive(state: Data<(Arc<Heard>, Arc<Outage>)>, event: Json<Event>) -> HttpResponse {
     let (heard, outage) = state.get_ref();
     if outage.is_on.load(Relaxed) {
         outage.refused.fetch_add(1, Relaxed);
@@ -122,7 +109,8 @@ struct Page {
 }
 
 impl Feed {
-    /// Stays at the head of both merchants' feeds, where a cursor could pass a slow commit.
+    /// Keeps reading the newest events of both feeds, since that is where a cursor could skip a
+    /// slow commit.
     pub async fn follow<Never>(&self, client: &Client) -> Never {
         let mut feeds = [KEY, OTHER_KEY].map(|key| (key, String::new()));
         loop {

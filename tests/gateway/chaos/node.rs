@@ -8,10 +8,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 
 use super::Address;
-use crate::harness::{
-    ADMIN_TOKEN, Database, KEY, OTHER_KEY, Process, Proxy, SIGNING_SECRET, Sandbox, eventually,
-    payonce,
-};
+use crate::harness::{Database, Process, Proxy, Sandbox, eventually, fill_secrets, payonce};
 
 const RESTART_PAUSE: Duration = Duration::from_millis(250);
 
@@ -25,14 +22,10 @@ pub struct Node<'a> {
 }
 
 pub fn write_config(database: &Database, sandbox: &Sandbox, receiver: SocketAddr) -> PathBuf {
-    let config = include_str!("payonce.toml")
+    let config = fill_secrets(include_str!("payonce.toml"))
         .replace("{database}", &database.url)
         .replace("{sandbox}", &sandbox.url())
-        .replace("{receiver}", &format!("http://{receiver}"))
-        .replace("{admin_token}", ADMIN_TOKEN)
-        .replace("{signing_secret}", SIGNING_SECRET)
-        .replace("{key}", KEY)
-        .replace("{other_key}", OTHER_KEY);
+        .replace("{receiver}", &format!("http://{receiver}"));
     let file = database.scratch.path().join("payonce.toml");
     std::fs::write(&file, config).unwrap();
     file
@@ -60,7 +53,7 @@ impl<'a> Node<'a> {
         self.process.signal(Signal::SIGCONT);
     }
 
-    /// Panics, and ends that were not our doing.
+    /// The gateway's panics, and any exit that we did not cause.
     pub fn complaints(&mut self) -> Vec<String> {
         let log = self.process.stderr();
         let panics = log.lines().filter(|line| line.contains("panicked")).map(Into::into);
@@ -69,7 +62,7 @@ impl<'a> Node<'a> {
     }
 }
 
-/// A gateway refuses to start without a database that it can write to.
+/// Retries, because a gateway refuses to start while it cannot write to the database.
 async fn serve(command: &Command, address: &Address) -> Process {
     let mut process = Process::spawn(command);
     let listening = eventually("a gateway starts", async || {

@@ -3,11 +3,11 @@
 use std::net::SocketAddr;
 use std::sync::Mutex;
 
-use actix_web::dev::ServerHandle;
 use actix_web::http::StatusCode;
-use actix_web::web::{self, Bytes, Data};
-use actix_web::{App, HttpRequest, HttpResponse, HttpServer};
+use actix_web::web::{Bytes, Data};
+use actix_web::{HttpRequest, HttpResponse};
 use http::{HeaderMap, HeaderName};
+use payonce_testkit::fakes::server::Server;
 use serde_json::Value;
 use standardwebhooks::Webhook;
 use tokio::sync::watch;
@@ -15,19 +15,19 @@ use tokio::sync::watch;
 use super::{ByOrder, by_order};
 use crate::harness::{SIGNING_SECRET, until};
 
-/// The status for an event; without one, the request hangs until the rule changes.
+/// Chooses the status for an event. On `None`, the request hangs until the rule changes.
 type Rule = Box<dyn Fn(&Value) -> Option<u16> + Send + Sync>;
 
 pub struct Receiver {
     pub address: SocketAddr,
     state: Data<State>,
-    server: ServerHandle,
+    _server: Server,
 }
 
 struct State {
     rule: watch::Sender<Rule>,
     tries: Mutex<Vec<Try>>,
-    /// For every answer.
+    /// Added to every answer.
     headers: Mutex<Vec<(&'static str, String)>>,
 }
 
@@ -55,13 +55,8 @@ impl Receiver {
             tries: Mutex::default(),
             headers: Mutex::default(),
         });
-        let shared = state.clone();
-        let app = move || App::new().app_data(shared.clone()).default_service(web::post().to(take));
-        let server = HttpServer::new(app).workers(1).disable_signals().bind("127.0.0.1:0").unwrap();
-        let (address, running) = (server.addrs()[0], server.run());
-        let server = running.handle();
-        tokio::spawn(running);
-        Self { address, state, server }
+        let server = Server::spawn(state.clone(), receive);
+        Self { address: server.address, state, _server: server }
     }
 
     /// Makes it one of the merchant `shop`'s webhooks.
@@ -93,13 +88,7 @@ impl Receiver {
     }
 }
 
-impl Drop for Receiver {
-    fn drop(&mut self) {
-        drop(self.server.stop(false));
-    }
-}
-
-async fn take(state: Data<State>, request: HttpRequest, body: Bytes) -> HttpResponse {
+async fn receive(state: Data<State>, request: HttpRequest, body: Bytes) -> HttpResponse {
     let headers = request.headers().iter().map(|(name, value)| {
         (name.as_str().parse::<HeaderName>().unwrap(), value.as_bytes().try_into().unwrap())
     });

@@ -1,8 +1,9 @@
 //! A merchant's checkout page, on an origin of its own, open in a browser.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 
-use actix_web::{App, HttpServer, web};
+use actix_web::web::{Data, Html};
+use payonce_testkit::fakes::server::Server;
 use serde_json::{Value, json};
 
 use super::client_secret;
@@ -18,6 +19,7 @@ pub struct Shop {
     /// Between the browser and the gateway.
     pub network: Proxy,
     pub address: SocketAddr,
+    _server: Server,
 }
 
 impl Shop {
@@ -26,16 +28,14 @@ impl Shop {
     }
 
     pub async fn open_with(config: &str, terms: Value) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let address = listener.local_addr().unwrap();
-        let page = async || web::Html::new(include_str!("shop.html"));
-        let server = HttpServer::new(move || App::new().default_service(web::to(page)));
-        tokio::spawn(server.workers(1).disable_signals().listen(listener).unwrap().run());
+        let server = Server::spawn(Data::new(()), async || Html::new(include_str!("shop.html")));
+        let address = server.address;
 
         let origins = format!("merchants.shop.allowed_origins = ['http://{address}']");
         let world = World::setup().config(&origins).config(config).start().await;
         let network = Proxy::to(world.gateway.address).await;
-        let shop = Self { browser: Browser::start().await, world, network, address };
+        let shop =
+            Self { browser: Browser::start().await, world, network, address, _server: server };
         shop.visit(&client_secret(&shop.world.gateway, ORDER, terms).await).await;
         shop.browser.find(".resume").await;
         shop
@@ -67,7 +67,7 @@ impl Shop {
         serde_json::from_value(self.browser.run(texts, &[]).await).unwrap()
     }
 
-    /// What the page shows for the order's one charge, once the ledger bears it out.
+    /// Asserts that the order was charged once, and returns the text that the page should show.
     pub async fn charge(&self, authorizations: u64) -> String {
         self.world.sandbox.assert_charged_once(ORDER).await;
         let line = self.world.sandbox.ledger(ORDER).await;

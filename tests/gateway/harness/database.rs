@@ -32,17 +32,13 @@ impl Database {
         Self(rig::Database::owning(start(&[]).await).await.unwrap())
     }
 
-    /// Its dump, restored into a new cluster. Only the port differs, so a proxy can swap the two.
+    /// Restores its dump into a new cluster. Only the port differs, so a proxy can swap the two.
     pub async fn copy_to_new_cluster(&self) -> Self {
         let postgres = start(&["fsync=off"]).await;
         let mut copy = rig::Database::named(&postgres, self.name.clone()).await.unwrap();
         let verifier: String =
             self.value("SELECT rolpassword FROM pg_authid WHERE rolname = current_user").await;
-        let owner = connect(&copy.url).await;
-        owner
-            .batch_execute(&format!("ALTER ROLE CURRENT_USER PASSWORD '{verifier}'"))
-            .await
-            .unwrap();
+        set_password(&copy.url, &verifier).await;
 
         (copy.url, copy.private) = (self.url_through(copy.address), Some(postgres));
         let dump = copy.scratch.path().join("dump");
@@ -87,12 +83,12 @@ impl Database {
         self.connect().await.query_one(query, &[]).await.unwrap().get(0)
     }
 
-    /// Of a table, with or without a `WHERE`.
+    /// `rows` is a table, with or without a `WHERE`.
     pub async fn count(&self, rows: &str) -> i64 {
         self.value(&format!("SELECT count(*) FROM {rows}")).await
     }
 
-    /// As after a fail-over to a standby, or back: open sessions end.
+    /// Also ends the open sessions, as a fail-over to or from a standby does.
     pub async fn set_read_only(&self, read_only: bool) {
         let name = &self.name;
         let server = connect(&self.server_url()).await;
@@ -129,9 +125,13 @@ async fn start(settings: &[&str]) -> LocalPostgres {
         STANDARD.encode(Sha256::digest(mac(&salted, b"Client Key"))),
         STANDARD.encode(mac(&salted, b"Server Key")),
     );
-    let alter = format!("ALTER ROLE CURRENT_USER PASSWORD '{verifier}'");
-    connect(&url).await.batch_execute(&alter).await.unwrap();
+    set_password(&url, &verifier).await;
     postgres
+}
+
+async fn set_password(url: &str, verifier: &str) {
+    let alter = format!("ALTER ROLE CURRENT_USER PASSWORD '{verifier}'");
+    connect(url).await.batch_execute(&alter).await.unwrap();
 }
 
 async fn connect(url: &str) -> Client {

@@ -1,4 +1,5 @@
-//! A proxy in front of sandboxes, which makes them one provider with accounts and slow refusals.
+//! A proxy that makes several sandboxes look like accounts at one provider. It can also refuse
+//! requests, at once or slowly.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;

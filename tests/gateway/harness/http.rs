@@ -93,7 +93,7 @@ impl IntoFuture for Call {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Answer {
     pub status: u16,
     pub headers: HeaderMap,

@@ -31,7 +31,7 @@ pub use gateway::Gateway;
 pub use process::{Finished, Process, payonce};
 pub use proxy::{Proxy, Toward};
 pub use sandbox::Sandbox;
-pub use world::{Setup, World};
+pub use world::{Setup, World, fill_secrets};
 
 /// Of the merchant `shop`.
 pub const KEY: &str = "sk_test_shop_0123456789abcdef";
@@ -57,7 +57,7 @@ pub fn order_with(id: &str, fields: Value) -> Value {
     body
 }
 
-/// Asks until there is a value.
+/// Polls `ask` until it returns a value.
 pub async fn eventually<T>(what: &str, mut ask: impl AsyncFnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + PATIENCE;
     loop {
@@ -69,7 +69,7 @@ pub async fn eventually<T>(what: &str, mut ask: impl AsyncFnMut() -> Option<T>) 
     }
 }
 
-/// Asks until the answer is yes.
+/// Polls `holds` until it returns true.
 pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     eventually(what, async || holds().await.then_some(())).await;
 }

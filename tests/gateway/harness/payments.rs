@@ -1,4 +1,4 @@
-//! Short ways to say what tests of payments say again and again.
+//! Requests and assertions that many payment tests share.
 
 use serde_json::{Value, json};
 

@@ -34,7 +34,7 @@ struct State {
 struct Hold {
     toward: Toward,
     /// Applies to a connection from the moment that its client sends these bytes.
-    from: Vec<u8>,
+    marker: Vec<u8>,
     caught: bool,
 }
 
@@ -61,10 +61,10 @@ impl Proxy {
         self.hold_from(toward, "");
     }
 
-    /// Likewise, but only on connections whose client sends `marker`, from then on. Toward the
-    /// server, the marked request is kept back; toward the client, its reply is.
+    /// Holds a connection from the moment that its client sends `marker`. Toward the server, this
+    /// keeps back the marked request; toward the client, its reply.
     pub fn hold_from(&self, toward: Toward, marker: impl Into<Vec<u8>>) {
-        let hold = Hold { toward, from: marker.into(), caught: false };
+        let hold = Hold { toward, marker: marker.into(), caught: false };
         self.state.send_modify(|state| state.hold = Some(hold));
     }
 
@@ -94,12 +94,12 @@ impl Proxy {
         self.state.send_modify(|state| state.down = false);
     }
 
-    /// In each direction.
+    /// Delays traffic by this much in each direction.
     pub fn delay(&self, delay: Duration) {
         self.state.send_modify(|state| state.delay = delay);
     }
 
-    /// For new connections: a fixed address for a server that restarts on another.
+    /// Sends new connections to `server`, so that a restarted server keeps the proxy's address.
     pub fn retarget(&self, server: SocketAddr) {
         self.state.send_modify(|state| state.server = server);
     }
@@ -152,7 +152,7 @@ impl Link {
                 if due > Instant::now() {
                     tokio::time::sleep_until(due).await;
                 }
-                self.pass_the_hold(&bytes, toward).await;
+                self.wait_if_held(&bytes, toward).await;
                 if to.write_all(&bytes).await.is_err() {
                     break;
                 }
@@ -161,14 +161,14 @@ impl Link {
         tokio::join!(read, write);
     }
 
-    async fn pass_the_hold(&self, bytes: &[u8], toward: Toward) {
+    async fn wait_if_held(&self, bytes: &[u8], toward: Toward) {
         let caught = self.state.send_if_modified(|state| {
             let Some(hold) = &mut state.hold else { return false };
             let marks = |marker: &[u8]| bytes.windows(marker.len()).any(|part| part == marker);
-            if toward == Toward::Server && !hold.from.is_empty() && marks(&hold.from) {
-                self.marker_seen.send_replace(hold.from.clone());
+            if toward == Toward::Server && !hold.marker.is_empty() && marks(&hold.marker) {
+                self.marker_seen.send_replace(hold.marker.clone());
             }
-            let marked = hold.from.is_empty() || hold.from == *self.marker_seen.borrow();
+            let marked = hold.marker.is_empty() || hold.marker == *self.marker_seen.borrow();
             let caught = marked && hold.toward == toward;
             hold.caught |= caught;
             caught

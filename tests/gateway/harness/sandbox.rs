@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::process::binary;
 use super::{AMOUNT, Call, Database, Process, SIGNING_SECRET, eventually, until};
 
-/// One `payonce sandbox`. Its ledger is the judge of what happened to the money.
+/// One `payonce sandbox`. Tests read its ledger to learn what happened to the money.
 pub struct Sandbox {
     pub address: SocketAddr,
     _process: Process,
@@ -96,7 +96,7 @@ impl Sandbox {
         self.assert_money(order_id, 0, 0).await;
     }
 
-    /// Also that nothing is still held, and that two payments never held money at once.
+    /// Also asserts that nothing is still held, and that two payments never held money at once.
     pub async fn assert_money(&self, order_id: &str, captured: u64, refunded: u64) {
         let line = self.ledger(order_id).await;
         let found = (line.captured, line.refunded, line.held, line.double_charged);

@@ -50,7 +50,7 @@ pub async fn assert_wholly_undone(sandbox: &Sandbox, id: &str) {
     assert_eq!(kept(sandbox, id).await, (0, Vec::new()), "{id}");
 }
 
-/// The money that the buyer is without, and what each payment still holds in the shop.
+/// The money that was captured and not refunded, and what each payment still holds in the shop.
 async fn kept(sandbox: &Sandbox, id: &str) -> (u64, Vec<Value>) {
     let line = sandbox.ledger(id).await;
     assert!(line.held == 0 && !line.double_charged, "{line:#?}");

@@ -33,7 +33,7 @@ impl World {
     /// Merges a fragment over the configuration, for gateways that start from now on.
     pub fn reconfigure(&self, config_fragment: &str) {
         let file = &self.gateway.config_file;
-        let fragment = fill(config_fragment).replace("{sandbox}", &self.sandbox.url());
+        let fragment = fill_secrets(config_fragment).replace("{sandbox}", &self.sandbox.url());
         write_config(file, [std::fs::read_to_string(file).unwrap(), fragment]).unwrap();
     }
 
@@ -92,7 +92,7 @@ impl Setup {
 
         let rig = Rig::start(binary(), database.0, arguments).await.unwrap();
         let fragments =
-            self.fragments.iter().map(|it| fill(it).replace("{database}", &gateways_url));
+            self.fragments.iter().map(|it| fill_secrets(it).replace("{database}", &gateways_url));
         rig.configure(&fragments.collect::<Vec<_>>()).unwrap();
         let gateway = Gateway::start(rig.config_file(), self.env).await;
         let (sandbox, database) = (Sandbox::of(rig.sandbox).await, Database(rig.database));
@@ -100,7 +100,7 @@ impl Setup {
     }
 }
 
-fn fill(fragment: &str) -> String {
+pub fn fill_secrets(fragment: &str) -> String {
     fragment
         .replace("{signing_secret}", SIGNING_SECRET)
         .replace("{admin_token}", ADMIN_TOKEN)

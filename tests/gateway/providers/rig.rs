@@ -1,4 +1,4 @@
-//! A gateway whose provider `main` is of any kind, with the same handles on each.
+//! A gateway whose provider `main` is the sandbox or a fake, with the same methods for each.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -145,7 +145,7 @@ impl Rig {
         self.fake().state().ledger.payments[0].clone()
     }
 
-    /// Also that nothing is still held, and that two payments never held money at once.
+    /// Also asserts that nothing is still held, and that two payments never held money at once.
     pub async fn assert_money(&self, order: &str, captured: u64, refunded: u64) {
         let Some(fake) = &self.fake else {
             return self.world.sandbox.assert_money(order, captured, refunded).await;
@@ -268,7 +268,7 @@ pub fn failure(answer: Answer, source: &str, code: &str) -> Value {
     failure
 }
 
-/// Checks that a request was refused for this field's sake.
+/// Checks that a request was refused because of this field.
 #[track_caller]
 pub fn refused_by_name(answer: Answer, status: u16, field: &str) {
     let code = if status == 422 { "not_supported" } else { "invalid_request" };

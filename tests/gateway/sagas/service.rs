@@ -1,21 +1,19 @@
 //! A step service that answers from a script and records what it is sent.
 
 use std::collections::{HashMap, VecDeque};
-use std::net::SocketAddr;
 use std::sync::Mutex;
 
-use actix_web::dev::ServerHandle;
 use actix_web::http::StatusCode;
-use actix_web::web::{self, Bytes, Data};
-use actix_web::{App, HttpRequest, HttpResponse, HttpServer};
+use actix_web::web::{Bytes, Data};
+use actix_web::{HttpRequest, HttpResponse};
+use payonce_testkit::fakes::server::Server;
 use serde_json::{Value, json};
 
 use crate::harness::SIGNING_SECRET;
 
 pub struct Service {
-    address: SocketAddr,
     state: Data<Mutex<State>>,
-    server: ServerHandle,
+    server: Server,
 }
 
 #[derive(Default)]
@@ -27,17 +25,11 @@ struct State {
 impl Service {
     pub fn start() -> Self {
         let state = Data::<Mutex<State>>::default();
-        let shared = state.clone();
-        let app = move || App::new().app_data(shared.clone()).default_service(web::to(answer));
-        let bound = HttpServer::new(app).workers(1).disable_signals().bind("127.0.0.1:0").unwrap();
-        let (address, running) = (bound.addrs()[0], bound.run());
-        let server = running.handle();
-        tokio::spawn(running);
-        Self { address, state, server }
+        Self { server: Server::spawn(state.clone(), answer), state }
     }
 
     pub fn url(&self) -> String {
-        format!("http://{}", self.address)
+        format!("http://{}", self.server.address)
     }
 
     /// Configuration for one step of the merchant `shop`. More of its keys may follow.
@@ -49,8 +41,8 @@ impl Service {
         )
     }
 
-    /// The next statuses for a call such as `stock.do`. After them, it answers 200.
-    /// Those for `unsigned` go to requests with no valid signature, which otherwise get a 401.
+    /// Sets the next statuses for a call such as `stock.do`. When they run out, it answers 200.
+    /// The call `unsigned` stands for requests with no valid signature, whose default is 401.
     pub fn answers(&self, call: &str, statuses: &[u16]) {
         self.state.lock().unwrap().script.insert(call.into(), statuses.to_vec().into());
     }
@@ -63,12 +55,6 @@ impl Service {
     /// The calls about one order, as in `stock.do stock.undo`.
     pub fn story(&self, order_id: &str) -> String {
         self.calls(order_id).iter().map(name).collect::<Vec<_>>().join(" ")
-    }
-}
-
-impl Drop for Service {
-    fn drop(&mut self) {
-        drop(self.server.stop(false));
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a fake provider did with the money, in its own units. Tests judge by this.
+//! What a fake provider did with the money, in its own units. Tests assert on this.
 
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
@@ -19,7 +19,7 @@ pub struct Payment {
     pub order: String,
     /// The gateway's name for the attempt.
     pub reference: String,
-    /// In the provider's words.
+    /// As the provider names it, such as `requires_capture` or `DONE`.
     pub status: &'static str,
     pub amount: u64,
     pub currency: String,
@@ -29,9 +29,9 @@ pub struct Payment {
     pub at: Timestamp,
     pub error: Option<&'static str>,
     pub is_virtual_account: bool,
-    /// The confirmation token that it used up.
+    /// A token can confirm only one payment.
     pub confirmation_token: Option<String>,
-    /// Without one, only Stripe.js can show its challenge.
+    /// If false, only Stripe.js can show the 3-D Secure challenge.
     pub has_challenge_page: bool,
     pub refunds: Vec<Refund>,
 }
@@ -45,7 +45,7 @@ pub struct Refund {
 }
 
 impl Ledger {
-    /// It can then be found by its id and by its reference.
+    /// Adds a payment and returns its index. [`Self::find`] takes its id or its reference.
     pub fn open(&mut self, prefix: &str, payment: Payment) -> usize {
         let place = self.payments.len();
         let payment = Payment { id: format!("{prefix}{place}"), at: Timestamp::now(), ..payment };
@@ -63,6 +63,7 @@ impl Ledger {
         self.by_order.get(order).into_iter().flatten().map(|place| &self.payments[*place])
     }
 
+    /// Sets the money that a payment holds, and records any double charge.
     pub fn take(&mut self, place: usize, status: &'static str, held: u64, captured: u64) {
         let payment = &mut self.payments[place];
         (payment.status, payment.held, payment.captured) = (status, held, captured);
@@ -79,7 +80,7 @@ impl Payment {
     }
 
     pub fn balance(&self) -> u64 {
-        let standing = self.refunds.iter().filter(|it| it.status != "failed");
-        self.captured - standing.map(|it| it.amount).sum::<u64>()
+        let not_failed = self.refunds.iter().filter(|it| it.status != "failed");
+        self.captured - not_failed.map(|it| it.amount).sum::<u64>()
     }
 }

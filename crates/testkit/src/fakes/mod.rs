@@ -23,10 +23,10 @@ use server::{Reply, Request, Server};
 pub enum Fault {
     Refuse,
     RateLimit,
-    /// A server's error, stored under the key.
+    /// Answers with a server error, and stores it under the idempotency key.
     Error,
     Drop,
-    /// It arrives only on release.
+    /// The request does nothing until [`Fake::release`].
     Hang,
     ActThenHang,
     ActThenError,
@@ -39,9 +39,9 @@ pub enum Fault {
     Pending,
     UnknownStatus,
     VirtualAccount,
-    /// It runs until release, and its key answers 409 meanwhile.
+    /// The request claims its key and waits for [`Fake::release`]. Meanwhile a repeat gets a 409.
     RunSlowly,
-    /// This status and code, stored under the key.
+    /// Answers with this status and code, and stores them under the idempotency key.
     Answer(u16, &'static str),
     ActThenAnswer(u16, &'static str),
 }
@@ -52,7 +52,7 @@ pub struct Dialect {
     operation: fn(&Request) -> &'static str,
     /// The scope in which an idempotency key is unique, or the reply that refuses the caller.
     scope: fn(&Request) -> Result<String, Reply>,
-    /// The answer to a key that is known: `None` while its first request runs.
+    /// Answers a repeated key. The stored reply is `None` while the first request still runs.
     repeat: fn(Option<&Reply>, is_same_input: bool) -> Reply,
     error: fn(u16, &str) -> Reply,
     server_error: (u16, &'static str),
@@ -67,12 +67,12 @@ pub struct Fake {
 #[derive(Default)]
 pub struct State {
     pub ledger: Ledger,
-    /// `None` keeps no record.
+    /// Requests are recorded only if this is `Some`.
     pub requests: Option<Vec<(&'static str, Request)>>,
     pub is_out: bool,
-    /// Each applies to the next request of its operation.
+    /// Each fault applies once, to the next request of the operation that it names.
     pub faults: Vec<(&'static str, Fault)>,
-    /// Clearing this is how keys expire.
+    /// The input and reply of each idempotency key. A test clears this to expire the keys.
     pub keys: HashMap<String, (Bytes, Option<Reply>)>,
     /// `release` sends each held request a sender, which the request drops once it has acted.
     held: Vec<oneshot::Sender<oneshot::Sender<()>>>,
@@ -130,15 +130,17 @@ impl State {
     }
 
     fn run(&mut self, dialect: &Dialect, request: &Request, fault: Option<Fault>) -> Reply {
-        let (status, code) = dialect.server_error;
         let mut act = || (dialect.run)(&mut self.ledger, request, fault);
         let (status, code) = match fault {
-            Some(Fault::Error) => (status, code),
-            Some(Fault::Answer(status, code)) => (status, code),
-            Some(Fault::ActThenError) => (act(), (status, code)).1,
-            Some(Fault::ActThenAnswer(status, code)) => (act(), (status, code)).1,
+            Some(Fault::Error | Fault::ActThenError) => dialect.server_error,
+            Some(Fault::Answer(status, code) | Fault::ActThenAnswer(status, code)) => {
+                (status, code)
+            }
             _ => return act(),
         };
+        if matches!(fault, Some(Fault::ActThenError | Fault::ActThenAnswer(..))) {
+            act();
+        }
         (dialect.error)(status, code)
     }
 }
@@ -157,17 +159,17 @@ async fn answer(
         let due = state.faults.iter().position(|(on, _)| *on == operation);
         due.map(|place| state.faults.remove(place).1)
     };
-    let work = work(dialect, state, request, fault);
+    let reply = execute(dialect, state, request, fault);
     match fault {
-        None => Some(work.await),
+        None => Some(reply.await),
         Some(Fault::Drop) => None,
         Some(Fault::RateLimit) => Some((dialect.error)(429, "rate_limit")),
         // In a task of its own, the request takes effect even if its caller has gone.
-        Some(fault) => spoil(actix_web::rt::spawn(work).await.unwrap(), fault),
+        Some(fault) => corrupt(actix_web::rt::spawn(reply).await.unwrap(), fault),
     }
 }
 
-async fn work(
+async fn execute(
     dialect: &Dialect,
     state: Arc<Mutex<State>>,
     request: Request,
@@ -199,7 +201,7 @@ async fn work(
     reply
 }
 
-fn spoil(reply: Reply, fault: Fault) -> Option<Reply> {
+fn corrupt(reply: Reply, fault: Fault) -> Option<Reply> {
     let (fields, wrong) = match fault {
         Fault::ActThenDrop => return None,
         Fault::Garbage => return Some(Reply { body: "<html>".into(), ..reply }),

@@ -1,13 +1,14 @@
-//! A loopback HTTP server on a thread of its own, which stops when it is dropped.
+//! An HTTP server on a free loopback port, which stops when it is dropped.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use actix_web::dev::ServerHandle;
 use actix_web::http::StatusCode;
 use actix_web::http::header::HeaderMap;
-use actix_web::web::{self, Bytes};
-use actix_web::{App, HttpRequest, HttpResponse, HttpServer};
+use actix_web::web::{self, Bytes, Data};
+use actix_web::{App, FromRequest, Handler, HttpRequest, HttpResponse, HttpServer, Responder};
 use serde_json::Value;
 
 pub struct Server {
@@ -32,7 +33,22 @@ pub struct Reply {
 }
 
 impl Server {
-    /// `None` from `answer` drops the connection.
+    /// Sends every request to an actix handler, which can extract `state`. The server starts when
+    /// the caller next awaits.
+    pub fn spawn<State: Send + Sync + 'static, Args: FromRequest + 'static>(
+        state: Data<State>,
+        handler: impl Handler<Args, Output: Responder + 'static> + Send,
+    ) -> Self {
+        let app =
+            move || App::new().app_data(state.clone()).default_service(web::to(handler.clone()));
+        let server = HttpServer::new(app).workers(1).disable_signals().bind("127.0.0.1:0").unwrap();
+        let (address, server) = (server.addrs()[0], server.run());
+        let handle = server.handle();
+        tokio::spawn(server);
+        Self { address, handle }
+    }
+
+    /// Plays a provider, on a thread of its own. If `answer` returns `None`, the connection drops.
     pub fn start<F>(answer: impl Fn(Request) -> F + Clone + Send + 'static) -> Self
     where
         F: Future<Output = Option<Reply>> + 'static,
@@ -49,8 +65,8 @@ impl Server {
             actix_web::rt::System::new().block_on(async {
                 let app = move || App::new().default_service(web::to(handle.clone()));
                 let server = HttpServer::new(app).workers(1).disable_signals().backlog(4096);
-                let patient = std::time::Duration::from_secs(120);
-                let server = server.keep_alive(patient).client_request_timeout(patient);
+                let timeout = Duration::from_secs(120);
+                let server = server.keep_alive(timeout).client_request_timeout(timeout);
                 let server = server.tcp_nodelay(true).bind("127.0.0.1:0").unwrap();
                 let (address, server) = (server.addrs()[0], server.run());
                 started.send(Self { address, handle: server.handle() }).unwrap();
@@ -80,7 +96,7 @@ impl Request {
         serde_json::from_slice(&self.input).unwrap_or_default()
     }
 
-    /// Those after `/v1`, still percent-encoded.
+    /// The path's segments after `/v1`, still percent-encoded.
     pub fn segments(&self) -> Vec<&str> {
         self.path.split('/').skip(2).collect()
     }

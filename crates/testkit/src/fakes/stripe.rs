@@ -1,5 +1,6 @@
 //! Stripe's PaymentIntents, refunds and balance transactions.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::ledger::{Ledger, Payment, Refund};
@@ -94,11 +95,8 @@ fn create(ledger: &mut Ledger, form: &Form) -> Result<Value, Reply> {
         return Err(failure(400, "parameter_missing", "This card belongs to a customer."));
     }
     if method.starts_with("pm_missing") {
-        return Err(failure(
-            400,
-            "resource_missing",
-            &format!("No such PaymentMethod: '{method}'"),
-        ));
+        let message = format!("No such PaymentMethod: '{method}'");
+        return Err(failure(400, "resource_missing", &message));
     }
     let payment = Payment {
         order: text("metadata[order_id]"),
@@ -140,7 +138,7 @@ fn change(
             let flag = |name| form.get(name).map(|it: &String| it == "true");
             let cannot_act =
                 ["error_on_requires_action", "off_session"].map(|it| flag(it) == Some(true));
-            // A confirmation token has it on, and the request's own value takes precedence.
+            // A confirmation token turns `use_stripe_sdk` on, unless the request sets it.
             let uses_sdk = flag("use_stripe_sdk").unwrap_or(token.is_some());
             payment.has_challenge_page = !uses_sdk && form.contains_key("return_url");
             payment.confirmation_token = token.cloned();
@@ -171,7 +169,7 @@ fn change(
     Ok(())
 }
 
-/// Also what a buyer who passes 3-D Secure does.
+/// Holds or captures the amount. Tests call this for a buyer who passes 3-D Secure.
 pub fn approve(ledger: &mut Ledger, place: usize) {
     let Payment { amount, holds_first, .. } = ledger.payments[place];
     if holds_first {
@@ -233,7 +231,7 @@ fn intent(payment: &Payment, form: &Form) -> Value {
     intent
 }
 
-pub fn refund(payment: &Payment, number: usize) -> Value {
+fn refund(payment: &Payment, number: usize) -> Value {
     let refund = &payment.refunds[number];
     let ours =
         json!({"payonce_payment_id": payment.reference, "payonce_refund_id": refund.reference});
@@ -252,34 +250,30 @@ fn transactions(ledger: &Ledger, form: &Form) -> Vec<Value> {
     let bound = |name| form.get(name).map(|it: &String| it.parse::<i64>().unwrap());
     let period = bound("created[gte]").unwrap_or(0)..=bound("created[lte]").unwrap_or(i64::MAX);
     let is_expanded = form.get("expand[0]").is_some_and(|it| it == "data.source");
+    let row = |id: String, kind: &str, created: Timestamp, fee: u64, source: Value| {
+        json!({
+            "id": id,
+            "type": kind,
+            "created": created.as_second(),
+            "fee": fee,
+            "currency": "krw",
+            "source": if is_expanded { &source } else { &source["id"] },
+        })
+    };
     let mut rows = Vec::new();
     for payment in ledger.payments.iter().filter(|it| it.captured > 0) {
         let mut charge = intent(payment, form);
         charge["amount_captured"] = payment.captured.into();
-        let refunds = (0..payment.refunds.len()).map(|it| ("refund", 0, refund(payment, it)));
+        let numbers = 0..payment.refunds.len();
+        let refunds = numbers.clone().map(|it| ("refund", 0, refund(payment, it)));
         let payout = ("payout", 0, json!({"id": format!("po_{}", payment.id)}));
         for (kind, fee, source) in [("charge", 300, charge), payout].into_iter().chain(refunds) {
-            rows.push(json!({
-                "id": format!("txn_{}", source["id"].as_str().unwrap()),
-                "type": kind,
-                "created": payment.at.as_second(),
-                "fee": fee,
-                "currency": "krw",
-                "source": if is_expanded { &source } else { &source["id"] },
-            }));
+            let id = format!("txn_{}", source["id"].as_str().unwrap());
+            rows.push(row(id, kind, payment.at, fee, source));
         }
-        for number in
-            (0..payment.refunds.len()).filter(|it| payment.refunds[*it].status == "failed")
-        {
-            let source = refund(payment, number);
-            rows.push(json!({
-                "id": format!("txn_failure_{}_{number}", payment.id),
-                "type": "refund_failure",
-                "created": jiff::Timestamp::now().as_second(),
-                "fee": 0,
-                "currency": "krw",
-                "source": if is_expanded { &source } else { &source["id"] },
-            }));
+        for number in numbers.filter(|it| payment.refunds[*it].status == "failed") {
+            let id = format!("txn_failure_{}_{number}", payment.id);
+            rows.push(row(id, "refund_failure", Timestamp::now(), 0, refund(payment, number)));
         }
     }
     rows.retain(|row| period.contains(&row["created"].as_i64().unwrap()));

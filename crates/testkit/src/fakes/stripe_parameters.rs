@@ -28,7 +28,7 @@ const CANCEL: &str = "cancellation_reason expand";
 const REFUND: &str = "amount charge currency customer expand instructions_email metadata \
     origin payment_intent reason refund_application_fee reverse_transfer";
 
-/// The error is Stripe's code, empty where it has none, and the parameter.
+/// Fails with Stripe's error code (empty if Stripe has none) and the parameter's name.
 pub fn validate<'a>(operation: &str, form: &'a Form) -> Result<(), (&'static str, &'a str)> {
     let known = match operation {
         "prepare" => CREATE,

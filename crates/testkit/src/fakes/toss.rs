@@ -51,7 +51,7 @@ fn scope(request: &Request) -> Result<String, Reply> {
     }
 }
 
-/// It ignores the body, and does not mark a replay.
+/// Toss does not compare the bodies, and does not mark a replay.
 fn repeat(stored: Option<&Reply>, _: bool) -> Reply {
     stored.cloned().unwrap_or_else(|| error(409, "IDEMPOTENT_REQUEST_PROCESSING"))
 }
@@ -80,7 +80,7 @@ fn confirm(ledger: &mut Ledger, body: &Value, fault: Option<Fault>) -> Result<us
     let place = place.ok_or_else(|| error(404, "NOT_FOUND_PAYMENT_SESSION"))?;
     let payment = &mut ledger.payments[place];
     match (payment.status, fault) {
-        // Under any key, and for any order.
+        // Confirming a paid payment again succeeds, under any key and for any order.
         ("DONE", _) => {}
         ("EXPIRED", _) => return Err(error(404, "NOT_FOUND_PAYMENT_SESSION")),
         ("IN_PROGRESS", _) if body["orderId"] != payment.reference => {
@@ -102,12 +102,12 @@ fn confirm(ledger: &mut Ledger, body: &Value, fault: Option<Fault>) -> Result<us
     Ok(place)
 }
 
-/// Also what a deposit does.
+/// Captures the amount. Tests call this for a deposit into a virtual account.
 pub fn approve(ledger: &mut Ledger, place: usize) {
     ledger.take(place, "DONE", 0, ledger.payments[place].amount);
 }
 
-/// A declined one leaves nothing to read.
+/// Charges a billing key. A declined charge leaves no payment to look up.
 fn charge(ledger: &mut Ledger, body: &Value, fault: Option<Fault>) -> Result<usize, Reply> {
     let texts = ["customerKey", "orderName", "orderId"].map(|name| body[name].as_str());
     let ([Some(_), Some(name), Some(order_id)], Some(amount)) = (texts, body["amount"].as_u64())
@@ -164,7 +164,8 @@ pub fn shown(payment: &Payment) -> Value {
     })
 }
 
-/// In Korean time, two rows a page whatever the limit, and cursors only within a day.
+/// Uses Korean time, returns two rows a page whatever the limit, and takes a cursor only for a
+/// period shorter than a day.
 fn transactions(ledger: &Ledger, request: &Request) -> Reply {
     let (form, korea) = (request.form(), tz::offset(9));
     let [start, end] = ["startDate", "endDate"].map(|name| {
@@ -196,7 +197,7 @@ fn transactions(ledger: &Ledger, request: &Request) -> Reply {
     Reply::new(200, &rows.into())
 }
 
-/// An account that is withdrawn unpaid is listed just like one that is refunded in full.
+/// Toss lists a virtual account that was cancelled unpaid just as it lists a full refund.
 fn history(payment: &Payment) -> impl Iterator<Item = (&'static str, u64)> {
     let is_paid = payment.captured > 0;
     let first = [

@@ -15,14 +15,14 @@ use nix::fcntl::OFlag;
 use super::account::Account;
 use super::tether::Shutdown;
 
-/// For a cluster of root's whose own folder PostgreSQL's user cannot enter.
-const OUTSIDE_HOME: &str = "/var/lib/payonce-dev";
+/// Where root's cluster goes if PostgreSQL's user cannot enter the folder that root asked for.
+const FALLBACK_PARENT: &str = "/var/lib/payonce-dev";
 
 pub struct Folder {
     pub path: PathBuf,
     pub account: Account,
-    /// Open, here or in a [`super::Tethered`], for as long as the folder is in use: a kept
-    /// folder's lock, or the pipe whose end tells the janitor to remove a temporary one.
+    /// We and each [`super::Tethered`] hold this open while we use the folder. For a kept folder it
+    /// is a lock. For a temporary one it is a pipe: when it closes, the janitor removes the folder.
     pub in_use: OwnedFd,
     janitor: Option<Janitor>,
     /// A lock that this process alone holds.
@@ -44,8 +44,8 @@ impl Folder {
             if account.can_enter(&parent) {
                 create(&place, account)?;
             } else {
-                create_public(Path::new(OUTSIDE_HOME))?;
-                let outside = Path::new(OUTSIDE_HOME).join(unique_name());
+                create_public(Path::new(FALLBACK_PARENT))?;
+                let outside = Path::new(FALLBACK_PARENT).join(unique_name());
                 create(&outside, account)?;
                 symlink(outside, &place)?;
             }
@@ -72,13 +72,8 @@ impl Folder {
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()?;
-        let folder = Self {
-            path,
-            account,
-            in_use: in_use.into(),
-            janitor: Some(Janitor(janitor)),
-            _owner: None,
-        };
+        let janitor = Some(Janitor(janitor));
+        let folder = Self { path, account, in_use: in_use.into(), janitor, _owner: None };
         create(&folder.path, account)?;
         Ok(folder)
     }
@@ -88,7 +83,7 @@ impl Folder {
     }
 
     /// Data that is about to be removed is not worth a checkpoint.
-    pub fn usual_shutdown(&self) -> Shutdown {
+    pub fn default_shutdown(&self) -> Shutdown {
         if self.is_temporary() { Shutdown::Immediate } else { Shutdown::Fast }
     }
 
@@ -159,11 +154,8 @@ async fn wait_until_unused(folder: &Path) -> anyhow::Result<File> {
         if let Some(in_use) = lock(folder, "postgres.lock")? {
             return Ok(in_use);
         }
-        ensure!(
-            Instant::now() < deadline,
-            "the PostgreSQL in {} has not stopped",
-            folder.display()
-        );
+        let may_still_stop = Instant::now() < deadline;
+        ensure!(may_still_stop, "the PostgreSQL in {} has not stopped", folder.display());
         tokio::time::sleep(super::POLL_INTERVAL).await;
     }
 }
@@ -178,7 +170,7 @@ fn create(path: &Path, account: Account) -> anyhow::Result<()> {
     account.take_over(path)
 }
 
-/// A folder that PostgreSQL's user can enter, whatever our umask.
+/// Creates a folder that PostgreSQL's user can enter, whatever our umask.
 pub fn create_public(path: &Path) -> anyhow::Result<()> {
     fs::create_dir_all(path)
         .and_then(|()| fs::set_permissions(path, Permissions::from_mode(0o755)))

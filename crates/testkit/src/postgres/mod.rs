@@ -8,11 +8,12 @@ mod tether;
 
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use payonce_platform::database::describe;
+use tokio::time::{sleep, timeout};
 use tokio_postgres::{Client, NoTls};
 
 use folder::Folder;
@@ -22,6 +23,7 @@ use tether::{Shutdown, Tethered};
 
 /// Room for replaying a large write-ahead log on a busy machine.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct LocalPostgres {
@@ -63,11 +65,8 @@ impl LocalPostgres {
     pub async fn database(&self, name: &str) -> anyhow::Result<String> {
         let create = async {
             let client = self.connect().await?;
-            if client
-                .query_opt("SELECT FROM pg_database WHERE datname = $1", &[&name])
-                .await?
-                .is_none()
-            {
+            let find = "SELECT FROM pg_database WHERE datname = $1";
+            if client.query_opt(find, &[&name]).await?.is_none() {
                 let quoted = name.replace('"', "\"\"");
                 client.batch_execute(&format!("CREATE DATABASE \"{quoted}\"")).await?;
             }
@@ -81,18 +80,18 @@ impl LocalPostgres {
 
     /// Ends all sessions and writes a checkpoint.
     pub async fn stop(&mut self) {
-        self.end(Shutdown::Fast).await;
+        self.shut_down(Shutdown::Fast).await;
     }
 
     /// Stops with no checkpoint, so that the next start recovers from the write-ahead log.
     pub async fn crash(&mut self) {
-        self.end(Shutdown::Immediate).await;
+        self.shut_down(Shutdown::Immediate).await;
     }
 
     /// Starts again on the same port, after a stop if it is running.
     pub async fn restart(&mut self) -> anyhow::Result<()> {
         self.stop().await;
-        let mut arguments = vec!["-D".into(), self.data().into_os_string()];
+        let mut arguments = vec!["-D".into(), self.folder.path.join("data").into()];
         let port = format!("port={}", self.port);
         let fixed = ["listen_addresses=127.0.0.1", "unix_socket_directories=", &port];
         for setting in self.settings.iter().map(String::as_str).chain(fixed) {
@@ -102,13 +101,10 @@ impl LocalPostgres {
             Tethered::spawn(&self.programs.path("postgres"), &arguments, &self.folder)?;
 
         let deadline = Instant::now() + START_TIMEOUT;
-        while !matches!(
-            tokio::time::timeout(Duration::from_secs(5), self.connect()).await,
-            Ok(Ok(_))
-        ) {
+        while !matches!(timeout(CONNECT_TIMEOUT, self.connect()).await, Ok(Ok(_))) {
             let may_still_start = server.is_running() && Instant::now() < deadline;
             ensure!(may_still_start, "PostgreSQL did not start:\n{}", self.folder.last_log_lines());
-            tokio::time::sleep(POLL_INTERVAL).await;
+            sleep(POLL_INTERVAL).await;
         }
         self.server = Some(server);
         Ok(())
@@ -140,19 +136,15 @@ impl LocalPostgres {
         }
     }
 
-    async fn end(&mut self, how: Shutdown) {
+    async fn shut_down(&mut self, how: Shutdown) {
         if let Some(mut server) = self.server.take() {
-            server.ask_to_end(how);
-            server.ended().await;
+            server.request_shutdown(how);
+            server.wait().await;
         }
     }
 
     async fn connect(&self) -> Result<Client, tokio_postgres::Error> {
         connect(&self.url("postgres")).await
-    }
-
-    fn data(&self) -> PathBuf {
-        self.folder.path.join("data")
     }
 }
 
@@ -177,11 +169,11 @@ async fn initialize(folder: &Folder, programs: &Programs) -> anyhow::Result<()> 
     arguments.extend(options.map(Into::into));
     arguments.extend(folder.is_temporary().then(|| "--no-sync".into()));
     let mut initdb = Tethered::spawn(&programs.path("initdb"), &arguments, folder)?;
-    ensure!(initdb.ended().await, "initdb failed:\n{}", folder.last_log_lines());
+    ensure!(initdb.wait().await, "initdb failed:\n{}", folder.last_log_lines());
     fs::rename(unfinished, folder.path.join("data")).context("cannot move the new cluster in place")
 }
 
-/// Below the ports that systems hand out by themselves, so that it is still free for a restart.
+/// Picks a port below the ephemeral range, so that it is still free for a restart.
 fn free_port() -> anyhow::Result<u16> {
     let mut ports = std::iter::repeat_with(|| rand::random_range(15_000..32_000)).take(100);
     let free = ports.find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok());

@@ -17,7 +17,7 @@ const OLDEST_MAJOR: u32 = 14;
 const FETCHED_MAJOR: u32 = 17;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// Packages keep the server off `PATH`, in a folder for each version: (parent, name's start).
+/// Packages keep the server off `PATH`, in a folder for each version: (parent, name prefix).
 const PACKAGE_FOLDERS: [(&str, &str); 6] = [
     ("/usr/lib/postgresql", ""),
     ("/usr", "pgsql-"),
@@ -110,9 +110,8 @@ impl Programs {
 
     fn check(folder: &Path, major: Option<u32>, account: Account) -> anyhow::Result<Self> {
         let programs = Self(std::path::absolute(folder)?);
-        let reachable = account.can_enter(&programs.0);
         ensure!(
-            reachable,
+            account.can_enter(&programs.0),
             "PostgreSQL cannot run as root, and other users cannot enter this folder"
         );
         let output = account.command(programs.path("postgres")).arg("--version").output()?;
@@ -122,10 +121,8 @@ impl Programs {
         let found: Option<u32> =
             version.split(|c: char| !c.is_ascii_digit()).find_map(|n| n.parse().ok());
         let found = found.context("it does not tell its version")?;
-        ensure!(
-            major.map_or(found >= OLDEST_MAJOR, |major| major == found),
-            "it is version {found}"
-        );
+        let is_usable = major.map_or(found >= OLDEST_MAJOR, |major| major == found);
+        ensure!(is_usable, "it is version {found}");
         Ok(programs)
     }
 }

@@ -25,7 +25,12 @@ impl Tethered {
     pub fn spawn(program: &Path, arguments: &[OsString], folder: &Folder) -> anyhow::Result<Self> {
         let mut shell = folder.account.command("/bin/sh");
         shell
-            .args(["-c", include_str!("tether.sh"), "tether", &folder.usual_shutdown().to_string()])
+            .args([
+                "-c",
+                include_str!("tether.sh"),
+                "tether",
+                &folder.default_shutdown().to_string(),
+            ])
             .arg(program)
             .args(arguments)
             .stdin(Stdio::piped())
@@ -40,15 +45,15 @@ impl Tethered {
         matches!(self.0.try_wait(), Ok(None))
     }
 
-    pub fn ask_to_end(&mut self, how: Shutdown) {
+    pub fn request_shutdown(&mut self, how: Shutdown) {
         if let Some(mut pipe) = self.0.stdin.take() {
             // Fails only if it has ended already.
             let _ = writeln!(pipe, "{how}");
         }
     }
 
-    /// Waits, and says whether it succeeded.
-    pub async fn ended(&mut self) -> bool {
+    /// Returns whether the program exited with success.
+    pub async fn wait(&mut self) -> bool {
         while self.is_running() {
             tokio::time::sleep(super::POLL_INTERVAL).await;
         }
@@ -58,7 +63,7 @@ impl Tethered {
 
 impl Drop for Tethered {
     fn drop(&mut self) {
-        // Closes the pipe first.
+        // `wait` closes our pipe first, which makes the script stop the program.
         let _ = self.0.wait();
     }
 }

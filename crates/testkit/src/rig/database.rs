@@ -11,7 +11,7 @@ pub struct Database {
     pub url: String,
     pub name: String,
     pub address: SocketAddr,
-    /// For its user's files. It lies in the cluster's folder, so it is removed even after `kill -9`.
+    /// For the caller's files. It goes away with the cluster's folder, even after `kill -9`.
     pub scratch: TempDir,
     /// The server, if this database has it to itself.
     pub private: Option<LocalPostgres>,
@@ -34,14 +34,14 @@ impl Database {
         })
     }
 
-    /// On a server that stops when the database is dropped.
+    /// Takes over the server, which then stops when the database is dropped.
     pub async fn owning(postgres: LocalPostgres) -> anyhow::Result<Self> {
         let mut database = Self::on(&postgres).await?;
         database.private = Some(postgres);
         Ok(database)
     }
 
-    /// Its URL by way of a proxy.
+    /// Its URL, with the proxy's address in place of the server's.
     pub fn url_through(&self, proxy: SocketAddr) -> String {
         self.url.replace(&self.address.to_string(), &proxy.to_string())
     }

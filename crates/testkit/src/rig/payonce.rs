@@ -37,7 +37,7 @@ impl Server {
         Ok(Self { url: process.printed(" listening on ").await?, process })
     }
 
-    /// Of a gateway.
+    /// Only a gateway has an admin listener.
     pub async fn admin_url(&self) -> anyhow::Result<String> {
         self.process.printed("admin listening on ").await
     }
