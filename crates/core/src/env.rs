@@ -8,7 +8,7 @@ use crate::{
     Terms, Time, Token,
 };
 
-/// All that a decision may know besides the order and the input.
+/// Everything that a decision can read besides the order and the input.
 pub struct Env<'a> {
     pub now: Time,
     pub policy: &'a RetryPolicy,
@@ -91,8 +91,8 @@ impl<'a> Env<'a> {
         Uuid::from_u128(self.seed.as_u128() ^ self.ids_drawn.replace(self.ids_drawn.get() + 1))
     }
 
-    /// When to see again whether a missing provider or step is back.
-    pub(crate) fn next_check_of_setup(&self) -> Time {
+    /// When to check again whether a missing provider or step is back in the configuration.
+    pub(crate) fn next_setup_check(&self) -> Time {
         self.now + self.policy.first_delay.max(self.policy.max_delay / 10)
     }
 

@@ -36,7 +36,7 @@ impl Failure {
         }
     }
 
-    /// `message` stands in when the provider gave none.
+    /// Uses `message` only if the provider gave none.
     pub(crate) fn provider(code: &str, message: &str, decline: Option<&Decline>) -> Self {
         let theirs = decline.and_then(|decline| decline.message.as_ref());
         Self {

@@ -1,5 +1,5 @@
-//! Values that input becomes once, at the edge. `parse` checks them; stored ones are trusted, so
-//! that a rule made stricter later cannot lock anyone out of an old payment.
+//! Validated values. `parse` checks input once, at the edge. Stored values are not checked again,
+//! so a rule made stricter later cannot lock anyone out of an old payment.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,8 +14,8 @@ use uuid::Uuid;
 #[error("{0}")]
 pub struct Invalid(pub &'static str);
 
-fn require(holds: bool, otherwise: &'static str) -> Result<(), Invalid> {
-    if holds { Ok(()) } else { Err(Invalid(otherwise)) }
+fn require(is_valid: bool, reason: &'static str) -> Result<(), Invalid> {
+    if is_valid { Ok(()) } else { Err(Invalid(reason)) }
 }
 
 /// A positive number of minor units.
@@ -131,7 +131,7 @@ impl IdempotencyKey {
 }
 
 text_value! {
-    /// Another system's words, cut short and made safe to store and log.
+    /// Text from another system, truncated and made safe to store and log.
     Note
 }
 

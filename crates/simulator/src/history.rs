@@ -25,7 +25,7 @@ const CALM: i64 = 1500 * SECOND;
 /// Far more than any history that ends takes.
 const MAX_STEPS: u64 = 50_000;
 
-type Happening<'a> = Box<dyn FnOnce(&mut History<'a>) + 'a>;
+type Task<'a> = Box<dyn FnOnce(&mut History<'a>) + 'a>;
 
 pub struct History<'a> {
     pub rng: Rng,
@@ -43,11 +43,11 @@ pub struct History<'a> {
     pub reach: &'a mut Reach,
     /// When a supervisor next looks at each order.
     alarms: Vec<Option<i64>>,
-    agenda: BTreeMap<(i64, u64), Happening<'a>>,
+    agenda: BTreeMap<(i64, u64), Task<'a>>,
     planned: u64,
     /// Stands for the history's start, since an `Instant` cannot be made from a number.
     epoch: Instant,
-    trace: Option<&'a mut String>,
+    pub trace: Option<&'a mut String>,
 }
 
 impl<'a> History<'a> {
@@ -85,9 +85,9 @@ impl<'a> History<'a> {
         }
         self.plan_storm();
         let mut steps = 0;
-        while let Some(((at, _), happen)) = self.agenda.pop_first() {
+        while let Some(((at, _), task)) = self.agenda.pop_first() {
             self.now = at;
-            happen(&mut self);
+            task(&mut self);
             self.checker.check_world(&self.ledger, &self.services);
             steps += 1;
             assert!(steps < MAX_STEPS, "everything ends: the history never came to rest");
@@ -112,11 +112,11 @@ impl<'a> History<'a> {
             self.within(storm, Self::visit_reviews);
         }
         for _ in 0..if self.scenario.refuses_slowly { 0 } else { self.rng.u8(..3) } {
-            self.within(storm, Self::upset_a_process);
+            self.within(storm, Self::disrupt_a_process);
         }
         self.after(storm, Self::calm_down);
         self.after(storm + CALM, |history| {
-            history.tell(format_args!("the calm ends"));
+            history.log(format_args!("the calm ends"));
             history.checker.check_unaided(&history.scenario, &history.ledger);
             history.empty_review_queue();
             history.after(SECOND, |history| history.configure_all(true));
@@ -124,10 +124,10 @@ impl<'a> History<'a> {
     }
 
     fn calm_down(&mut self) {
-        self.tell(format_args!("the faults stop"));
+        self.log(format_args!("the faults stop"));
         self.scenario.faults = Faults::default();
         self.configure_all(false);
-        // Nothing but its webhook tells of a reversal, so a provider repeats that until it is taken.
+        // Only a webhook tells of a reversal, so the provider repeats it until it is taken.
         for (order, payment) in self.ledger.with_reversals() {
             self.send_webhook(order, payment);
         }
@@ -147,12 +147,12 @@ impl<'a> History<'a> {
         self.now < START + self.scenario.storm
     }
 
-    /// Has a supervisor wake the order when the store says that it is due, and again until it is not.
+    /// Plays the supervisor: wakes the order when it is due, and again for as long as it stays due.
     pub fn supervise(&mut self, order: usize, not_before: i64) {
         let Some(Time(due_at)) = self.store.due_at(&self.checker.orders[order].id) else { return };
-        // Ever lazier once the calm is over, so that a day of waiting takes few steps.
-        let laziness = (self.now - (START + self.scenario.storm + CALM)).max(0);
-        let at = due_at.max(not_before) + laziness + self.rng.i64(0..200);
+        // After the calm, each wake-up comes later, so that a day of waiting takes few steps.
+        let lateness = (self.now - (START + self.scenario.storm + CALM)).max(0);
+        let at = due_at.max(not_before) + lateness + self.rng.i64(0..200);
         if self.alarms[order].is_some_and(|alarm| alarm <= at) {
             return;
         }
@@ -173,14 +173,14 @@ impl<'a> History<'a> {
         self.submit(order, Input::Prompt { payment }, None);
     }
 
-    pub fn after(&mut self, delay: i64, happen: impl FnOnce(&mut Self) + 'a) {
+    pub fn after(&mut self, delay: i64, task: impl FnOnce(&mut Self) + 'a) {
         self.planned += 1;
-        self.agenda.insert((self.now + delay.max(0), self.planned), Box::new(happen));
+        self.agenda.insert((self.now + delay.max(0), self.planned), Box::new(task));
     }
 
-    pub fn within(&mut self, longest: i64, happen: impl FnOnce(&mut Self) + 'a) {
+    pub fn within(&mut self, longest: i64, task: impl FnOnce(&mut Self) + 'a) {
         let delay = self.rng.i64(0..longest);
-        self.after(delay, happen);
+        self.after(delay, task);
     }
 
     pub fn chance(&mut self, percent: u8) -> bool {
@@ -192,18 +192,14 @@ impl<'a> History<'a> {
         let strikes = self.chance(percent);
         if strikes {
             self.reach.count("fault", name);
-            self.tell(format_args!("fault: {name}"));
+            self.log(format_args!("fault: {name}"));
         }
         strikes
     }
 
-    pub fn tell(&mut self, what: fmt::Arguments) {
+    pub fn log(&mut self, what: fmt::Arguments) {
         if let Some(trace) = &mut self.trace {
             writeln!(trace, "{:>9} {what}", self.now - START).expect("a string takes any text");
         }
-    }
-
-    pub fn is_traced(&self) -> bool {
-        self.trace.is_some()
     }
 }

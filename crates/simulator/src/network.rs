@@ -1,4 +1,4 @@
-//! Calls on their way to providers and services, and all that can befall them.
+//! Carries calls to providers and services, and loses, delays or falsifies some.
 
 use payonce_core::{
     Decline, IdempotencyKey, Input, Note, Observation, Operation, Outcome, PaymentId, ProviderCall,
@@ -98,7 +98,7 @@ impl History<'_> {
             self.ledger.serve(call, order, self.now, &self.scenario, &mut self.rng)
         };
         self.reach.count("call", call.operation);
-        self.tell(format_args!("provider: {} {:?}: {outcome:?}", call.attempt.id, call.operation));
+        self.log(format_args!("provider: {} {:?}: {outcome:?}", call.attempt.id, call.operation));
         if call.operation != Operation::LookUp {
             self.plan_provider_news(order, call.attempt.id);
         }
@@ -114,7 +114,7 @@ impl History<'_> {
             let is_stormy = history.is_stormy();
             if history.ledger.move_on(payment, is_stormy, &history.scenario, &mut history.rng) {
                 let now = history.ledger.payment(payment).cloned();
-                history.tell(format_args!("provider, unasked: {now:?}"));
+                history.log(format_args!("provider, unasked: {now:?}"));
                 if history.rng.bool() {
                     history.send_webhook(order, payment);
                 }
@@ -123,7 +123,7 @@ impl History<'_> {
         });
     }
 
-    /// Only lies that can be told from the truth: no gateway survives the others.
+    /// Tells only lies that a gateway can detect, since none could survive the others.
     fn perhaps_lie(&mut self, call: &ProviderCall, outcome: Outcome) -> Outcome {
         let Outcome::Seen(mut seen) = outcome else { return outcome };
         if !self.fault("lie", self.scenario.faults.lies) {
@@ -181,7 +181,7 @@ impl History<'_> {
         let percent = if call.action == StepAction::Do { percent + 5 } else { percent };
         let is_willing = !self.fault("step refused", percent);
         let outcome = self.services.serve(call, is_willing, &self.ledger, &self.scenario);
-        self.tell(format_args!("service: {} {:?}: {outcome:?}", call.id(), call.action));
+        self.log(format_args!("service: {} {:?}: {outcome:?}", call.id(), call.action));
         outcome
     }
 }
@@ -189,12 +189,9 @@ impl History<'_> {
 fn is_refused_slowly(call: &ProviderCall) -> bool {
     match call.operation {
         Operation::Capture { .. } => true,
-        Operation::Refund { id, .. } => call
-            .attempt
-            .tender
-            .refunds
-            .iter()
-            .any(|refund| refund.id == id && !refund.is_compensation()),
+        Operation::Refund { id, .. } => {
+            call.attempt.tender.refunds.iter().any(|it| it.id == id && !it.is_compensation())
+        }
         _ => false,
     }
 }

@@ -1,6 +1,9 @@
 //! An operator, who reports truly what the provider's dashboard shows, but takes a while to type
 //! it and cannot see requests that are still on their way.
 
+use payonce_core::ReviewOutcome::{
+    Captured, Charged, NotCharged, NotRefunded, RefundedExternally, Undone,
+};
 use payonce_core::{
     Attempt, Input, Money, ProviderStatus, RefundStatus, Resolution, ReviewOutcome, StepId,
     StepName, Time, Work,
@@ -29,7 +32,7 @@ impl History<'_> {
                     Some(resolution) => Input::Resolve { review, resolution },
                     None => Input::Retry { review },
                 };
-                self.tell(format_args!("operator: {} {input:?}", attempt.id));
+                self.log(format_args!("operator: {} {input:?}", attempt.id));
                 let typing = if self.is_stormy() { 15 * SECOND } else { 1 };
                 self.within(typing, move |history| history.submit(order, input, None));
             }
@@ -61,51 +64,47 @@ impl History<'_> {
         let index = attempt.steps.iter().position(|it| it.plan.name == *step)?;
         self.services.undo(StepId { payment: attempt.id, index });
         let names_it = shown.len() > 1 || self.rng.bool();
-        Some(resolution(ReviewOutcome::Undone, names_it.then(|| step.clone())))
+        Some(resolution(Undone, names_it.then(|| step.clone())))
     }
 
     fn investigate(&mut self, attempt: &Attempt) -> Option<ReviewOutcome> {
-        if let Some(contradicted) =
-            attempt.tender.refunds.iter().find(|refund| refund.is_contradicted())
-        {
+        if let Some(contradicted) = attempt.tender.refunds.iter().find(|it| it.is_contradicted()) {
             let payment = self.ledger.payment(attempt.id)?;
             // One that never succeeded at the provider was repaid by hand.
             let came_back = payment.refund(contradicted.id).is_some_and(|it| it.once_succeeded);
             let is_owed = came_back
                 && attempt.tender.refunded() - payment.refunded() >= contradicted.amount.get();
-            return Some(if is_owed {
-                ReviewOutcome::NotRefunded
-            } else {
-                ReviewOutcome::RefundedExternally
-            });
+            return Some(if is_owed { NotRefunded } else { RefundedExternally });
         }
         let Some(payment) = self.ledger.payment_mut(attempt.id) else {
-            attempt.tender.money.is_in_doubt().then(|| self.checker.excuse(attempt.id.0))?;
-            return Some(ReviewOutcome::NotCharged);
+            if !attempt.tender.money.is_in_doubt() {
+                return None;
+            }
+            self.checker.excused.push(attempt.id.0);
+            return Some(NotCharged);
         };
         match (&attempt.tender.money, &payment.status) {
             (Money::Unsent, _) => None,
             (Money::Captured { .. }, _) => self.investigate_refunds(attempt),
             // With more than the late charge in the case, this must be refused.
             (Money::Voided | Money::Absent, _) => {
-                let shown = attempt.stuck();
-                shown.iter().any(|it| it.work == Work::LateCharge).then_some(ReviewOutcome::Undone)
+                attempt.stuck().iter().any(|it| it.work == Work::LateCharge).then_some(Undone)
             }
-            (Money::Held { .. }, ProviderStatus::Captured { .. }) => Some(ReviewOutcome::Captured),
+            (Money::Held { .. }, ProviderStatus::Captured { .. }) => Some(Captured),
             (Money::Held { .. } | Money::RequiresAction { .. }, ProviderStatus::Held { .. })
             | (Money::RequiresAction { .. }, ProviderStatus::Captured { .. })
                 if self.rng.bool() =>
             {
-                Some(ReviewOutcome::Charged)
+                Some(Charged)
             }
             (money, ProviderStatus::Held { .. } | ProviderStatus::Captured { .. })
                 if money.is_in_doubt() =>
             {
-                Some(ReviewOutcome::Charged)
+                Some(Charged)
             }
             _ => payment.can_be_voided().then(|| {
                 payment.status = ProviderStatus::Voided;
-                ReviewOutcome::NotCharged
+                NotCharged
             }),
         }
     }
@@ -118,18 +117,18 @@ impl History<'_> {
         if attempt.failure().is_some() && !is_settling && (oldest.is_none() || self.rng.bool()) {
             payment.refunded_by_hand += payment.captured() - payment.refunded();
             payment.has_judged_refunds = true;
-            return Some(ReviewOutcome::RefundedExternally);
+            return Some(RefundedExternally);
         }
         match payment.refund(oldest?.id).map(|refund| refund.status) {
             Some(RefundStatus::Succeeded) if attempt.failure().is_none() => {
-                Some(ReviewOutcome::RefundedExternally)
+                Some(RefundedExternally)
             }
-            Some(RefundStatus::Failed) => Some(ReviewOutcome::NotRefunded),
+            Some(RefundStatus::Failed) => Some(NotRefunded),
             Some(_) => None,
             None => {
                 payment.has_judged_refunds = true;
-                self.checker.excuse(oldest?.id.0);
-                Some(ReviewOutcome::NotRefunded)
+                self.checker.excused.push(oldest?.id.0);
+                Some(NotRefunded)
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use payonce_core::driver::{self, Action, Commit, Event, Recalled, Refusal, Snapshot};
+use payonce_core::driver::{self, Commit, Recalled, Refusal, Snapshot};
 use payonce_core::{Change, Effect, Env, Input, Order, ProcessId, Time, stored};
 use uuid::Uuid;
 
@@ -12,12 +12,14 @@ use crate::scenario::{
 };
 
 type Driver = driver::Driver<Asked, Unavailable>;
+type Event = driver::Event<Asked, Unavailable>;
+type Action = driver::Action<Asked, Unavailable>;
 
 #[derive(Default)]
 pub struct Process {
     pub settings: Settings,
     pub skew: i64,
-    /// Counts its crashes, so that nothing meant for an earlier life reaches it.
+    /// Counts its restarts, so that it gets no message that was sent before the latest one.
     life: u32,
     paused_until: i64,
     orders: [Memory; 2],
@@ -31,7 +33,7 @@ struct Memory {
     alarm: Option<i64>,
     unanswered: usize,
     calls: usize,
-    /// Those under which its latest commit was decided.
+    /// The settings under which its latest commit was decided.
     settings: Settings,
 }
 
@@ -91,7 +93,7 @@ impl<'a> History<'a> {
         });
     }
 
-    pub fn upset_a_process(&mut self) {
+    pub fn disrupt_a_process(&mut self) {
         let process = self.rng.usize(..self.processes.len());
         if self.fault("configuration missing", 15) {
             self.processes[process].restart().has_providers = false;
@@ -140,8 +142,8 @@ impl<'a> History<'a> {
         self.drive(at, Event::Request { input, context: asked, arrived: now });
     }
 
-    fn drive(&mut self, at: Address, event: Event<Asked, Unavailable>) {
-        let (now, time) = (self.instant(), Time(self.now + self.processes[at.process].skew));
+    fn drive(&mut self, at: Address, event: Event) {
+        let (now, time) = (self.instant(), self.clock(at));
         let mut driver = self.memory(at).driver.take().expect("a driver outlives its work");
         driver.handle(event, now);
         let knows_peers = !self.chance(self.scenario.faults.database);
@@ -157,9 +159,7 @@ impl<'a> History<'a> {
             self.carry_out(at, action, &driver);
         }
 
-        let alarm = driver
-            .alarm(now, time)
-            .map(|at| self.now + (at.saturating_duration_since(now)).as_millis() as i64);
+        let alarm = driver.alarm(now, time).map(|at| self.now + (at - now).as_millis() as i64);
         let memory = self.memory(at);
         if driver.is_idle() {
             assert_eq!(memory.unanswered, 0, "everything ends: a request got no answer");
@@ -173,23 +173,20 @@ impl<'a> History<'a> {
             memory.alarm = Some(alarm);
             self.at_actor(at, alarm - self.now, move |history| {
                 if history.memory(at).alarm.take_if(|set| *set == alarm).is_some() {
-                    let time = Time(history.now + history.processes[at.process].skew);
-                    history.drive(at, Event::Alarm(time));
+                    history.drive(at, Event::Alarm(history.clock(at)));
                 }
             });
         }
     }
 
-    fn carry_out(&mut self, at: Address, action: Action<Asked, Unavailable>, driver: &Driver) {
+    fn carry_out(&mut self, at: Address, action: Action, driver: &Driver) {
         match action {
             Action::Load { .. } => {
                 self.ask_store(at, Event::Loaded(Err(Unavailable)), move |history| {
                     let committed = &history.checker.orders[at.order];
                     let loaded = history.store.load(&committed.id);
-                    assert_eq!(
-                        loaded, **committed,
-                        "commit, then act: the store lacks part of a decision"
-                    );
+                    let broken = "commit, then act: the store lacks part of a decision";
+                    assert_eq!(loaded, **committed, "{broken}");
                     (Event::Loaded(Ok(loaded)), history.rng.i64(0..20))
                 })
             }
@@ -237,8 +234,8 @@ impl<'a> History<'a> {
     fn ask_store(
         &mut self,
         at: Address,
-        failure: Event<Asked, Unavailable>,
-        serve: impl FnOnce(&mut Self) -> (Event<Asked, Unavailable>, i64) + 'a,
+        failure: Event,
+        serve: impl FnOnce(&mut Self) -> (Event, i64) + 'a,
     ) {
         let percent = self.scenario.faults.database / 2;
         let is_down = self.fault("database unavailable", percent);
@@ -256,7 +253,7 @@ impl<'a> History<'a> {
         order: &Arc<Order>,
         change: &Change,
         token: Uuid,
-    ) -> (Event<Asked, Unavailable>, i64) {
+    ) -> (Event, i64) {
         let write = |history: &mut Self| {
             history.store.commit(order, change, token).expect("no constraint is broken")
         };
@@ -281,24 +278,17 @@ impl<'a> History<'a> {
     }
 
     fn on_committed(&mut self, at: Address, asked: &Asked, order: &Arc<Order>, change: &Change) {
-        if self.is_traced() {
-            let (Order { id, version, .. }, input) = (&**order, &asked.input);
-            self.tell(format_args!("process {}: {id} v{version} {input:?}", at.process));
+        let input = asked.input.as_deref();
+        if self.trace.is_some() {
+            let Order { id, version, .. } = &**order;
+            self.log(format_args!("process {}: {id} v{version} {input:?}", at.process));
             for attempt in &change.attempts {
                 let refunds = attempt.tender.refunds.iter().map(|it| stored::to_json(&**it));
-                let (attempt, refunds) =
-                    (stored::to_json(&**attempt), Vec::from_iter(refunds).join(","));
-                self.tell(format_args!("    [{attempt},[{refunds}]]"));
+                let refunds = Vec::from_iter(refunds).join(",");
+                self.log(format_args!("    [{},[{refunds}]]", stored::to_json(&**attempt)));
             }
         }
-        self.checker.check_commit(
-            at.order,
-            self.now,
-            asked.input.as_deref(),
-            order,
-            change,
-            self.reach,
-        );
+        self.checker.check_commit(at.order, self.now, input, order, change, self.reach);
         if let Some(request) = asked.request {
             self.checker.check_accepted(&self.requests[request]);
         }
@@ -331,21 +321,25 @@ impl<'a> History<'a> {
         self.checker.check_answer(order, self.now, asked, request, &verdict, copy);
     }
 
+    fn clock(&self, at: Address) -> Time {
+        Time(self.now + self.processes[at.process].skew)
+    }
+
     fn process_id(&self, process: usize) -> ProcessId {
         self.processes[process].life * 10 + process as u32
     }
 
     /// Happens once the process is awake, unless it has crashed by then.
-    fn at_actor(&mut self, at: Address, delay: i64, happen: impl FnOnce(&mut Self) + 'a) {
-        self.after(delay, move |history| history.once_awake(at, Box::new(happen)));
+    fn at_actor(&mut self, at: Address, delay: i64, task: impl FnOnce(&mut Self) + 'a) {
+        self.after(delay, move |history| history.once_awake(at, Box::new(task)));
     }
 
-    fn once_awake(&mut self, at: Address, happen: Box<dyn FnOnce(&mut Self) + 'a>) {
+    fn once_awake(&mut self, at: Address, task: Box<dyn FnOnce(&mut Self) + 'a>) {
         let Process { life, paused_until, .. } = self.processes[at.process];
         if life == at.life && self.now >= paused_until {
-            happen(self);
+            task(self);
         } else if life == at.life {
-            self.after(paused_until - self.now, move |history| history.once_awake(at, happen));
+            self.after(paused_until - self.now, move |history| history.once_awake(at, task));
         }
     }
 

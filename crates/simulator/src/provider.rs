@@ -68,11 +68,8 @@ impl Ledger {
     ) -> Outcome {
         let (attempt, kind) = (&call.attempt, Kind::of(&call.attempt));
         let scope = (kind == Kind::Toss).then_some(call.key);
-        let key = Key {
-            idempotency_generation: call.idempotency_generation,
-            scope,
-            at: call.ticket.at.0,
-        };
+        let ProviderCall { idempotency_generation, ticket, .. } = *call;
+        let key = Key { idempotency_generation, scope, at: ticket.at.0 };
         if let Some(payment) = self.payment_mut(attempt.id)
             && call.operation != Operation::Prepare
         {
@@ -91,21 +88,18 @@ impl Ledger {
             captures_at_once: call.operation == Operation::Authorize { capture: true },
             authorized_under: None,
         };
-        let has_expired = now >= call.ticket.at.0 + TIMEOUT + EXPIRY - MAX_SKEW;
+        let has_expired = now >= ticket.at.0 + TIMEOUT + EXPIRY - MAX_SKEW;
         match (call.operation, kind) {
             (Operation::Prepare, _) => return payment.seen(),
             (Operation::LookUp, _) => return Outcome::NotFound,
             (Operation::Authorize { .. }, Kind::Toss) if has_expired => return refused("expired"),
             (Operation::Authorize { capture }, _) => {
                 assert!(attempt.tender.token.is_some(), "an authorization has no token");
-                assert!(
-                    kind != Kind::Toss || capture,
-                    "a provider without holds was asked for one"
-                );
-                assert!(
-                    kind != Kind::Stripe || attempt.tender.pg_payment_id.is_some(),
-                    "not prepared"
-                );
+                match kind {
+                    Kind::Toss => assert!(capture, "a provider without holds was asked for one"),
+                    Kind::Stripe => assert!(attempt.tender.pg_payment_id.is_some(), "not prepared"),
+                    Kind::Http | Kind::Bare => {}
+                }
                 payment.authorized_under = Some(key);
                 match (rng.u8(..10), kind) {
                     (0, _) => payment.status = ProviderStatus::Pending,
@@ -250,12 +244,8 @@ impl Payment {
             return self.seen();
         }
         let refunds = self.refund(id).map(Refund::seen).into_iter().collect();
-        Outcome::Seen(Observation {
-            id: None,
-            status: ProviderStatus::Unstated,
-            total: None,
-            refunds,
-        })
+        let status = ProviderStatus::Unstated;
+        Outcome::Seen(Observation { id: None, status, total: None, refunds })
     }
 
     fn decide(&mut self, rng: &mut Rng) {

@@ -104,12 +104,9 @@ impl Rows {
         let written = &change.attempts;
         let kept = self.attempts.iter().map(|row| &row.state);
         let kept = kept.filter(|old| written.iter().all(|new| new.id != old.id));
-        if written.iter().any(|attempt| attempt.tender.captured() > attempt.terms.amount.get()) {
+        if written.iter().any(|new| new.tender.captured() > new.terms.amount.get()) {
             Some("capture_within_amount")
-        } else if written
-            .iter()
-            .any(|attempt| attempt.tender.reserved() > attempt.tender.captured())
-        {
+        } else if written.iter().any(|new| new.tender.reserved() > new.tender.captured()) {
             Some("refunds_within_capture")
         } else if kept.chain(written).filter(|attempt| attempt.is_live()).count() > 1 {
             Some("one_live_attempt_per_order")

@@ -27,7 +27,7 @@ use waiters::{Handled, Waiter};
 
 /// A request is refused once it has queued this long, which is just over one database timeout.
 pub const LONGEST_QUEUE_TIME: Duration = Duration::from_secs(7);
-const MOST_REQUESTS: usize = 1024;
+const MAX_REQUESTS: usize = 1024;
 /// How often the order is read again while requests wait on another process's work.
 const RELOAD_EVERY: Duration = Duration::from_millis(100);
 /// The same while our own call is in flight, when other processes seldom have news.
@@ -130,7 +130,7 @@ enum StoreRequest<C> {
 }
 
 impl<C: Default, E> Driver<C, E> {
-    /// Any earlier state of the order will do as a `guess`, also a new order.
+    /// `guess` may be any earlier state of the order, including a new, empty one.
     pub fn new(guess: Arc<Order>, wait: Duration, now: Instant) -> Self {
         Self {
             order: guess,
@@ -150,7 +150,7 @@ impl<C: Default, E> Driver<C, E> {
         match event {
             Event::Request { input, context, arrived } => {
                 let command = Command { input, context, is_request: true, arrived, lost_on: None };
-                if self.queue.len() + self.waiters.len() >= MOST_REQUESTS {
+                if self.queue.len() + self.waiters.len() >= MAX_REQUESTS {
                     return self.refuse(command, Refusal::TooManyRequests);
                 }
                 self.queue.push_back(command);
@@ -193,7 +193,7 @@ impl<C: Default, E> Driver<C, E> {
         deadlines.chain([self.next_reload()]).chain(due).min()
     }
 
-    /// With no action left either, the driver can be dropped.
+    /// The owner can drop an idle driver once it has taken every action.
     pub fn is_idle(&self) -> bool {
         self.waiters.is_empty() && !self.expects_results() && self.store_request.is_none()
     }

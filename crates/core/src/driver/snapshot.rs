@@ -19,15 +19,15 @@ pub struct Snapshot {
 
 pub enum Recalled {
     Answer(Result<Answered, Rejection>),
-    /// The order was paid, so the click loses for good. But it may since have been cancelled, which
-    /// is the better thing to say if the database tells us promptly.
+    /// The order was paid, so the click loses for good. It may since have been cancelled, so the
+    /// owner reads it again, and gives this rejection if that read fails or is slow.
     WasPaid(Rejection),
     Nothing,
 }
 
 impl Snapshot {
-    /// `has_driver`: this process is driving the order. If not, it is another process that moves an
-    /// order in progress along, and we would not hear of its end.
+    /// `has_driver`: this process is driving the order. If not, "in progress" is not believed,
+    /// since we would not hear when another process finishes the order.
     pub fn recall(self, checkout: &Checkout, has_driver: bool, now: Instant) -> Recalled {
         let Self { order, confirmed_at } = self;
         let is_recent = is_recent(confirmed_at, now);

@@ -42,7 +42,7 @@ impl<C: Default, E> Driver<C, E> {
         self.waiters.push(Waiter { context, awaited, replayed, waits_for_calls, deadline });
     }
 
-    /// With its outcome, or after its deadline with how things stand.
+    /// Answers one waiter whose outcome is known, or whose deadline has passed (with a 202).
     pub(super) fn answer_a_waiter(&mut self, now: Instant) -> Option<Action<C, E>> {
         let (order, is_busy) =
             (&self.order, self.expects_results() || self.store_request.is_some());

@@ -1,10 +1,11 @@
 //! What callers are told. A final answer is rendered once and stored, so it never changes.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 
-use crate::{
-    Attempt, Audience, Failure, Json, Money, Order, PaymentId, PaymentView, Problem, Refund,
-};
+use crate::{Attempt, Audience, Failure, Json, Order, PaymentId, PaymentView, Problem, Refund};
+
+const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Answer {
@@ -74,7 +75,7 @@ impl From<Answer> for Reply {
 }
 
 impl Order {
-    /// The reply, once there is no reason to wait for a better one.
+    /// The reply, or `None` while the request should keep waiting.
     pub fn settled_reply(&self, awaited: Awaited) -> Option<Reply> {
         let answer = match awaited {
             Awaited::Checkout(payment) => {
@@ -111,9 +112,9 @@ impl Order {
             let view = attempt.view_for(audience.unwrap_or(attempt.audience()));
             Some((Json::of(&view), format!("/payments/{payment}")))
         };
-        let about_refund = |payment, number| {
+        let about_refund = |payment, number: usize| {
             let attempt = self.attempt(payment)?;
-            let refund: &Refund = attempt.tender.refunds.get(number).map(AsRef::as_ref)?;
+            let refund = attempt.tender.refunds.get(number)?;
             Some((Json::of(&refund.view(attempt)), format!("/refunds/{}", refund.id)))
         };
         let found = match awaited {
@@ -124,24 +125,9 @@ impl Order {
             Awaited::Cancellation | Awaited::Order | Awaited::Nothing => None,
         };
         let (body, location) = found.unwrap_or_else(|| {
-            let id = percent_encoding::utf8_percent_encode(self.id.as_str(), PATH_SEGMENT);
+            let id = utf8_percent_encode(self.id.as_str(), PATH_SEGMENT);
             (Json::of(&self.view()), format!("/orders/{id}"))
         });
         Reply { answer: Answer { status: 202, body }, location: Some(location) }
-    }
-}
-
-const PATH_SEGMENT: &percent_encoding::AsciiSet =
-    &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_');
-
-impl Attempt {
-    /// Where the buyer must go, unless the payment is already being voided.
-    pub fn next_action(&self) -> Option<(&str, crate::Time)> {
-        match &self.tender.money {
-            Money::RequiresAction { url, expires_at } if !self.is_going_back() => {
-                Some((url, *expires_at))
-            }
-            _ => None,
-        }
     }
 }

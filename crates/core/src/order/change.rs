@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::{
     Attempt, Audience, Env, IdempotencyKey, Input, Json, Note, Order, OrderId, Outcome, Refund,
-    RefundId, RefundStatus, SagaPhase, StepId, StepOutcome, Time,
+    RefundId, RefundStatus, Resolution, SagaPhase, StepOutcome, Time,
 };
 
 #[derive(Clone, Debug)]
@@ -119,16 +119,11 @@ impl Change {
                 change.add_attempt(old.map(Arc::as_ref), attempt, &mut news);
             }
         }
-        let events =
-            news.into_iter().zip(before.sequence + 1..).map(|((kind, data), sequence)| Event {
-                id: env.new_id(),
-                kind,
-                timestamp: env.now,
-                order_id: after.id.clone(),
-                sequence,
-                data,
-            });
-        change.events = events.collect();
+        let event = |((kind, data), sequence)| {
+            let order_id = after.id.clone();
+            Event { id: env.new_id(), kind, timestamp: env.now, order_id, sequence, data }
+        };
+        change.events = news.into_iter().zip(before.sequence + 1..).map(event).collect();
         change
     }
 
@@ -138,6 +133,8 @@ impl Change {
         new: &Arc<Attempt>,
         news: &mut Vec<(EventType, Json)>,
     ) {
+        use RefundStatus::{Failed, Pending, Succeeded};
+
         self.attempts.push(new.clone());
         let mut moved = |kind, refund_id, amount| {
             self.movements.push(Movement { kind, attempt: new.clone(), refund_id, amount });
@@ -151,19 +148,16 @@ impl Change {
                 continue;
             }
             self.refunds.push((new.clone(), refund.clone()));
-            let (movement, event) =
-                match (earlier.map_or(RefundStatus::Pending, |it| it.status), refund.status) {
-                    (RefundStatus::Pending | RefundStatus::Failed, RefundStatus::Succeeded) => {
-                        (Some(MovementKind::Refund), EventType::RefundSucceeded)
-                    }
-                    (RefundStatus::Pending, RefundStatus::Failed) => {
-                        (None, EventType::RefundFailed)
-                    }
-                    (RefundStatus::Succeeded, RefundStatus::Failed) => {
-                        (Some(MovementKind::RefundReversal), EventType::RefundFailed)
-                    }
-                    _ => continue,
-                };
+            let (movement, event) = match (earlier.map_or(Pending, |it| it.status), refund.status) {
+                (Pending | Failed, Succeeded) => {
+                    (Some(MovementKind::Refund), EventType::RefundSucceeded)
+                }
+                (Pending, Failed) => (None, EventType::RefundFailed),
+                (Succeeded, Failed) => {
+                    (Some(MovementKind::RefundReversal), EventType::RefundFailed)
+                }
+                _ => continue,
+            };
             if let Some(kind) = movement {
                 moved(kind, Some(refund.id), refund.amount.get());
             }
@@ -174,21 +168,19 @@ impl Change {
         }
         if let Some(event) = milestone(new).filter(|event| old.and_then(milestone) != Some(*event))
         {
-            // A merchant's answer that this change fixed is the same payment, already rendered.
+            // If this change stored the merchant's answer, reuse its body: it is the same JSON.
             let fresh_answer = new.answer.as_ref().filter(|answer| {
                 answer.is_success()
                     && new.audience() == Audience::Merchant
                     && old.is_none_or(|old| old.answer.is_none())
             });
-            news.push((
-                event,
-                fresh_answer.map_or_else(|| Json::of(&new.view()), |answer| answer.body.clone()),
-            ));
+            let data = fresh_answer.map_or_else(|| Json::of(&new.view()), |it| it.body.clone());
+            news.push((event, data));
         }
     }
 }
 
-/// The latest event that an attempt has earned.
+/// The event for the furthest point that an attempt has reached.
 fn milestone(attempt: &Attempt) -> Option<EventType> {
     match attempt.phase {
         SagaPhase::Ended { undid_something: false, .. } => Some(EventType::PaymentFailed),
@@ -200,20 +192,6 @@ fn milestone(attempt: &Attempt) -> Option<EventType> {
 }
 
 fn note(input: &Input, order: &Order) -> Option<String> {
-    let step_note = |step: &StepId, action, outcome: &StepOutcome| {
-        let name = &order.attempt(step.payment)?.steps.get(step.index)?.plan.name;
-        let action: &str = action;
-        Some(match outcome {
-            StepOutcome::Done => format!("{name} {action}: done"),
-            StepOutcome::Accepted => format!("{name} {action}: accepted"),
-            StepOutcome::Refused(refusal) => format!("{name} {action}: refused ({})", refusal.code),
-            StepOutcome::NotSent(error)
-            | StepOutcome::HeldBack(error)
-            | StepOutcome::Unknown(error) => {
-                format!("{name} {action}: {error}")
-            }
-        })
-    };
     match input {
         Input::ProviderResult { operation, outcome, .. } => {
             let operation: &str = operation.into();
@@ -229,17 +207,23 @@ fn note(input: &Input, order: &Order) -> Option<String> {
             })
         }
         Input::StepResult { step, action, outcome, .. }
-        | Input::StepEvent { step, action, outcome, .. } => step_note(step, action.into(), outcome),
+        | Input::StepEvent { step, action, outcome, .. } => {
+            let name = &order.attempt(step.payment)?.steps.get(step.index)?.plan.name;
+            let action: &str = action.into();
+            Some(match outcome {
+                StepOutcome::Done => format!("{name} {action}: done"),
+                StepOutcome::Accepted => format!("{name} {action}: accepted"),
+                StepOutcome::Refused(why) => format!("{name} {action}: refused ({})", why.code),
+                StepOutcome::NotSent(error)
+                | StepOutcome::HeldBack(error)
+                | StepOutcome::Unknown(error) => format!("{name} {action}: {error}"),
+            })
+        }
         Input::Cancel { reason } => reason.as_ref().map(|reason| Note::new(reason).to_string()),
-        Input::Resolve { resolution, .. } => {
-            let outcome: &str = resolution.outcome.into();
-            let step =
-                resolution.step.as_ref().map(|step| format!(" ({step})")).unwrap_or_default();
-            Some(format!(
-                "{outcome}{step}, by {}: {}",
-                Note::new(&resolution.operator),
-                Note::new(&resolution.note)
-            ))
+        Input::Resolve { resolution: Resolution { outcome, step, operator, note }, .. } => {
+            let outcome: &str = outcome.into();
+            let step = step.as_ref().map(|step| format!(" ({step})")).unwrap_or_default();
+            Some(format!("{outcome}{step}, by {}: {}", Note::new(operator), Note::new(note)))
         }
         _ => None,
     }

@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use crate::{
     Attempt, Audience, Awaited, CheckoutAsked, Draft, IdempotencyKey, Order, OrderStatus,
-    PaymentId, ProviderName, Rejection, RequestKey, SagaPhase, StatedTerms, Step, StepState,
+    PaymentId, Plan, ProviderName, Rejection, RequestKey, SagaPhase, StatedTerms, Step, StepState,
     Tender, Token,
 };
 
@@ -28,7 +28,8 @@ pub struct Checkout {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Caller {
     Merchant,
-    /// The holder of client secret `secret`, made for that [`crate::OrderTerms::revision`] of the order.
+    /// The holder of client secret `secret`, made for that [`crate::OrderTerms::revision`] of the
+    /// order.
     Browser {
         secret: Uuid,
         revision: Uuid,
@@ -40,13 +41,13 @@ pub enum Recognition<'a> {
     /// It repeats the request that began this attempt.
     Repeat(&'a Attempt),
     Rejected(Rejection),
-    /// Only the order as it is now can tell.
+    /// The copy cannot tell, so the current order must decide.
     Nothing,
 }
 
 impl Order {
-    /// A used key and a cancellation never change, so any copy can tell those. "In progress" and
-    /// "paid" are told only by a copy that `is_recent`.
+    /// Any copy can report a used key or a cancellation, since those never change. Only a copy that
+    /// `is_recent` reports "in progress" or "paid".
     pub fn recognize(&self, checkout: &Checkout, is_recent: bool) -> Recognition<'_> {
         match self.judge(checkout) {
             Ok(Some(attempt)) => Recognition::Repeat(attempt),
@@ -73,11 +74,10 @@ impl Order {
                 && attempt.checkout.client_secret.is_some() == secret.is_some()
         };
         if let Some(attempt) = self.attempts.iter().find(has_key) {
-            return if checkout.repeats(attempt) {
-                Ok(Some(attempt))
-            } else {
-                Err(Rejection::KeyReused)
-            };
+            if !checkout.repeats(attempt) {
+                return Err(Rejection::KeyReused);
+            }
+            return Ok(Some(attempt));
         }
         self.require_current(checkout.caller)?;
         self.require_open_for(checkout.terms.amount, checkout.terms.currency.as_ref())?;
@@ -94,19 +94,13 @@ impl Order {
     }
 
     pub(crate) fn require_current(&self, caller: Caller) -> Result<(), Rejection> {
-        match caller {
-            Caller::Browser { revision, .. }
-                if self
-                    .order_terms
-                    .as_ref()
-                    .is_none_or(|order_terms| order_terms.revision != revision) =>
-            {
-                Err(Rejection::Forbidden(
-                    "the order's terms have changed since this client secret was made",
-                ))
-            }
-            _ => Ok(()),
+        let Caller::Browser { revision, .. } = caller else { return Ok(()) };
+        if self.order_terms.as_ref().is_none_or(|terms| terms.revision != revision) {
+            return Err(Rejection::Forbidden(
+                "the order's terms have changed since this client secret was made",
+            ));
         }
+        Ok(())
     }
 }
 
@@ -118,7 +112,9 @@ impl Draft<'_> {
         }
         let (order, env) = (&self.order, self.env);
         let terms = checkout.terms.resolve(order.agreed_terms())?;
-        let plan = env.setup.plan(checkout.provider.as_deref(), &terms, &checkout.token)?;
+        let Plan { route, steps } =
+            env.setup.plan(checkout.provider.as_deref(), &terms, &checkout.token)?;
+        let steps = steps.iter().map(|plan| Step { plan: plan.clone(), state: StepState::Waiting });
 
         let id = PaymentId(env.new_id());
         let attempt = Attempt {
@@ -134,17 +130,8 @@ impl Draft<'_> {
                 return_url: checkout.return_url.clone(),
             },
             terms,
-            steps: plan
-                .steps
-                .iter()
-                .map(|plan| Step { plan: plan.clone(), state: StepState::Waiting })
-                .collect(),
-            tender: Tender::new(
-                id.0,
-                plan.route,
-                checkout.token.clone(),
-                order.provider_order_id(),
-            ),
+            steps: steps.collect(),
+            tender: Tender::new(id.0, route, checkout.token.clone(), order.provider_order_id()),
             captures: Vec::new(),
             phase: SagaPhase::Running,
             answer: None,

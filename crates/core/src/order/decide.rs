@@ -11,7 +11,7 @@ use crate::{
 
 pub struct Decision {
     pub order: Order,
-    /// What to commit, expecting the version before. With none, there are no effects either.
+    /// What to commit on top of the previous version. If `None`, there are no effects either.
     pub change: Option<Change>,
     pub effects: Vec<Effect>,
     /// What the caller's reply waits for.
@@ -65,9 +65,9 @@ impl Draft<'_> {
                     .try_fold(Awaited::Nothing, |_, payment| self.record(payment, |_| {}))
             }
             Input::Prompt { payment } => self.record(*payment, |saga| saga.on_prompt()),
-            Input::ProviderResult { payment, operation, ticket, api_key: key, outcome } => self
+            Input::ProviderResult { payment, operation, ticket, api_key, outcome } => self
                 .record(*payment, |saga| {
-                    saga.on_provider_result(*operation, *ticket, *key, outcome)
+                    saga.on_provider_result(*operation, *ticket, *api_key, outcome)
                 }),
             Input::StepResult { step, action, ticket, outcome } => self
                 .record(step.payment, |saga| {
@@ -76,10 +76,8 @@ impl Draft<'_> {
             Input::StepEvent { event_id, step, action, outcome } => {
                 let known = self.attempt(step.payment)?.steps.get(step.index);
                 let consumer = &known.ok_or(Rejection::NotFound("step"))?.plan.name;
-                self.key = Some(RequestKey {
-                    scope: format!("step:{consumer}").into(),
-                    key: event_id.clone(),
-                });
+                let scope = format!("step:{consumer}").into();
+                self.key = Some(RequestKey { scope, key: event_id.clone() });
                 self.record(step.payment, |saga| {
                     saga.on_step_result(step.index, *action, None, outcome)
                 })
@@ -124,13 +122,9 @@ impl Draft<'_> {
             let attempt = attempt.clone();
             match call {
                 Call::Provider(operation, idempotency_generation, key) => {
-                    Effect::Provider(ProviderCall {
-                        attempt,
-                        operation,
-                        ticket,
-                        idempotency_generation,
-                        key,
-                    })
+                    let call =
+                        ProviderCall { attempt, operation, ticket, idempotency_generation, key };
+                    Effect::Provider(call)
                 }
                 Call::Step { index, action, deadline } => {
                     Effect::Step(StepCall { attempt, index, action, ticket, deadline })

@@ -19,9 +19,10 @@ pub use view::{Audience, NextAction, OrderView, PaymentView, RefundView};
 
 use std::sync::Arc;
 
-use crate::{Amount, Attempt, Currency, OrderId, PaymentId, Rejection, Terms, Time};
 use serde::Serialize;
 use uuid::Uuid;
+
+use crate::{Amount, Attempt, Currency, OrderId, PaymentId, Rejection, Terms, Time};
 
 /// One order and all that was tried for it. Cheap to clone.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -88,8 +89,8 @@ impl Order {
         }
     }
 
-    /// A 409 tells the caller to follow the payment that holds the order. One who states another
-    /// price must not, or a dearer order would ship on the strength of that payment.
+    /// A 409 tells the caller to follow the payment that holds the order. A caller who states
+    /// another price gets a mismatch instead, or a dearer order could ship for that payment.
     pub(crate) fn require_open_for(
         &self,
         amount: Option<Amount>,
@@ -127,7 +128,7 @@ impl Order {
         self.attempts.iter().filter_map(|attempt| attempt.due_at).min()
     }
 
-    /// The order's name in a provider's own window: the live attempt's, or else the next one's.
+    /// The order's id in a provider's payment window: the live attempt's, or else the next one's.
     pub fn provider_order_id(&self) -> Option<Uuid> {
         if let Some(live) = self.live_attempt() {
             return Some(live.tender.provider_order_id());

@@ -1,4 +1,5 @@
-//! What a merchant can ask of an order apart from paying it: set terms, cancel, void, capture, refund.
+//! What a merchant can ask of an order apart from paying it: set terms, cancel, void, capture,
+//! refund.
 
 use std::sync::Arc;
 
@@ -14,9 +15,9 @@ const CAPTURES_PER_PAYMENT: usize = 20;
 impl Draft<'_> {
     pub(crate) fn set_terms(&mut self, terms: &Terms) -> Result<Awaited, Rejection> {
         if self.order.agreed_terms() != Some(terms) {
-            let is_paid_on_these = !self.order.is_cancelled()
+            let matches_live_attempt = !self.order.is_cancelled()
                 && self.order.live_attempt().is_some_and(|live| live.terms == *terms);
-            if !is_paid_on_these {
+            if !matches_live_attempt {
                 self.order.require_open_for(Some(terms.amount), Some(&terms.currency))?;
             }
             let revision = self.env.new_id();
@@ -118,10 +119,8 @@ impl Draft<'_> {
             let mut refunds = attempt.tender.refunds.iter();
             let refund =
                 refunds.find(|refund| refund.request.as_ref().is_some_and(|it| it.key == key))?;
-            Some((
-                refund.number,
-                attempt.id == payment && refund.request.as_ref() == Some(&requested),
-            ))
+            let is_same = attempt.id == payment && refund.request.as_ref() == Some(&requested);
+            Some((refund.number, is_same))
         });
         if let Some((number, is_same)) = earlier {
             return self.replay(is_same, Awaited::Refund(payment, number));

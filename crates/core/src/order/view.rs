@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use crate::{
     Attempt, CaptureMode, Failure, Metadata, Order, OrderStatus, PaymentStatus, Refund,
-    RefundStatus, SagaState, Time,
+    RefundStatus, SagaState, Terms, Time,
 };
 
 /// Who reads a view. `metadata` and `customerId` are for the merchant alone.
@@ -164,7 +164,7 @@ impl Refund {
             currency: attempt.terms.currency.as_str(),
             status: self.status,
             reason: request.map_or(Some("compensation"), |request| request.reason.as_deref()),
-            metadata: request.and_then(|request| if_any(&request.metadata)),
+            metadata: request.and_then(|request| non_default(&request.metadata)),
             failure: self.failure.as_deref(),
             created_at: self.created_at,
         }
@@ -173,7 +173,7 @@ impl Refund {
 
 impl Order {
     /// From the `PUT`, or else from the latest checkout.
-    pub fn terms(&self) -> Option<&crate::Terms> {
+    pub fn terms(&self) -> Option<&Terms> {
         self.agreed_terms().or(self.attempts.last().map(|attempt| &attempt.terms))
     }
 
@@ -195,28 +195,25 @@ impl Order {
             currency: terms.map(|terms| terms.currency.as_str()),
             details: terms.map(|terms| Details::of(terms, audience)).unwrap_or_default(),
             provider_order_id: self.provider_order_id(),
-            cancel_reason: self
-                .order_terms
-                .as_ref()
-                .and_then(|order_terms| order_terms.cancel_reason.as_deref()),
+            cancel_reason: self.order_terms.as_ref().and_then(|it| it.cancel_reason.as_deref()),
             payments: self.attempts.iter().map(|it| it.view_with(refunded(it), audience)).collect(),
         }
     }
 }
 
 impl<'a> Details<'a> {
-    fn of(terms: &'a crate::Terms, audience: Audience) -> Self {
+    fn of(terms: &'a Terms, audience: Audience) -> Self {
         let is_merchant = audience == Audience::Merchant;
         Self {
-            capture: if_any(&terms.capture).copied(),
-            metadata: if_any(&terms.metadata).filter(|_| is_merchant),
+            capture: non_default(&terms.capture).copied(),
+            metadata: non_default(&terms.metadata).filter(|_| is_merchant),
             description: terms.description.as_deref(),
             customer_id: terms.customer_id.as_deref().filter(|_| is_merchant),
-            off_session: if_any(&terms.off_session).copied(),
+            off_session: non_default(&terms.off_session).copied(),
         }
     }
 }
 
-fn if_any<T: Default + PartialEq>(value: &T) -> Option<&T> {
+fn non_default<T: Default + PartialEq>(value: &T) -> Option<&T> {
     (!crate::is_default(value)).then_some(value)
 }

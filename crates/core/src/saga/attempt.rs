@@ -1,6 +1,8 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
+use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::{
@@ -70,17 +72,7 @@ pub(crate) struct CaptureRequest {
     pub answer: Option<Answer>,
 }
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    strum::IntoStaticStr,
-    utoipa::ToSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, ToSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum SagaState {
@@ -95,7 +87,7 @@ pub enum SagaState {
 }
 
 impl Attempt {
-    /// It holds its order: it is not yet proven harmless, or it once completed.
+    /// It holds its order, because it has not ended or because it once completed.
     pub fn is_live(&self) -> bool {
         self.has_completed() || !self.has_ended()
     }
@@ -123,8 +115,19 @@ impl Attempt {
         }
     }
 
+    /// The buyer has all of their money, and no step is left to undo.
+    pub(crate) fn is_undone(&self) -> bool {
+        self.tender.has_returned_the_money() && !self.steps.iter().any(Step::needs_undo)
+    }
+
+    /// Where the buyer must go, unless the payment is already being voided.
+    pub fn next_action(&self) -> Option<(&str, Time)> {
+        let Money::RequiresAction { url, expires_at } = &self.tender.money else { return None };
+        (!self.is_going_back()).then_some((url, *expires_at))
+    }
+
     pub fn status(&self) -> PaymentStatus {
-        self.tender.status()
+        self.tender.status_after_refunds_of(self.tender.refunded())
     }
 
     /// The phase as the API names it.
@@ -150,7 +153,7 @@ impl Attempt {
         self.failure().is_some() || self.tender.pending_void_reason.is_some()
     }
 
-    /// Something comes between its authorization and its capture.
+    /// A step or a manual capture comes between its authorization and its capture.
     pub fn needs_a_hold(&self) -> bool {
         self.terms.capture == CaptureMode::Manual
             || self.steps.iter().any(|step| step.plan.phase == StepPhase::BeforeCapture)

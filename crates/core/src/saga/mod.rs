@@ -51,7 +51,7 @@ impl Saga<'_> {
                 self.set_money(Money::Absent);
             }
             self.compensate_capture();
-            // Until the outcome is known there is no telling what is to be undone.
+            // Undo no step until the authorization's outcome is known.
             if !self.attempt.tender.money.is_in_doubt() {
                 self.undo_steps();
             }
@@ -70,8 +70,8 @@ impl Saga<'_> {
         self.set_due_time(review_at, is_blocked);
     }
 
-    /// A saga that still has such a step to do cannot complete, so it calls no step and takes no
-    /// money meanwhile. One that goes back needs no step to return the money.
+    /// Names an unfinished step that is not configured. The saga cannot complete without it, so it
+    /// calls no step and takes no money. One that goes back still returns the money.
     pub fn missing_step(&self) -> Option<Note> {
         let mut to_do = self.attempt.steps.iter().filter(|step| step.state != StepState::Done);
         let missing = to_do.find(|step| !self.env.setup.has_step(&step.plan.name))?;
@@ -85,9 +85,9 @@ impl Saga<'_> {
             .chain(attempt.tender.polling.as_ref().map(|polling| polling.next_at))
             .chain(review_at);
         attempt.due_at = if is_blocked {
-            // What is overdue waits for a process that has the configuration.
+            // Overdue work waits for a process that has the configuration.
             let later = work.chain(attempt.due_at).filter(|at| *at > env.now);
-            later.chain([env.next_check_of_setup()]).min()
+            later.chain([env.next_setup_check()]).min()
         } else {
             work.min()
         };
@@ -97,7 +97,7 @@ impl Saga<'_> {
         }
     }
 
-    /// Turns the saga around. The first reason stands.
+    /// Starts compensating. If the saga has already failed, it keeps its first failure.
     pub fn fail(&mut self, failure: Failure) {
         if self.attempt.failure().is_none() {
             let (failure, had_completed) = (Box::new(failure), self.attempt.has_completed());
@@ -106,7 +106,7 @@ impl Saga<'_> {
                 self.attempt.busy_since = Some(self.env.now);
             }
             self.interrupt_steps();
-            self.seek_a_key_to_void();
+            self.look_up_if_no_key_can_void();
         }
     }
 
@@ -124,7 +124,7 @@ impl Saga<'_> {
         self.note_progress();
     }
 
-    /// Marks the saga completed or ended once it is, and fixes the answers that have become final.
+    /// Marks the saga completed or ended once it is, and stores the answers that have become final.
     fn conclude(&mut self) {
         let attempt = &mut *self.attempt;
         match &attempt.phase {
@@ -158,12 +158,5 @@ impl Saga<'_> {
         if let Some(open) = captures.iter().position(|request| request.answer.is_none()) {
             self.attempt.captures[open].answer = Some(Answer::to_capture(self.attempt, failure));
         }
-    }
-}
-
-impl Attempt {
-    /// The buyer has all of their money, and no step is left to undo.
-    pub(crate) fn is_undone(&self) -> bool {
-        self.tender.has_returned_the_money() && !self.steps.iter().any(Step::needs_undo)
     }
 }

@@ -42,11 +42,11 @@ pub enum ReviewOutcome {
     Acknowledged,
 }
 
-/// What an outcome means for one attempt as it stands. Refunds and steps go by their places.
+/// What an outcome means for one attempt as it stands. Each `usize` indexes its refunds or steps.
 enum Finding {
     /// The authorization's result, which the provider has not told us.
     Approved(Money),
-    /// We knew that it was approved, so it is still to be captured.
+    /// We already knew of the hold, which is still to be captured.
     OnlyHeld,
     Captured(Amount),
     NoMoney(Money),
@@ -116,7 +116,7 @@ impl Attempt {
         })
     }
 
-    /// Never takes a guess at which of several things the operator meant.
+    /// If several things are stuck, the operator must name the step.
     fn finding_of_undone(&self, named: Option<&StepName>) -> Result<Finding, Rejection> {
         let stuck: Vec<Work> = self.stuck().into_iter().map(|stuck| stuck.work).collect();
         let name = match (named, stuck.as_slice()) {
@@ -149,6 +149,7 @@ impl Saga<'_> {
         let Resolution { outcome, step, .. } = resolution;
         let finding = self.attempt.finding(*outcome, step.as_ref(), self.env.setup)?;
         self.just_resolved = true;
+        let refunds = &self.attempt.tender.refunds;
         match finding {
             Finding::Undone(place) => {
                 self.attempt.steps[place].state = StepState::Undone;
@@ -162,15 +163,11 @@ impl Saga<'_> {
                 self.give_up(money, Failure::gateway("not_charged", why));
             }
             Finding::AllReturned => self.record_all_returned(),
-            Finding::RefundMade(number)
-                if self.attempt.tender.refunds[number].is_contradicted() =>
-            {
+            Finding::RefundMade(number) if refunds[number].is_contradicted() => {
                 self.attempt.tender.refund_mut(number).external = Some(ExternalRefund::Upheld);
             }
             Finding::RefundMade(number) => self.settle_externally(number),
-            Finding::RefundNotMade(number)
-                if self.attempt.tender.refunds[number].is_contradicted() =>
-            {
+            Finding::RefundNotMade(number) if refunds[number].is_contradicted() => {
                 self.attempt.tender.refund_mut(number).external = None;
                 self.fail_refund_for_provider(number);
             }
@@ -181,7 +178,7 @@ impl Saga<'_> {
             }
             Finding::LateChargeNoted => {}
         }
-        // Whoever declares a late charge returned has taken note of it.
+        // An operator who declares a late charge returned has also acknowledged it.
         self.attempt.tender.unacknowledged_late_charge &=
             !self.attempt.tender.has_returned_the_money();
         Ok(())

@@ -60,7 +60,7 @@ pub enum Work {
     LateCharge,
 }
 
-/// An open review, and all that an operator's outcome would be taken to be about.
+/// An open review, and the facts that an operator's outcome would apply to.
 #[derive(PartialEq)]
 pub(crate) struct Case {
     review: Uuid,
@@ -77,9 +77,8 @@ impl Attempt {
         let refunds = self.tender.refunds.iter().filter_map(|refund| refund.stuck());
         let owed = (self.failure().is_some() && self.tender.refundable() > 0)
             .then(|| Work::Refund { refund_id: None, amount: self.tender.refundable() });
-        let unsent = owed
-            .into_iter()
-            .chain(self.tender.unacknowledged_late_charge.then_some(Work::LateCharge));
+        let late_charge = self.tender.unacknowledged_late_charge.then_some(Work::LateCharge);
+        let unsent = owed.into_iter().chain(late_charge);
         (self.stuck_payment().into_iter())
             .chain(refunds)
             .chain(unsent.map(|work| Stuck { work, last_error: None }))
@@ -97,18 +96,14 @@ impl Attempt {
             }
             _ => return None,
         };
-        Some(Stuck {
-            work,
-            last_error: self.tender.request.as_ref().and_then(|(_, it)| it.error.clone()),
-        })
+        let last_error = self.tender.request.as_ref().and_then(|(_, tries)| tries.error.clone());
+        Some(Stuck { work, last_error })
     }
 
-    /// The refund that `refunded_externally` and `not_refunded` would be taken to be about.
+    /// The refund that `refunded_externally` and `not_refunded` would apply to.
     pub fn refund_in_review(&self) -> Option<&Refund> {
-        Some(
-            &self.tender.refunds
-                [self.tender.contradicted_refund().or(self.tender.oldest_pending_refund())?],
-        )
+        let number = self.tender.contradicted_refund().or(self.tender.oldest_pending_refund())?;
+        Some(&self.tender.refunds[number])
     }
 
     /// The case in one line. Another refund's errors must not hide a contradicted one.
@@ -157,7 +152,7 @@ impl Step {
 }
 
 impl Saga<'_> {
-    /// Otherwise what an operator found about one step or refund would be applied to the next.
+    /// A changed case gets a new id, so an outcome for one step or refund cannot apply to the next.
     pub(crate) fn renew_review_if_moved_on(&mut self, before: Option<Case>) {
         if before.is_some()
             && (self.just_resolved || before != self.attempt.case())
@@ -173,7 +168,7 @@ impl Saga<'_> {
         let (reason, mut since) = if is_blocked {
             (ReviewReason::ConfigurationMissing, self.env.now)
         } else {
-            self.concern()?
+            self.review_reason()?
         };
         let opens_at = match reason {
             ReviewReason::LateCharge | ReviewReason::ConfigurationMissing => since,
@@ -197,16 +192,15 @@ impl Saga<'_> {
         None
     }
 
-    fn concern(&self) -> Option<(ReviewReason, Time)> {
+    /// Why the attempt may need an operator, and since when.
+    fn review_reason(&self) -> Option<(ReviewReason, Time)> {
         let attempt = &*self.attempt;
         let since = attempt.busy_since.unwrap_or(attempt.created_at);
         let waits_for_buyer = matches!(attempt.tender.money, Money::RequiresAction { .. })
             && attempt.tender.pending_void_reason.is_none();
         if let Some(number) = attempt.tender.contradicted_refund() {
-            return Some((
-                ReviewReason::RefundUnresolved,
-                attempt.tender.refunds[number].created_at,
-            ));
+            let contradicted = &attempt.tender.refunds[number];
+            return Some((ReviewReason::RefundUnresolved, contradicted.created_at));
         }
         let reason = if attempt.tender.unacknowledged_late_charge {
             ReviewReason::LateCharge

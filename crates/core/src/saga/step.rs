@@ -6,13 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
+use utoipa::ToSchema;
 
 use crate::{
     Amount, Attempt, Call, Decline, Failure, Invalid, Money, Note, PaymentId, ProviderCapabilities,
     Saga, StepName, Ticket, Time, Tries,
 };
 
-/// Lets the process that made a call report its timeout before another takes the call for lost.
+/// Time for the calling process to report a timeout, before another treats the call as lost.
 const REPORTING_MARGIN: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -68,17 +70,7 @@ pub struct Progress {
     pub(crate) held_back: u32,
 }
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    strum::IntoStaticStr,
-    utoipa::ToSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum StepAction {
@@ -109,7 +101,7 @@ pub enum StepOutcome {
     Accepted,
     Refused(Decline),
     NotSent(Note),
-    /// Not sent either, for want of room in this process, which costs the step no attempt.
+    /// Not sent, because this process had no room for it. This costs the step no attempt.
     HeldBack(Note),
     Unknown(Note),
 }
@@ -223,7 +215,7 @@ impl Saga<'_> {
 
     fn put_off_undo(&mut self, index: usize) {
         let step = &mut self.attempt.steps[index];
-        let (next_at, error) = (self.env.next_check_of_setup(), step.plan.is_not_configured());
+        let (next_at, error) = (self.env.next_setup_check(), step.plan.is_not_configured());
         let mut progress = step.progress(StepAction::Undo).cloned().unwrap_or_default();
         (progress.next_at, progress.is_unconfigured) = (next_at, true);
         progress.tries.error = Some(error.clone());
@@ -231,7 +223,7 @@ impl Saga<'_> {
         self.attempt.last_error = Some(error);
     }
 
-    /// A result without a ticket came through the inbox, and speaks for the latest try.
+    /// A result without a ticket came through the inbox, and counts for the latest try.
     pub(crate) fn on_step_result(
         &mut self,
         index: usize,
@@ -340,8 +332,7 @@ impl FromStr for StepId {
     type Err = Invalid;
 
     fn from_str(id: &str) -> Result<Self, Invalid> {
-        let parts = id.split_once('_');
-        parts
+        id.split_once('_')
             .and_then(|(payment, index)| {
                 Some(Self { payment: payment.parse().ok()?, index: index.parse().ok()? })
             })

@@ -1,6 +1,6 @@
 //! Which of a provider's API keys a call uses. A new key may be a rotation, or another account's.
-//! Another account would find nothing, and would void a reference that it has never seen, so a key
-//! is trusted with those two only if it sent the charge or has since been shown the payment.
+//! Another account would answer "not found", and void a reference that it has never seen. So we
+//! trust a key's "not found" or void only if it sent the charge or was later shown the payment.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ pub struct KeyDigest(pub u32);
 
 impl Saga<'_> {
     /// A key that may send this request now: the trusted one if it is listed, or else the newest.
-    /// If the trusted one was revoked, the look-up that follows passes the trust on.
+    /// If the trusted one was revoked, the next look-up can make the newest key trusted.
     pub(crate) fn key_to_send(
         &self,
         operation: Operation,
@@ -48,15 +48,16 @@ impl Saga<'_> {
         if let Some(trusted) = tender.route.key {
             return self.keys().find(|key| *key == trusted);
         }
-        // 0.1.0 stored neither the provider's kind nor, except at Toss, the key. Only Stripe names a
-        // payment before charging it, and in a rotation the oldest key is the one that was in use.
+        // 0.1.0 stored neither the provider's kind nor, except at Toss, the key. Only Stripe names
+        // a payment before charging it, and in a rotation the oldest key is the one that was in
+        // use.
         let (_, sent) = tender.request.as_ref().filter(|_| tender.money.is_in_doubt())?;
         let is_same_kind = tender.pg_payment_id.is_some() == provider.prepares;
         self.keys().filter(|key| is_same_kind && sent.key_scope == provider.key_scope(*key)).last()
     }
 
     /// If no configured key is trusted with the void that is now wanted, a look-up may find one.
-    pub(crate) fn seek_a_key_to_void(&mut self) {
+    pub(crate) fn look_up_if_no_key_can_void(&mut self) {
         if matches!(self.attempt.tender.money, Money::Held { .. } | Money::RequiresAction { .. })
             && let Ok(provider) = self.env.setup.capabilities(self.attempt)
             && self.key_to_send(Operation::Void, &provider).is_none()

@@ -11,7 +11,9 @@ mod tries;
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
+use utoipa::ToSchema;
 use uuid::Uuid;
 
 pub use api_keys::KeyDigest;
@@ -43,7 +45,8 @@ pub struct Tender {
     pub refunds: Vec<Arc<Refund>>,
     /// The latest request about the payment itself. Each refund keeps its own.
     pub(crate) request: Option<(RequestKind, Tries)>,
-    /// We are voiding it for this reason, which becomes the saga's failure unless it is captured first.
+    /// We are voiding it for this reason, which becomes the saga's failure unless it is captured
+    /// first.
     pub(crate) pending_void_reason: Option<Box<Failure>>,
     pub(crate) polling: Option<PollSchedule>,
     pub(crate) prompts: Option<Prompts>,
@@ -71,7 +74,7 @@ pub struct Route {
 pub enum Money {
     /// No authorization can have reached the provider.
     Unsent,
-    /// One is on its way, and will have arrived by then if it ever does in good order.
+    /// An authorization is on its way, and should reach the provider by `arrives_by`.
     Authorizing {
         arrives_by: Time,
     },
@@ -93,17 +96,7 @@ pub enum Money {
     Absent,
 }
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    serde::Deserialize,
-    strum::IntoStaticStr,
-    utoipa::ToSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, ToSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum PaymentStatus {
@@ -141,10 +134,6 @@ impl Tender {
         }
     }
 
-    pub fn status(&self) -> PaymentStatus {
-        self.status_after_refunds_of(self.refunded())
-    }
-
     pub(crate) fn status_after_refunds_of(&self, refunded: i64) -> PaymentStatus {
         match self.money {
             Money::Unsent | Money::Authorizing { .. } => PaymentStatus::Authorizing,
@@ -171,21 +160,19 @@ impl Tender {
 
     /// What has gone back to the buyer.
     pub fn refunded(&self) -> i64 {
-        self.sum_of_refunds(|status| status == RefundStatus::Succeeded)
+        self.sum_of_refunds(|refund| refund.status == RefundStatus::Succeeded)
     }
 
     /// The most that the provider can still have to refund from.
     pub fn balance_at_provider(&self) -> i64 {
-        let confirmed = self
-            .refunds
-            .iter()
-            .filter(|it| it.status == RefundStatus::Succeeded && it.external.is_none());
-        self.captured() - confirmed.map(|refund| refund.amount.get()).sum::<i64>()
+        let is_confirmed =
+            |it: &Refund| it.status == RefundStatus::Succeeded && it.external.is_none();
+        self.captured() - self.sum_of_refunds(is_confirmed)
     }
 
-    /// What has gone back or may yet: only a failed refund frees its amount.
+    /// What was refunded or may yet be: only a failed refund frees its amount.
     pub fn reserved(&self) -> i64 {
-        self.sum_of_refunds(|status| status != RefundStatus::Failed)
+        self.sum_of_refunds(|refund| refund.status != RefundStatus::Failed)
     }
 
     /// The one balance that refunds, cancels and compensations draw on.
@@ -193,17 +180,12 @@ impl Tender {
         self.captured() - self.reserved()
     }
 
-    fn sum_of_refunds(&self, counts: impl Fn(RefundStatus) -> bool) -> i64 {
-        let counted = self.refunds.iter().filter(|refund| counts(refund.status));
-        counted.map(|refund| refund.amount.get()).sum()
+    fn sum_of_refunds(&self, counts: impl Fn(&Refund) -> bool) -> i64 {
+        self.refunds.iter().filter(|refund| counts(refund)).map(|refund| refund.amount.get()).sum()
     }
 
     pub(crate) fn has_returned_the_money(&self) -> bool {
         self.money.is_released() || (self.captured() > 0 && self.refunded() == self.captured())
-    }
-
-    pub(crate) fn authorization(&self) -> Option<&Tries> {
-        self.tries(Operation::Authorize { capture: true })
     }
 
     pub(crate) fn tries(&self, operation: Operation) -> Option<&Tries> {

@@ -21,7 +21,7 @@ impl Saga<'_> {
         if operation != Operation::LookUp {
             self.stop_awaiting(operation, ticket);
         }
-        let authorization = self.attempt.tender.authorization();
+        let authorization = self.attempt.tender.tries(Operation::Authorize { capture: true });
         let was_resent_since = authorization.is_some_and(|tries| ticket.version < tries.latest);
         let proved = match outcome {
             _ if operation == Operation::Prepare => {
@@ -62,7 +62,7 @@ impl Saga<'_> {
             self.attempt.tender.money = Money::Unknown { arrives_by };
         }
         if matches!(outcome, Outcome::Seen(_) | Outcome::NotFound) {
-            self.attempt.tender.stop_polling_if_spent(ticket);
+            self.attempt.tender.expire_polling(ticket);
         }
         match proved {
             Ok(()) if operation == Operation::LookUp => self.on_looked_up(ticket, outcome),
@@ -239,11 +239,12 @@ impl Saga<'_> {
             return Err(Note::new("the provider's amount or currency differs from ours"));
         }
         self.observe_status(&seen.status, ticket, provider)?;
-        if self.attempt.tender.pg_payment_id.is_none() {
-            self.attempt.tender.pg_payment_id = seen.id.clone();
+        let tender = &mut self.attempt.tender;
+        if tender.pg_payment_id.is_none() {
+            tender.pg_payment_id = seen.id.clone();
         }
-        if self.attempt.tender.money.is_approved() || self.attempt.tender.money.is_released() {
-            self.attempt.tender.token = None;
+        if tender.money.is_approved() || tender.money.is_released() {
+            tender.token = None;
         }
         for refund in &seen.refunds {
             if !self.observe_refund(refund) {
@@ -322,13 +323,11 @@ impl Saga<'_> {
         Ok(())
     }
 
-    /// A payment that arrived after we gave it up is polled while it is open, and voided if it can be.
+    /// A payment that arrived after we gave it up is polled while it is open, and voided if it can
+    /// be.
     fn observe_given_up(&mut self, status: &ProviderStatus) {
-        let Some(polling) =
-            self.attempt.tender.polling.as_mut().filter(|polling| polling.poll_until.is_some())
-        else {
-            return;
-        };
+        let polling = self.attempt.tender.polling.as_mut();
+        let Some(polling) = polling.filter(|polling| polling.poll_until.is_some()) else { return };
         polling.is_payable =
             matches!(status, ProviderStatus::RequiresAction { .. } | ProviderStatus::Failing(_));
         if polling.is_payable || *status == ProviderStatus::Pending {
@@ -336,7 +335,7 @@ impl Saga<'_> {
         }
     }
 
-    /// A saga that is going backwards returns whatever was taken.
+    /// A failed saga accepts any capture up to its amount, since it refunds whatever was taken.
     fn expected_capture(&self, captured: i64) -> Option<Amount> {
         let (attempt, captured) = (&*self.attempt, Amount::new(captured).ok()?);
         let expected = attempt.amount_to_capture().unwrap_or(attempt.terms.amount);
@@ -355,25 +354,18 @@ impl Saga<'_> {
     }
 
     fn on_voided(&mut self) {
-        let pending_void_reason = self.attempt.tender.pending_void_reason.take();
-        let never_held = match &pending_void_reason {
-            Some(pending_void_reason) => {
-                self.attempt.tender.money.is_in_doubt()
-                    || pending_void_reason.source == FailureSource::Provider
-            }
-            None => self.attempt.tender.money == Money::Unsent,
+        let tender = &mut self.attempt.tender;
+        let reason = tender.pending_void_reason.take();
+        let never_held = match &reason {
+            Some(reason) => tender.money.is_in_doubt() || reason.source == FailureSource::Provider,
+            None => tender.money == Money::Unsent,
         };
         self.set_money(if never_held { Money::Absent } else { Money::Voided });
-        self.fail(pending_void_reason.map_or_else(
-            || {
-                Failure::provider(
-                    "hold_expired",
-                    "the provider released the payment before it was captured",
-                    None,
-                )
-            },
-            |pending_void_reason| *pending_void_reason,
-        ));
+        let expired = || {
+            let message = "the provider released the payment before it was captured";
+            Failure::provider("hold_expired", message, None)
+        };
+        self.fail(reason.map_or_else(expired, |reason| *reason));
     }
 }
 

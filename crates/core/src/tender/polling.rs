@@ -24,9 +24,10 @@ pub(crate) struct PollSchedule {
     pub last_sent: i32,
     /// That request's result is still expected.
     pub awaits_result: bool,
-    /// A webhook, say, calls for a look-up that leaves at this version of the order or later.
+    /// A look-up is owed, as after a webhook. Only one sent at this order version or later counts.
     pub look_up_owed_since: Option<i32>,
-    /// Something was given up without proof, so look-ups go on until one after this time is answered.
+    /// Something was given up without proof, so look-ups go on until one after this time is
+    /// answered.
     pub poll_until: Option<Time>,
     /// The attempt was given up, yet the provider shows that the buyer could still pay it.
     pub is_payable: bool,
@@ -42,9 +43,9 @@ impl Tender {
         self.token.take_if(|_| self.money.is_released());
     }
 
-    /// Polling for news that may never come ends on an answer from the provider, believed or not.
-    /// The clock alone cannot end it, since no process may have been running meanwhile.
-    pub(crate) fn stop_polling_if_spent(&mut self, answered: Ticket) {
+    /// Ends polling that has reached its limit, on any answer from the provider, believed or not.
+    /// The clock alone cannot end it, since every process may have been down meanwhile.
+    pub(crate) fn expire_polling(&mut self, answered: Ticket) {
         let Some(polling) = &mut self.polling else { return };
         if polling.poll_until.take_if(|until| answered.at >= *until).is_some() {
             polling.is_payable = false;
@@ -106,12 +107,12 @@ impl Saga<'_> {
             .map_or(pause, |moment| pause.min(moment - env.now))
     }
 
-    /// For a day, since something was given up without proof.
+    /// Polls for another day, because a payment or refund was given up without proof.
     pub(crate) fn keep_polling(&mut self) {
         self.polling().poll_until = Some(self.env.now + POLL_AFTER_GIVING_UP);
     }
 
-    /// Asks for a look-up that is newer than anything known now, to leave by `at`.
+    /// Asks for a new look-up by `at`. One that is already in flight does not count.
     pub(crate) fn demand_look_up(&mut self, at: Time) {
         let fresh = PollSchedule { next_at: at, ..PollSchedule::default() };
         let polling = self.attempt.tender.polling.get_or_insert(fresh);

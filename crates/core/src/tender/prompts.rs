@@ -28,8 +28,8 @@ impl Saga<'_> {
         if (is_owed && earlier.is_waiting) || self.attempt.tender.money == Money::Unsent {
             return;
         }
-        let was_lately = now < earlier.quiet_until + LONGEST_PAUSE;
-        let count = if was_lately { earlier.count.saturating_add(1) } else { 1 };
+        let is_repeat = now < earlier.quiet_until + LONGEST_PAUSE;
+        let count = if is_repeat { earlier.count.saturating_add(1) } else { 1 };
         let look_at = now.max(earlier.quiet_until);
         let quiet_until = match count.checked_sub(PROMPTS_WITHOUT_PAUSE) {
             Some(repeats) => {

@@ -1,4 +1,4 @@
-//! The words in which the saga and a provider's connector talk.
+//! The calls that the saga asks a connector to make, and the outcomes that it gets back.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,7 +30,7 @@ pub enum ShutOut {
     Void,
     /// The provider refuses it once this long has passed after the call's timeout.
     Expiry(Duration),
-    /// It cannot be, so only an operator frees the order.
+    /// The provider offers no way, so only an operator frees the order.
     Operator,
 }
 
@@ -128,7 +128,7 @@ pub struct Decline {
 }
 
 impl Decline {
-    /// The buyer chose a way to pay that the connector cannot see through.
+    /// The buyer chose a way to pay that the connector cannot complete.
     pub const NOT_SUPPORTED: &str = "not_supported";
 
     pub fn new(code: &str, message: Option<&str>) -> Self {

@@ -1,6 +1,8 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
+use utoipa::ToSchema;
 
 use crate::{
     Amount, Answer, Failure, FailureSource, IdempotencyKey, Metadata, RefundId, RefundSeen, Saga,
@@ -34,11 +36,11 @@ pub(crate) enum ExternalRefund {
     Declared,
     /// The provider has since failed it. Only the operator knows whether the buyer is still owed.
     Contradicted,
-    /// The operator stands by it even so.
+    /// The operator has confirmed it, although the provider failed it.
     Upheld,
 }
 
-/// What the merchant asked for, as asked.
+/// The merchant's request, kept to recognize a repeat of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct RefundAsked {
     pub key: IdempotencyKey,
@@ -49,19 +51,7 @@ pub(crate) struct RefundAsked {
 
 /// The provider's word only moves it down this list: a bank can send a refund back after it
 /// succeeded. One that an operator failed still succeeds if the provider makes it after all.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    strum::IntoStaticStr,
-    utoipa::ToSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, ToSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum RefundStatus {
@@ -177,11 +167,8 @@ impl Saga<'_> {
                 && !refund.is_compensation()
                 && let Some(refusal) = refund.tries.certain_refusal()
             {
-                let failure = Failure::provider(
-                    "refund_refused",
-                    "the provider refused the refund",
-                    Some(refusal),
-                );
+                let message = "the provider refused the refund";
+                let failure = Failure::provider("refund_refused", message, Some(refusal));
                 self.settle_refund(number, Some(failure));
             }
         }

@@ -49,7 +49,7 @@ impl Saga<'_> {
         let may_send = !polling.awaits_result && (is_new || self.just_looked);
 
         match sendable {
-            // While nothing has left, there is nothing to look up before a resend.
+            // No send has reached the provider, so a resend needs no look-up first.
             Some((operation, key)) if may_send || (is_due && is_unsent) => {
                 self.send(operation, key, provider)
             }
@@ -113,8 +113,8 @@ impl Saga<'_> {
         }
     }
 
-    /// A resend would be in doubt itself when the first send's refusal came, so a slow refusal
-    /// could never become final.
+    /// Another running process still waits for its answer. If we resent now, our send would be in
+    /// doubt when that one's refusal came, so a slow refusal could never become final.
     fn is_awaited_by_a_peer(&self, tries: &Tries) -> bool {
         let Env { now, process, .. } = self.env;
         tries.awaited_by.is_some_and(|(peer, until)| *now < until && process.peers.contains(&peer))
@@ -153,12 +153,11 @@ impl Saga<'_> {
 
     /// A buyer who walked away could come back and pay, so the payment has to be voided.
     pub(crate) fn void_abandoned_action(&mut self) {
-        if matches!(self.attempt.tender.money, Money::RequiresAction { expires_at, .. } if self.env.now >= expires_at)
+        if let Money::RequiresAction { expires_at, .. } = self.attempt.tender.money
+            && self.env.now >= expires_at
         {
-            self.begin_void(Failure::gateway(
-                "action_timeout",
-                "the buyer did not finish authenticating in time",
-            ));
+            let message = "the buyer did not finish authenticating in time";
+            self.begin_void(Failure::gateway("action_timeout", message));
         }
     }
 
@@ -182,18 +181,18 @@ impl Saga<'_> {
             if !self.attempt.tender.money.is_in_doubt() {
                 self.attempt.busy_since = Some(self.env.now);
             }
-            self.seek_a_key_to_void();
+            self.look_up_if_no_key_can_void();
         }
     }
 
-    /// Fails the attempt without the provider's word for it, and so keeps looking.
+    /// Fails the attempt without the provider's word for it, and so keeps polling.
     pub(crate) fn give_up(&mut self, money: Money, failure: Failure) {
         self.settle_without_proof(|saga| saga.set_money(money));
         self.fail(failure);
         self.keep_polling();
     }
 
-    /// Keeps the token through `settle`, where the provider may know the payment by nothing else.
+    /// Runs `settle`, but keeps the token if it may be the only way to look the payment up.
     pub(crate) fn settle_without_proof(&mut self, settle: impl FnOnce(&mut Self)) {
         let token = self.attempt.tender.token.take();
         settle(self);

@@ -1,7 +1,7 @@
 use crate::{Decline, KeyDigest, Note, ProcessId, Time};
 
-/// With more sends than this in doubt, the doubt is kept and the list is not.
-const MOST_OVERTAKEN: usize = 8;
+/// Beyond this many sends in doubt, `overtaken` is cleared and the request stays in doubt.
+const MAX_OVERTAKEN: usize = 8;
 
 /// Says when a call was released, so that its result is judged by what was known then.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,7 +40,7 @@ impl Tries {
             self.first = ticket;
         } else if !self.latest_did_nothing {
             let is_listed = !self.earlier_in_doubt || !self.overtaken.is_empty();
-            if is_listed && self.overtaken.len() < MOST_OVERTAKEN {
+            if is_listed && self.overtaken.len() < MAX_OVERTAKEN {
                 self.overtaken.push(self.latest);
             } else {
                 self.overtaken.clear();

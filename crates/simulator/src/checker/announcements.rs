@@ -35,15 +35,15 @@ impl Announcements {
         let cancelled = after.is_cancelled() && !before.is_cancelled();
         assert_eq!(cancellations.count(), usize::from(cancelled), "order.cancelled is wrong");
 
-        change.events.iter().for_each(|event| self.hear(event, reach));
+        change.events.iter().for_each(|event| self.check_event(event, reach));
         for movement in &change.movements {
             reach.count("movement", movement.kind);
             self.movements.push((movement.attempt.id, movement.kind, movement.amount));
         }
-        change.attempts.iter().for_each(|attempt| self.check_knows(attempt));
+        change.attempts.iter().for_each(|attempt| self.check_announced(attempt));
     }
 
-    fn hear(&mut self, event: &Event, reach: &mut Reach) {
+    fn check_event(&mut self, event: &Event, reach: &mut Reach) {
         assert!(!self.event_ids.contains(&event.id), "two events have one id");
         self.event_ids.push(event.id);
         let data: Data = serde_json::from_str(event.data.as_str()).expect("an event is readable");
@@ -70,7 +70,7 @@ impl Announcements {
         }
     }
 
-    fn check_knows(&self, attempt: &Attempt) {
+    fn check_announced(&self, attempt: &Attempt) {
         for (kind, has_happened) in [
             (EventType::PaymentCompleted, attempt.has_completed()),
             (EventType::PaymentFailed, attempt.saga_state() == SagaState::Failed),
@@ -96,11 +96,8 @@ impl Announcements {
         };
         let refunded = sum(MovementKind::Refund) - sum(MovementKind::RefundReversal);
         let booked = (sum(MovementKind::Capture), refunded);
-        assert_eq!(
-            booked,
-            (attempt.tender.captured(), attempt.tender.refunded()),
-            "the movements are wrong"
-        );
+        let stored = (attempt.tender.captured(), attempt.tender.refunded());
+        assert_eq!(booked, stored, "the movements are wrong");
     }
 
     fn latest(&self, subject: Uuid) -> Option<EventType> {

@@ -7,16 +7,16 @@ use super::Checker;
 use crate::clients::{Meaning, Request};
 
 /// A request that was accepted.
-pub struct Promised {
+pub struct Accepted {
     request: Request,
     awaited: Awaited,
     answer: Option<Answer>,
 }
 
 impl Checker {
-    /// Its commit has just won.
+    /// Called when the request's commit has just won.
     pub fn check_accepted(&mut self, request: &Request) {
-        let is_taken = self.promised.iter().any(|it| it.request.shares_key_with(request));
+        let is_taken = self.accepted.iter().any(|it| it.request.shares_key_with(request));
         assert!(!is_taken, "one answer: a key served two requests");
         let order = &self.orders[request.order];
         let attempt = |payment| order.attempt(payment).expect("an accepted request has a payment");
@@ -26,8 +26,8 @@ impl Checker {
             }
             Meaning::Capture { payment, .. } => {
                 let is_earlier =
-                    |it: &&Promised| matches!(it.awaited, Awaited::Capture(of, _) if of == payment);
-                Awaited::Capture(payment, self.promised.iter().filter(is_earlier).count())
+                    |it: &&Accepted| matches!(it.awaited, Awaited::Capture(of, _) if of == payment);
+                Awaited::Capture(payment, self.accepted.iter().filter(is_earlier).count())
             }
             Meaning::Refund { payment, .. } => {
                 let last =
@@ -35,7 +35,7 @@ impl Checker {
                 Awaited::Refund(payment, last.expect("an accepted refund is stored"))
             }
         };
-        self.promised.push(Promised { request: request.clone(), awaited, answer: None });
+        self.accepted.push(Accepted { request: request.clone(), awaited, answer: None });
         self.check_answers_stand(request.order);
     }
 
@@ -46,7 +46,7 @@ impl Checker {
         verdict: &Result<Answered, Rejection>,
         is_current: bool,
     ) {
-        let first = self.promised.iter().find(|it| it.request.shares_key_with(request));
+        let first = self.accepted.iter().find(|it| it.request.shares_key_with(request));
         let is_repeat = first.is_some_and(|first| first.request.means_the_same_as(request));
         match (first, verdict) {
             (Some(first), Ok(Answered { awaited, reply, .. })) if is_repeat => {
@@ -66,28 +66,25 @@ impl Checker {
 
     pub(super) fn check_answers_stand(&mut self, place: usize) {
         let order = &self.orders[place];
-        for promised in self.promised.iter_mut().filter(|it| it.request.order == place) {
-            let answer = final_answer(order, promised.awaited);
-            if promised.answer.is_some() {
-                assert_eq!(answer, promised.answer, "one answer: a final answer changed");
+        for accepted in self.accepted.iter_mut().filter(|it| it.request.order == place) {
+            let answer = final_answer(order, accepted.awaited);
+            if accepted.answer.is_some() {
+                assert_eq!(answer, accepted.answer, "one answer: a final answer changed");
             } else if let Some(answer) = answer {
-                assert_eq!(
-                    answer.is_success(),
-                    promised.has_succeeded(order),
-                    "{answer:?} is false"
-                );
-                promised.answer = Some(answer);
+                let has_succeeded = accepted.has_succeeded(order);
+                assert_eq!(answer.is_success(), has_succeeded, "{answer:?} is false");
+                accepted.answer = Some(answer);
             }
         }
     }
 
     pub(super) fn check_all_are_answered(&self) {
-        let waiting = self.promised.iter().find(|promised| promised.answer.is_none());
+        let waiting = self.accepted.iter().find(|accepted| accepted.answer.is_none());
         assert_eq!(waiting.map(|it| &it.request), None, "everything ends: no final answer");
     }
 }
 
-impl Promised {
+impl Accepted {
     fn has_succeeded(&self, order: &Order) -> bool {
         let attempt = |payment| order.attempt(payment).expect("an accepted request has a payment");
         match (self.awaited, self.request.meaning) {

@@ -34,6 +34,6 @@ pub fn check_case(order: &Order, attempt: &Attempt, setup: &Configuration, now: 
 }
 
 pub fn check_resolved(attempt: &Attempt) {
-    let is_in_sight = attempt.review.is_some() || attempt.stuck().is_empty();
-    assert!(is_in_sight, "everything ends: a case left the queue with work undone");
+    let is_visible = attempt.review.is_some() || attempt.stuck().is_empty();
+    assert!(is_visible, "everything ends: a case left the queue with work undone");
 }

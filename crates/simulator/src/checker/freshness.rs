@@ -1,5 +1,5 @@
-//! An answer rests on a state that the order really had while the request was there, or that is
-//! allowed to be older. A request is told to come back only once it has waited its time.
+//! An answer comes from a version that was current while the request was open, though a click's may
+//! be older. A request gets a 202 only after its whole wait, unless the buyer must act.
 
 use payonce_core::driver::Answered;
 use payonce_core::{Awaited, Input, Order, Rejection};
@@ -23,7 +23,7 @@ impl Checker {
         let outdated_at = self.versions[place].get(copy.version as usize + 1).map(|(at, _)| *at);
         let age = outdated_at.map_or(0, |at| asked.arrived - at);
         let is_interim = verdict.as_ref().is_ok_and(|it| it.reply.answer.status == 202);
-        let oldest = match (asked.input.as_deref(), verdict) {
+        let max_age = match (asked.input.as_deref(), verdict) {
             (Some(Input::Due), _) => return,
             (Some(Input::Checkout(_)), Ok(_)) if !is_interim => i64::MAX,
             (Some(Input::Checkout(_)), Err(why))
@@ -35,7 +35,7 @@ impl Checker {
             (Some(Input::Checkout(_)), Ok(_)) => SECOND,
             _ => 0,
         };
-        assert!(age <= oldest, "an answer came from a copy that was {age} ms out of date");
+        assert!(age <= max_age, "an answer came from a copy that was {age} ms out of date");
 
         if let (true, Ok(Answered { awaited, .. })) = (is_interim, verdict) {
             let must_act = matches!(awaited, Awaited::Checkout(id) if copy.attempt(*id).is_some_and(|it| it.next_action().is_some()));

@@ -17,9 +17,10 @@ use uuid::Uuid;
 
 use crate::provider::{Ledger, Payment};
 use crate::reach::Reach;
+use crate::scenario::Kind;
 use crate::services::Services;
 use announcements::Announcements;
-use answers::Promised;
+use answers::Accepted;
 pub use cases::check_case;
 
 #[derive(Default)]
@@ -29,11 +30,11 @@ pub struct Checker {
     /// Each order's versions from zero, with when each was committed.
     versions: Vec<Vec<(i64, Arc<Order>)>>,
     /// Payments and refunds that an operator declared absent, and that may yet arrive.
-    excused: Vec<Uuid>,
+    pub excused: Vec<Uuid>,
     /// Payments with a refund that went to another account, under the only key that may resend it.
     pub misdirected: Vec<PaymentId>,
     announcements: Announcements,
-    promised: Vec<Promised>,
+    accepted: Vec<Accepted>,
 }
 
 impl Checker {
@@ -41,10 +42,6 @@ impl Checker {
         let orders: Vec<_> = orders.into_iter().map(Arc::new).collect();
         let versions = orders.iter().map(|order| vec![(0, order.clone())]).collect();
         Self { orders, versions, ..Self::default() }
-    }
-
-    pub fn excuse(&mut self, id: Uuid) {
-        self.excused.push(id);
     }
 
     pub fn check_call(&self, place: usize, effect: &Effect, setup: &dyn Setup) {
@@ -82,7 +79,7 @@ impl Checker {
         for new in &change.attempts {
             let old = before.attempt(new.id).map(AsRef::as_ref);
             check_progress(old, new, reach);
-            rest::check_is_looked_after(new);
+            rest::check_has_due_time(new);
         }
         self.announcements.check(&before, after, change, reach);
         self.check_answers_stand(place);
@@ -111,8 +108,8 @@ impl Checker {
         }
     }
 
-    /// Money that comes back after it was truly returned, or after an operator's word that there
-    /// was none, cannot be prevented. It has to be returned in the end.
+    /// The gateway cannot prevent a reversed refund, or a charge that arrives after an operator
+    /// declared it absent. Neither counts here, but `check_end` requires the money back.
     fn counts_as_charge(&self, payment: &Payment) -> bool {
         payment.may_hold_money()
             && !payment.had_a_reversal()
@@ -120,28 +117,22 @@ impl Checker {
     }
 
     fn check_money(&self, attempt: &Attempt, payment: Option<&Payment>) {
+        let tender = &attempt.tender;
         let is_charge = payment.is_some_and(|payment| self.counts_as_charge(payment));
         let is_true = match attempt.status() {
             PaymentStatus::Authorized => payment.is_some_and(|payment| payment.was_approved),
-            PaymentStatus::Captured => {
-                payment.map(Payment::captured) == Some(attempt.tender.captured())
-            }
+            PaymentStatus::Captured => payment.map(Payment::captured) == Some(tender.captured()),
             PaymentStatus::Refunded | PaymentStatus::Voided | PaymentStatus::Failed => !is_charge,
             _ => true,
         };
         assert!(is_true, "never guess: {:?}, but the ledger has {payment:?}", attempt.status());
         assert!(attempt.is_live() || !is_charge, "one charge: a charged order was freed");
-        if let Some(payment) =
-            payment.filter(|it| attempt.tender.captured() > 0 && !it.had_a_reversal())
-        {
+        if let Some(payment) = payment.filter(|it| tender.captured() > 0 && !it.had_a_reversal()) {
             let left = payment.captured() - payment.refunded();
-            assert!(
-                left <= attempt.tender.balance_at_provider(),
-                "one balance: the provider has more"
-            );
+            assert!(left <= tender.balance_at_provider(), "one balance: the provider has more");
         }
 
-        for refund in &attempt.tender.refunds {
+        for refund in &tender.refunds {
             let payment = payment.expect("a refunded payment is in the ledger");
             let theirs = payment.refund(refund.id);
             let is_true = match refund.status {
@@ -206,12 +197,10 @@ fn check_progress(old: Option<&Attempt>, new: &Attempt, reach: &mut Reach) {
         assert_eq!(reason(new), Some(ReviewReason::LateCharge), "a late charge went unreported");
     }
     let is_decided = !matches!(new.status(), PaymentStatus::Authorizing | PaymentStatus::Unknown);
-    // Settled without the provider's word, it may be known there by its token alone.
-    let is_still_sought = &*new.tender.route.account == <&str>::from(crate::scenario::Kind::Toss)
+    // If we settled it without the provider's word, a look-up may still need the token.
+    let is_still_sought = Kind::of(new) == Kind::Toss
         && new.tender.pg_payment_id.is_none()
         && (new.due_at.is_some() || new.tender.captured() > 0);
-    assert!(
-        !is_decided || is_still_sought || new.tender.token.is_none(),
-        "a token outlived its authorization"
-    );
+    let may_keep_token = !is_decided || is_still_sought;
+    assert!(may_keep_token || new.tender.token.is_none(), "a token outlived its authorization");
 }

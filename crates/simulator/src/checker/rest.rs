@@ -1,8 +1,8 @@
 //! Everything ends.
 
 use payonce_core::{
-    Attempt, CaptureMode, PaymentStatus, RefundStatus, ReviewReason, SagaState, StepState, Stuck,
-    Work,
+    Attempt, CaptureMode, PaymentStatus, RefundStatus, ReviewReason, SagaState, Step, StepState,
+    Stuck, Work,
 };
 
 use super::Checker;
@@ -10,11 +10,9 @@ use crate::provider::{Ledger, Payment};
 use crate::scenario::{Kind, Scenario};
 use crate::services::Services;
 
-pub fn check_is_looked_after(attempt: &Attempt) {
-    assert!(
-        is_finished(attempt) || attempt.due_at.is_some(),
-        "everything ends: open work has no due time"
-    );
+pub fn check_has_due_time(attempt: &Attempt) {
+    let is_scheduled = attempt.due_at.is_some();
+    assert!(is_finished(attempt) || is_scheduled, "everything ends: open work has no due time");
 }
 
 impl Checker {
@@ -33,12 +31,11 @@ impl Checker {
             // A retired step excuses itself alone: the rest is judged as if it were not there.
             let left = attempt.stuck();
             let is_retired = |it: &Stuck| matches!(&it.work, Work::Undo { step } if scenario.retired_step.as_ref() == Some(step));
+            let is_retired_and_not_done =
+                |it: &Step| scenario.retires(it) && it.state != StepState::Done;
             let needs_retired_step = match attempt.failure() {
                 Some(_) => left.iter().all(is_retired),
-                None => attempt
-                    .steps
-                    .iter()
-                    .any(|it| scenario.retires(it) && it.state != StepState::Done),
+                None => attempt.steps.iter().any(is_retired_and_not_done),
             };
             let reason = match review.reason {
                 ReviewReason::ConfigurationMissing if left.iter().any(is_retired) => {

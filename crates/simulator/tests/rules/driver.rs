@@ -27,10 +27,8 @@ fn a_result_that_could_not_be_committed_is_retried_before_any_read() {
     last_action_after(Event::Request { input, context: (), arrived: start }, start);
     let action = last_action_after(Event::Committed(Ok(Commit::Won)), start);
     let Some(Action::Call(Effect::Provider(call))) = action else { panic!("no call") };
-    last_action_after(
-        Event::Result { input: call.result(Outcome::Refused(no())), context: () },
-        start,
-    );
+    let input = call.result(Outcome::Refused(no()));
+    last_action_after(Event::Result { input, context: () }, start);
     assert!(last_action_after(Event::Committed(Err(())), start).is_none());
     let action = last_action_after(Event::Alarm(Time(1000)), start + second);
     assert!(matches!(action, Some(Action::Commit { .. })));

@@ -48,15 +48,11 @@ impl Story {
                 format!("{} | {}", change.cause, change.note.as_deref().unwrap_or("-"))
             }
             Question::Case => {
-                let (stuck, outcomes) =
-                    (self.payment().stuck(), self.payment().outcomes(&self.setup()));
+                let stuck = self.payment().stuck();
                 let stuck = stuck.iter().map(|it| words(&value(&Json::of(it)), &["kind", "step"]));
-                let outcomes = outcomes.into_iter().map(<&str>::from);
-                format!(
-                    "{} | {}",
-                    Vec::from_iter(stuck).join(", "),
-                    Vec::from_iter(outcomes).join(" ")
-                )
+                let outcomes = self.payment().outcomes(&self.setup()).into_iter().map(<&str>::from);
+                let outcomes = Vec::from_iter(outcomes).join(" ");
+                format!("{} | {outcomes}", Vec::from_iter(stuck).join(", "))
             }
             Question::Key => match self.provider_call.as_ref().expect("a call").key {
                 OLD_KEY => "old".into(),

@@ -1,9 +1,8 @@
 //! The merchant's services: their tries, their deadlines and their late answers.
 
-use payonce_core::PaymentId;
 use payonce_core::StepPhase::*;
 use payonce_core::RefundStatus::*;
-use payonce_core::{Note, StepId, StepOutcome};
+use payonce_core::{Note, PaymentId, StepId, StepOutcome};
 use payonce_simulator::scenario::Kind::*;
 
 use crate::story::{Move::*, *};

@@ -1,4 +1,5 @@
-//! Tells one order's story, a line at a time. After each line the order is read back from the store.
+//! Tells one order's story, a line at a time. After each line the order is read back from the
+//! store.
 
 use payonce_core::*;
 use payonce_simulator::scenario::{
@@ -306,8 +307,8 @@ impl Story {
             Move::UndoneByHand(step) => resolve(ReviewOutcome::Undone, Some(step.into())),
             Move::Retry => Input::Retry { review: self.case },
             Move::Retire(step) => {
-                (self.scenario.retired_step, self.settings.has_retired_step) =
-                    (Some(step.into()), false);
+                self.scenario.retired_step = Some(step.into());
+                self.settings.has_retired_step = false;
                 return None;
             }
             Move::AtProcess(id, has_peer) => {
