@@ -28,8 +28,7 @@ pub struct Checkout {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Caller {
     Merchant,
-    /// The holder of client secret `secret`, made for that [`crate::OrderTerms::revision`] of the
-    /// order.
+    /// The holder of a client secret, which was made for this [`crate::OrderTerms::revision`].
     Browser {
         secret: Uuid,
         revision: Uuid,

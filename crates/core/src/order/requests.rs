@@ -1,5 +1,4 @@
-//! What a merchant can ask of an order apart from paying it: set terms, cancel, void, capture,
-//! refund.
+//! The requests other than a checkout: set terms, cancel, void, capture and refund.
 
 use std::sync::Arc;
 

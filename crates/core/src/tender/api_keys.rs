@@ -49,8 +49,7 @@ impl Saga<'_> {
             return self.keys().find(|key| *key == trusted);
         }
         // 0.1.0 stored neither the provider's kind nor, except at Toss, the key. Only Stripe names
-        // a payment before charging it, and in a rotation the oldest key is the one that was in
-        // use.
+        // a payment before charging it, and in a rotation the oldest key is the one that was used.
         let (_, sent) = tender.request.as_ref().filter(|_| tender.money.is_in_doubt())?;
         let is_same_kind = tender.pg_payment_id.is_some() == provider.prepares;
         self.keys().filter(|key| is_same_kind && sent.key_scope == provider.key_scope(*key)).last()

@@ -45,8 +45,7 @@ pub struct Tender {
     pub refunds: Vec<Arc<Refund>>,
     /// The latest request about the payment itself. Each refund keeps its own.
     pub(crate) request: Option<(RequestKind, Tries)>,
-    /// We are voiding it for this reason, which becomes the saga's failure unless it is captured
-    /// first.
+    /// Why we are voiding it. This becomes the saga's failure, unless it is captured first.
     pub(crate) pending_void_reason: Option<Box<Failure>>,
     pub(crate) polling: Option<PollSchedule>,
     pub(crate) prompts: Option<Prompts>,

@@ -323,8 +323,7 @@ impl Saga<'_> {
         Ok(())
     }
 
-    /// A payment that arrived after we gave it up is polled while it is open, and voided if it can
-    /// be.
+    /// Polls a payment that arrived after we gave it up while it is open, and voids it if possible.
     fn observe_given_up(&mut self, status: &ProviderStatus) {
         let polling = self.attempt.tender.polling.as_mut();
         let Some(polling) = polling.filter(|polling| polling.poll_until.is_some()) else { return };

@@ -26,8 +26,7 @@ pub(crate) struct PollSchedule {
     pub awaits_result: bool,
     /// A look-up is owed, as after a webhook. Only one sent at this order version or later counts.
     pub look_up_owed_since: Option<i32>,
-    /// Something was given up without proof, so look-ups go on until one after this time is
-    /// answered.
+    /// We gave something up without proof, so we poll until a look-up after this time is answered.
     pub poll_until: Option<Time>,
     /// The attempt was given up, yet the provider shows that the buyer could still pay it.
     pub is_payable: bool,

@@ -1,5 +1,4 @@
-//! Tells one order's story, a line at a time. After each line the order is read back from the
-//! store.
+//! Tells one order's story, a line at a time. Each line ends by reloading the order from the store.
 
 use payonce_core::*;
 use payonce_simulator::scenario::{
