@@ -1,4 +1,4 @@
--- A new provider begins where the merchant's others stand, or else after the day $2.
+-- A new provider starts after the merchant's last reconciled day, or else after the day $2.
 update merchant_providers
 set reconciled_through = coalesce(
     (select max(reconciled_through) from merchant_providers where merchant = $1), $2

@@ -1,4 +1,4 @@
--- What earlier runs left to look at again.
+-- The open differences and undecided payments that earlier runs left.
 select subject, at, found_at from differences
 where gone_at is null and acknowledged_at is null
     and provider = $2 and (merchant = $1 or merchant is null)

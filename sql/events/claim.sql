@@ -1,5 +1,5 @@
 -- Each endpoint prefers one living process, by rendezvous hashing. Process $1 takes those that
--- prefer it and are free, and learns all that it holds.
+-- prefer it and are free, and gets back every lease that it holds.
 with living as (
     select id, endpoints from relay_processes where alive_until > now()
 ),

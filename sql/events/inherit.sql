@@ -1,4 +1,4 @@
--- Endpoint $1 takes on all that any of the endpoints $2 has yet to take, and tries it at once.
+-- Endpoint $1 inherits every event that any of the endpoints $2 has not received, due at once.
 with successor as (
     update event_endpoints
     set (position, order_key, sequence) = (

@@ -1,4 +1,4 @@
--- Without an error the event was delivered, and the order's next one is up.
+-- Without an error the event was delivered, and the order moves on to its next event.
 update parked_orders as parked
 set next_sequence = next_sequence + (error is null)::integer,
     review_id = case when error is null then gen_random_uuid() else review_id end,

@@ -24,7 +24,7 @@ pub fn day_of(at: Timestamp, zone: &TimeZone) -> Date {
     zone.to_datetime(at).date()
 }
 
-/// Where the clocks skip midnight, the first instant after the gap.
+/// If the clocks skip midnight, the day starts at the first instant after the gap.
 fn start_of(day: Date, zone: &TimeZone) -> anyhow::Result<Timestamp> {
     zone.to_timestamp(day.into()).with_context(|| format!("{day} is out of range"))
 }

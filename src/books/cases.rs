@@ -53,8 +53,8 @@ impl Books {
                 Ok(!rows.is_empty())
             }
             Action::Resolve(_) => {
-                Err(Rejection::InvalidState("a difference can only be resolved as acknowledged")
-                    .into())
+                let why = "a difference can only be resolved as acknowledged";
+                Err(Rejection::InvalidState(why).into())
             }
         }
     }
@@ -65,10 +65,8 @@ impl Books {
 
     async fn examine_again(&self, difference: &Row) -> Result<(), Error> {
         let Some(provider) = self.providers.get(difference.get::<_, &str>("provider")) else {
-            return Err(Rejection::InvalidState(
-                "this difference's provider is no longer configured",
-            )
-            .into());
+            let why = "this difference's provider is no longer configured";
+            return Err(Rejection::InvalidState(why).into());
         };
         let progress = Progress::in_log();
         let session = Session::try_begin(self, &progress)

@@ -1,4 +1,4 @@
-//! CSV that Excel opens as it was meant.
+//! CSV files whose values Excel does not alter.
 
 use std::borrow::Cow;
 use std::io::Write;
@@ -16,48 +16,41 @@ const EXCEL_DIGITS: usize = 15;
 const MONTHS: &str =
     "january february march april may june july august september october november december";
 
-/// Appears under its name only when it is finished.
+/// Writes to a temporary file, which `finish` renames to `path`.
 pub struct CsvFile {
     path: PathBuf,
     writer: csv::Writer<NamedTempFile>,
     rows: u64,
 }
 
-pub enum Cell<'a> {
-    /// Anything that a merchant, an operator or a provider wrote.
-    Text(&'a str),
-    /// A date, a count or an id of our own.
-    Plain(String),
-    Number(String),
-    Empty,
-}
+/// A value that is escaped for Excel. The default is an empty cell.
+#[derive(Default)]
+pub struct Cell<'a>(Cow<'a, str>);
 
 impl<'a> Cell<'a> {
-    pub fn plain(value: impl ToString) -> Self {
-        Self::Plain(value.to_string())
+    /// For anything that a merchant, an operator or a provider wrote.
+    pub fn text(text: &'a str) -> Self {
+        Self(escape_text(text))
     }
 
-    pub fn text(text: Option<&'a str>) -> Self {
-        text.map_or(Self::Empty, Self::Text)
+    pub fn optional_text(text: Option<&'a str>) -> Self {
+        text.map(Self::text).unwrap_or_default()
+    }
+
+    /// For our own dates, counts and ids, which need no escaping.
+    pub fn plain(value: impl ToString) -> Self {
+        Self(value.to_string().into())
     }
 
     pub fn id(id: Option<Uuid>) -> Self {
-        id.map_or(Self::Empty, Self::plain)
+        id.map(Self::plain).unwrap_or_default()
     }
 
+    /// An amount that Excel would round is written as text.
     pub fn money(minor_units: i128, currency: &str) -> Self {
-        Self::Number(major_units(minor_units, currency))
-    }
-
-    fn written(&self) -> Cow<'_, str> {
-        match self {
-            Self::Text(text) => as_text(text),
-            Self::Number(number) if number.matches(char::is_numeric).count() > EXCEL_DIGITS => {
-                format!("'{number}").into()
-            }
-            Self::Plain(text) | Self::Number(text) => text.into(),
-            Self::Empty => "".into(),
-        }
+        let number = major_units(minor_units, currency);
+        let is_too_long = number.matches(char::is_numeric).count() > EXCEL_DIGITS;
+        Self(if is_too_long { format!("'{number}") } else { number }.into())
     }
 }
 
@@ -76,11 +69,8 @@ impl CsvFile {
 
     pub fn write(&mut self, cells: &[Cell]) -> anyhow::Result<()> {
         self.rows += 1;
-        cells
-            .iter()
-            .try_for_each(|cell| self.writer.write_field(cell.written().as_bytes()))
-            .and_then(|()| self.writer.write_record(None::<&[u8]>))
-            .with_context(|| unwritable(&self.path))
+        let fields = cells.iter().map(|cell| cell.0.as_bytes());
+        self.writer.write_record(fields).with_context(|| unwritable(&self.path))
     }
 
     pub fn finish(self) -> anyhow::Result<()> {
@@ -99,19 +89,19 @@ fn unwritable(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }
 
-/// With an apostrophe before whatever Excel would turn into a formula, a number or a date.
-fn as_text(text: &str) -> Cow<'_, str> {
-    let mut guarded = Cow::from(text);
+/// Puts an apostrophe before whatever Excel would turn into a formula, a number or a date.
+fn escape_text(text: &str) -> Cow<'_, str> {
+    let mut escaped = Cow::from(text);
     // Where the list separator is a semicolon, Excel starts a new cell after each.
     if text.contains(';') {
         let is_formula =
             |part: &str| part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']);
-        let parts = text.split(';').enumerate().map(|(place, part)| {
-            if place > 0 && is_formula(part) { format!("'{part}") } else { part.into() }
+        let parts = text.split(';').enumerate().map(|(index, part)| {
+            if index > 0 && is_formula(part) { format!("'{part}") } else { part.into() }
         });
-        guarded = parts.collect::<Vec<_>>().join(";").into();
+        escaped = parts.collect::<Vec<_>>().join(";").into();
     }
-    if stays_text(text) { guarded } else { format!("'{guarded}").into() }
+    if stays_text(text) { escaped } else { format!("'{escaped}").into() }
 }
 
 fn stays_text(text: &str) -> bool {
@@ -121,8 +111,8 @@ fn stays_text(text: &str) -> bool {
     }
     let word = word.to_ascii_lowercase();
     let is_month = word.len() >= 3 && MONTHS.split(' ').any(|month| month.starts_with(&word));
-    let is_truth = rest.is_empty() && ["true", "false"].contains(&word.as_str());
-    !is_month && !is_truth
+    let is_boolean = rest.is_empty() && ["true", "false"].contains(&word.as_str());
+    !is_month && !is_boolean
 }
 
 #[cfg(test)]
@@ -134,7 +124,7 @@ mod tests {
         let plain =
             ["order-1", "주문-1", "marketing-1", "a;b", "01940c5e-7c3a-7b1e-9f2d-3c4b5a697887"];
         for text in plain {
-            assert_eq!(as_text(text), text);
+            assert_eq!(escape_text(text), text);
         }
         for text in [
             "=1+1",
@@ -156,9 +146,9 @@ mod tests {
             "MARCH1",
             "Sept-2",
         ] {
-            assert_eq!(as_text(text), format!("'{text}"));
+            assert_eq!(escape_text(text), format!("'{text}"));
         }
-        assert_eq!(as_text("a;=1+1;b"), "a;'=1+1;b");
+        assert_eq!(escape_text("a;=1+1;b"), "a;'=1+1;b");
     }
 
     #[test]
@@ -169,7 +159,7 @@ mod tests {
             (1_234, "KWD", "1.234"),
             (9_007_199_254_740_991, "KRW", "'9007199254740991"),
         ] {
-            assert_eq!(Cell::money(amount, currency).written(), written);
+            assert_eq!(Cell::money(amount, currency).0, written);
         }
     }
 }

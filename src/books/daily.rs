@@ -19,7 +19,7 @@ use super::{Books, digest};
 /// After a long pause, catch up this many days at a time, so that a failure loses only those.
 const DAYS_AT_ONCE: i32 = 7;
 
-/// On a thread of its own, so that reading a long list delays no checkout.
+/// Runs on its own thread, so that reading a long list delays no checkout.
 pub fn start(books: &Arc<Books>, stopping: &CancellationToken) {
     if !books.config.books.daily {
         return;
@@ -34,14 +34,14 @@ async fn run_when_due(books: &Books) {
     loop {
         tokio::time::sleep(books.config.books.check_every).await;
         match Session::try_begin(books, &Progress::in_log()).await {
-            Ok(Some(session)) => do_what_is_due(&session).await,
+            Ok(Some(session)) => reconcile_and_settle(&session).await,
             Ok(None) => {}
             Err(error) => tracing::warn!("the books could not be opened: {error:#}"),
         }
     }
 }
 
-async fn do_what_is_due(session: &Session<'_>) {
+async fn reconcile_and_settle(session: &Session<'_>) {
     for (merchant, config) in &session.books.config.merchants {
         let zone = &config.timezone;
         let day = session.last_listed_day(zone);
@@ -62,7 +62,7 @@ async fn reconcile_through(
     zone: &TimeZone,
     day: Date,
 ) -> anyhow::Result<()> {
-    // Recorded first, so that this day is not skipped if it fails until tomorrow.
+    // Record the starting day first, so that tomorrow's run does not skip it if today's all fail.
     let day_before = day.yesterday()?;
     session.execute(sql!("books/begin_reconciling"), &[&merchant, &day_before]).await?;
 
@@ -70,9 +70,11 @@ async fn reconcile_through(
         let (name, done): (&str, Date) = (row.get(0), row.get(1));
         // A process that has this provider configured will reconcile it.
         let Some(provider) = session.books.providers.get(name) else { continue };
-        // The last day again, for what its provider listed late.
+        // Repeat the last reconciled day, in case the provider listed something late.
         let period = Period::new(done, day.min(done.saturating_add(DAYS_AT_ONCE.days())), zone)?;
-        let Err(error) = advance(&Reconciler { session, merchant, provider }, &period).await else {
+        let Err(error) =
+            reconcile_and_mark(&Reconciler { session, merchant, provider }, &period).await
+        else {
             continue;
         };
         tracing::warn!(merchant, provider = name, "reconciliation will be tried again: {error:#}");
@@ -85,7 +87,7 @@ async fn reconcile_through(
     Ok(())
 }
 
-async fn advance(reconciler: &Reconciler<'_>, period: &Period) -> anyhow::Result<()> {
+async fn reconcile_and_mark(reconciler: &Reconciler<'_>, period: &Period) -> anyhow::Result<()> {
     let (merchant, provider) = (reconciler.merchant, &*reconciler.provider.name);
     let (Period { from, to, .. }, mut differences) = (period, 0);
     let mut count = |_: &_| {

@@ -50,7 +50,7 @@ impl History {
     }
 }
 
-/// One merchant's dealings with one provider, within a session.
+/// Reconciles one merchant with one provider, within a session.
 pub struct Reconciler<'a> {
     pub session: &'a Session<'a>,
     pub merchant: &'a str,
@@ -58,7 +58,7 @@ pub struct Reconciler<'a> {
 }
 
 impl Reconciler<'_> {
-    /// A subject is one of the merchant's payments, or a reference that is nobody's.
+    /// A subject is one of the merchant's payments, or a listed reference that matches no payment.
     pub async fn examine(&self, subjects: &[Uuid]) -> anyhow::Result<Vec<Difference>> {
         let Self { session, provider, .. } = self;
         let mut histories = self.histories(subjects).await?;
@@ -92,7 +92,7 @@ impl Reconciler<'_> {
         Ok(found)
     }
 
-    /// We read our records after fetching the list, so all that it shows is booked or in flight.
+    /// Call this after fetching the list, so that each listed movement is booked or in flight here.
     async fn histories(&self, subjects: &[Uuid]) -> anyhow::Result<HashMap<Uuid, History>> {
         let mut histories: HashMap<Uuid, History> = HashMap::new();
         for (subject, theirs) in self.session.listed(&self.provider.name, subjects).await? {
@@ -122,12 +122,13 @@ impl Reconciler<'_> {
                 .for_each(|it| it.theirs.clear());
         }
         let foreign = histories.values_mut().filter(|history| history.owner.payment_id.is_none());
-        self.attribute(foreign.collect()).await?;
+        self.find_owners(foreign.collect()).await?;
         Ok(histories)
     }
 
-    /// A foreign reference belongs to the one merchant that has its order, or uses the account.
-    async fn attribute(&self, foreign: Vec<&mut History>) -> anyhow::Result<()> {
+    /// Assigns each unknown reference to the only merchant that has its order, or else to the only
+    /// merchant that uses the provider.
+    async fn find_owners(&self, foreign: Vec<&mut History>) -> anyhow::Result<()> {
         let users =
             self.session.query(sql!("books/provider_users"), &[&&*self.provider.name]).await?;
         let mut merchants: Vec<&str> = column(&users, |row| row.get(0));
@@ -167,11 +168,10 @@ impl Reconciler<'_> {
             let Some(History { owner, ours, theirs }) = histories.get(&subject) else { continue };
             let mut repeats: HashMap<String, usize> = HashMap::new();
             for mismatch in compare(ours, theirs, self.session.started, owner.is_order_paid) {
-                let facts = format!("{provider} {subject} {}", facts(&mismatch));
-                let repeat =
-                    repeats.entry(facts.clone()).and_modify(|seen| *seen += 1).or_default();
+                let key = format!("{provider} {subject} {}", fingerprint(&mismatch));
+                let repeat = repeats.entry(key.clone()).and_modify(|seen| *seen += 1).or_default();
                 found.push(Difference {
-                    id: digest(&format!("{facts} {repeat}")),
+                    id: digest(&format!("{key} {repeat}")),
                     provider: provider.to_string(),
                     subject,
                     owner: owner.clone(),
@@ -252,8 +252,8 @@ fn outdated_days(histories: &HashMap<Uuid, History>) -> Days {
     days
 }
 
-/// What makes a difference the same one in a later run.
-fn facts(mismatch: &Mismatch) -> String {
+/// Identifies a difference from one run to the next.
+fn fingerprint(mismatch: &Mismatch) -> String {
     let ((kind, refund_id, at), (ours, theirs)) = (mismatch.movement(), mismatch.sides());
     let ours = ours.map_or(0, |ours| ours.amount);
     let (theirs, currency) = theirs.map_or((0, ""), |theirs| (theirs.amount, &theirs.currency));

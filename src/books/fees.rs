@@ -30,7 +30,7 @@ impl Settler<'_> {
                 lines.iter().for_each(|line| search(&mut days, line));
                 self.session.fetch_days(provider, days, Freshness::Complete).await?;
             }
-            // All of a payment's lines again, since a longer list may pair them otherwise.
+            // Keep all of such a payment's lines, since a longer list may pair them differently.
             let unlisted = self.copy_fees(name, &mut lines).await?;
             lines.retain(|line| unlisted.contains(&line.payment_id));
         }
@@ -50,22 +50,22 @@ impl Settler<'_> {
     ) -> anyhow::Result<HashSet<Uuid>> {
         let listed = self.session.listed(provider, &column(lines, |line| line.payment_id)).await?;
         let listed = |payment: Uuid| listed.get(&payment).map_or(&[][..], Vec::as_slice);
-        let mut unclear = Vec::new();
+        let mut unmatched = Vec::new();
         for line in lines {
             match line.moved.find_in(listed(line.payment_id)) {
                 Some(theirs) => line.fee = theirs.fee,
-                None => unclear.push(line),
+                None => unmatched.push(line),
             }
         }
 
-        // A list without refund ids needs all of a payment's refunds, of any day, paired at once.
-        let refunds = unclear.iter().filter(|line| line.moved.kind == MovementKind::Refund);
+        // If the list has no refund ids, pair all of a payment's refunds, of any day, at once.
+        let refunds = unmatched.iter().filter(|line| line.moved.kind == MovementKind::Refund);
         let mut fees = HashMap::new();
         for (payment, ours) in self.movements(refunds.map(|it| it.payment_id).collect()).await? {
             fees.extend(Pairing::new(&ours, listed(payment), self.session.started).refund_fees());
         }
         let mut unlisted = HashSet::new();
-        for line in unclear {
+        for line in unmatched {
             let found = line.moved.refund_id.and_then(|id| fees.get(&id).copied());
             line.fee = found.flatten();
             if found.is_none() {

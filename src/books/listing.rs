@@ -17,11 +17,11 @@ use super::{column, digest};
 use crate::providers::{Provider, Transaction, TransactionPage, TransactionQuery};
 use crate::store::bookkeeping;
 
-/// For a provider's list to catch up, and for its clock to differ from ours.
+/// Allows for a provider's list being late, and for its clock differing from ours.
 const LAG: SignedDuration = SignedDuration::from_hours(1);
 /// How long before and after we learned of a movement a provider may have dated it.
-const EARLIEST: SignedDuration = SignedDuration::from_hours(92 * 24);
-const LATEST: SignedDuration = SignedDuration::from_hours(3 * 24);
+const MAX_DATED_BEFORE: SignedDuration = SignedDuration::from_hours(92 * 24);
+const MAX_DATED_AFTER: SignedDuration = SignedDuration::from_hours(3 * 24);
 const TRIES_PER_PAGE: u32 = 4;
 
 /// UTC days.
@@ -34,16 +34,16 @@ impl Days {
         self.0.extend(first.series(1.day()).take_while(|day| *day <= last));
     }
 
-    /// Where a provider nearly always lists a movement that we learned of at `at`.
+    /// Adds the days on which a provider nearly always lists a movement that we learned of at `at`.
     pub fn add_around(&mut self, at: Timestamp) {
         self.add(at - LAG, at + LAG);
     }
 
-    /// Everywhere else that it could be: as far back as its payment began.
+    /// Adds every day on which the movement could be listed, back to when its payment began.
     pub fn add_lifetime(&mut self, payment: Uuid, at: Timestamp) {
         let second = payment.get_timestamp().and_then(|time| time.to_unix().0.try_into().ok());
         let began = second.and_then(|second| Timestamp::from_second(second).ok()).unwrap_or(at);
-        self.add(began.clamp(at - EARLIEST, at) - LAG, at + LATEST);
+        self.add(began.clamp(at - MAX_DATED_BEFORE, at) - LAG, at + MAX_DATED_AFTER);
     }
 }
 
@@ -85,7 +85,7 @@ impl Session<'_> {
         Ok(has_fetched)
     }
 
-    /// What has been listed of these payments, oldest first.
+    /// These payments' transactions in our copy of the list, oldest first.
     pub async fn listed(
         &self,
         provider: &str,
@@ -171,7 +171,7 @@ impl Session<'_> {
             return Ok(());
         }
         let merchants = bookkeeping::merchants(&self.client).await.map_err(failed)?;
-        // PostgreSQL refuses a NUL, which must not make a day unlistable.
+        // PostgreSQL refuses a NUL in text, and one such row must not fail the whole day.
         let printable = |text: &String| Note::new(text).to_string();
         self.execute(
             sql!("books/add_transactions"),

@@ -5,13 +5,15 @@ use jiff::{SignedDuration, Timestamp};
 use payonce_core::MovementKind::{self, Capture, Refund, RefundReversal};
 use uuid::Uuid;
 
+use crate::providers::Transaction;
+
 /// A kind as it is stored and reported.
 pub fn kind_name(kind: Option<MovementKind>) -> &'static str {
     kind.map_or("UNREADABLE", Into::into)
 }
 
 /// A movement in our books.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Ours {
     pub kind: MovementKind,
     pub refund_id: Option<Uuid>,
@@ -21,21 +23,9 @@ pub struct Ours {
     pub at: Option<Timestamp>,
 }
 
-/// A transaction in the provider's list.
-#[derive(Clone, Debug)]
-pub struct Theirs {
-    pub reference: String,
-    /// `None` for a row that we cannot interpret.
-    pub kind: Option<MovementKind>,
-    pub refund_id: Option<Uuid>,
-    pub order_id: Option<String>,
-    pub amount: i64,
-    pub fee: Option<i64>,
-    pub currency: String,
-    pub at: Timestamp,
-}
+/// A transaction in the provider's list. Its kind is `None` if we cannot interpret the row.
+pub type Theirs = Transaction<Option<MovementKind>>;
 
-#[derive(Debug)]
 pub enum Mismatch {
     MissingHere(Theirs),
     MissingThere(Ours),
@@ -54,7 +44,7 @@ impl Ours {
             && (Some(self.kind), self.refund_id) == (theirs.kind, theirs.refund_id)
     }
 
-    /// Its transaction, where that can be told without the payment's other movements.
+    /// Finds its transaction, if that is possible without the payment's other movements.
     pub fn find_in<'a>(&self, listed: &'a [Theirs]) -> Option<&'a Theirs> {
         let mut alike = listed.iter().filter(|theirs| self.has_amount_of(theirs));
         alike.find(|theirs| self.kind == Capture || self.has_id_of(theirs))
@@ -66,7 +56,7 @@ impl Ours {
     }
 }
 
-/// Each movement with one transaction at most, and each transaction with one movement.
+/// A one-to-one matching of our movements and the provider's transactions.
 pub struct Pairing<'a> {
     pairs: Vec<(&'a Ours, &'a Theirs)>,
     /// Our movements that the list should have shown, and does not.
@@ -75,14 +65,14 @@ pub struct Pairing<'a> {
 }
 
 impl<'a> Pairing<'a> {
-    /// `listed_at` is when the list was begun.
+    /// `listed_at` is when we began to fetch the list.
     pub fn new(ours: &'a [Ours], theirs: &'a [Theirs], listed_at: Timestamp) -> Self {
         let (reversals, moved): (Vec<_>, Vec<_>) =
             ours.iter().partition(|ours| ours.kind == RefundReversal);
         let reversed_at =
             |ours: &Ours| reversals.iter().find(|it| it.refund_id == ours.refund_id)?.at;
-        // A list may or may not show what is in flight, newer than itself, or was reversed.
-        let (mut due, mut optional): (Vec<_>, Vec<_>) = moved.into_iter().partition(|ours| {
+        // The list need not show a movement that is in flight, newer than the list, or reversed.
+        let (mut required, mut optional): (Vec<_>, Vec<_>) = moved.into_iter().partition(|ours| {
             ours.at.is_some_and(|at| at < listed_at) && reversed_at(ours).is_none()
         });
         // A provider that lists a reversal no longer lists its refund, so there is none to cancel.
@@ -92,26 +82,26 @@ impl<'a> Pairing<'a> {
         let mut pairs = Vec::new();
         let mut pair = |ours: &mut Vec<&'a Ours>, fits: &dyn Fn(&Ours, &Theirs) -> bool| {
             ours.retain(|&ours| {
-                let fitting = (0..unpaired.len()).filter(|&place| fits(ours, unpaired[place]));
-                let place = fitting.min_by_key(|&place| ours.distance_to(unpaired[place]));
-                pairs.extend(place.map(|place| (ours, unpaired.remove(place))));
-                place.is_none()
+                let fitting = (0..unpaired.len()).filter(|&index| fits(ours, unpaired[index]));
+                let index = fitting.min_by_key(|&index| ours.distance_to(unpaired[index]));
+                pairs.extend(index.map(|index| (ours, unpaired.remove(index))));
+                index.is_none()
             });
         };
-        pair(&mut due, &Ours::has_id_of);
+        pair(&mut required, &Ours::has_id_of);
         pair(&mut optional, &Ours::has_id_of);
-        pair(&mut due, &Ours::has_amount_of);
+        pair(&mut required, &Ours::has_amount_of);
         pair(&mut optional, &|ours, theirs| {
-            // What is refunded after a reversal is another refund.
+            // A refund that is listed after the reversal is a different refund.
             theirs.refund_id.is_none()
                 && ours.has_amount_of(theirs)
                 && reversed_at(ours).is_none_or(|at| theirs.at < at)
         });
-        pair(&mut due, &|ours, theirs| {
+        pair(&mut required, &|ours, theirs| {
             theirs.refund_id.is_none() && Some(ours.kind) == theirs.kind
         });
         pair(&mut optional, &|ours, theirs| ours.kind == Capture && theirs.kind == Some(Capture));
-        Self { pairs, unlisted: due, unpaired }
+        Self { pairs, unlisted: required, unpaired }
     }
 
     /// The fee of each refund that is listed with its amount, where the list states one.
@@ -121,7 +111,7 @@ impl<'a> Pairing<'a> {
     }
 }
 
-/// `is_order_paid` is whether we hold any of the order's payments to be captured.
+/// `is_order_paid` is whether our records show any of the order's payments as captured.
 pub fn compare(
     ours: &[Ours],
     theirs: &[Theirs],
@@ -162,7 +152,7 @@ impl Mismatch {
         }
     }
 
-    /// What moved, and when by the provider's clock if it has a record.
+    /// The kind, refund id and time. The time is the provider's, if it lists the movement.
     pub fn movement(&self) -> (Option<MovementKind>, Option<Uuid>, Timestamp) {
         match self {
             Self::MissingHere(theirs) | Self::ChargedTwice(theirs) => {

@@ -37,7 +37,7 @@ pub struct Books {
     pub config: Arc<Config>,
     pub store: Arc<Store>,
     pub providers: Arc<Providers>,
-    /// With `orders`, to have an order look its payment up when the provider's list disagrees.
+    /// This and `orders` make an order look its payment up when the provider's list disagrees.
     pub merchants: Arc<Merchants>,
     pub orders: Arc<Orders>,
 }
@@ -47,7 +47,7 @@ fn column<'a, T, F>(items: &'a [T], field: impl Fn(&'a T) -> F) -> Vec<F> {
     items.iter().map(field).collect()
 }
 
-/// The same id for the same text.
+/// Hashes the text to a UUID, so that every run derives the same id.
 fn digest(text: &str) -> uuid::Uuid {
     let mut bytes = [0; 16];
     bytes.copy_from_slice(&blake3::hash(text.as_bytes()).as_bytes()[..16]);

@@ -22,7 +22,7 @@ impl Progress {
         Self { spinner: ProgressBar::hidden(), last_logged: Cell::new(Instant::now()) }
     }
 
-    pub fn say(&self, doing: String) {
+    pub fn show(&self, doing: String) {
         if !self.spinner.is_hidden() {
             self.spinner.set_message(doing);
         } else if self.last_logged.get().elapsed() >= LOG_INTERVAL {
@@ -32,6 +32,6 @@ impl Progress {
     }
 
     pub fn count(&self, doing: std::fmt::Arguments, done: usize) {
-        self.say(format!("{doing}: {} so far", HumanCount(done as u64)));
+        self.show(format!("{doing}: {} so far", HumanCount(done as u64)));
     }
 }

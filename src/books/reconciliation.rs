@@ -17,7 +17,7 @@ const RELIST_FOR: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 impl Session<'_> {
     /// Brings the review queue up to date, and reports each difference that shows in the period.
-    /// A provider that fails does not keep the others from being reconciled.
+    /// If one provider fails, the others are still reconciled.
     pub async fn reconcile(
         &self,
         merchant: &str,
@@ -83,7 +83,7 @@ impl Reconciler<'_> {
         Period { from, to, instants }: &Period,
     ) -> anyhow::Result<Vec<Uuid>> {
         let (Self { session, merchant, .. }, name) = (self, &*self.provider.name);
-        session.progress.say(format!("comparing {merchant}'s books with {name}'s list"));
+        session.progress.show(format!("comparing {merchant}'s books with {name}'s list"));
         let rows = session
             .stream(
                 sql!("books/mismatched_payments"),
@@ -93,7 +93,7 @@ impl Reconciler<'_> {
         rows.map_ok(|row| row.get::<_, Uuid>(0)).try_collect().await
     }
 
-    /// Open differences and undecided payments of any period, with their days listed.
+    /// Returns the open differences and undecided payments of any period, and fetches their days.
     async fn left_to_recheck(&self) -> anyhow::Result<Vec<Uuid>> {
         let Self { session, merchant, provider } = self;
         let (mut subjects, mut recent, mut old) = (Vec::new(), Days::default(), Days::default());

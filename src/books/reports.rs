@@ -21,18 +21,18 @@ pub fn line<'a>(
     let (currency, fee) = (&line.moved.currency, line.fee.map(i128::from));
     [
         Cell::plain(line.day),
-        Cell::Text(status(is_closed)),
-        Cell::Text(merchant),
-        Cell::Text(&line.provider),
-        Cell::Text(currency),
-        Cell::Text(line.moved.kind.into()),
+        Cell::text(status(is_closed)),
+        Cell::text(merchant),
+        Cell::text(&line.provider),
+        Cell::text(currency),
+        Cell::text(line.moved.kind.into()),
         Cell::money(line.gross(), currency),
-        if_known(fee, currency),
-        if_known(fee.map(|fee| line.gross() - fee), currency),
-        Cell::Text(&line.order_id),
+        money_or_unknown(fee, currency),
+        money_or_unknown(fee.map(|fee| line.gross() - fee), currency),
+        Cell::text(&line.order_id),
         Cell::plain(line.payment_id),
         Cell::id(line.moved.refund_id),
-        local(line.at, zone),
+        local_time(line.at, zone),
     ]
 }
 
@@ -43,17 +43,17 @@ pub fn totals(settlement: &Settlement) -> [Cell<'_>; 14] {
     let currency = &settlement.currency;
     [
         Cell::plain(settlement.day),
-        Cell::Text(status(settlement.is_closed)),
-        Cell::Text(&settlement.merchant),
-        Cell::Text(&settlement.provider),
-        Cell::Text(currency),
+        Cell::text(status(settlement.is_closed)),
+        Cell::text(&settlement.merchant),
+        Cell::text(&settlement.provider),
+        Cell::text(currency),
         Cell::plain(settlement.captures),
         Cell::plain(settlement.refunds),
         Cell::money(settlement.captured, currency),
         Cell::money(settlement.refunded, currency),
         Cell::money(settlement.gross(), currency),
-        if_known(settlement.fee(), currency),
-        if_known(settlement.net(), currency),
+        money_or_unknown(settlement.fee(), currency),
+        money_or_unknown(settlement.net(), currency),
         Cell::money(settlement.known_fees, currency),
         Cell::plain(settlement.unknown_fees),
     ]
@@ -79,24 +79,24 @@ pub const DIFFERENCE_HEADER: &str = "difference,merchant,provider,type,order_id,
 pub fn difference<'a>(difference: &'a Difference, zone: &TimeZone) -> [Cell<'a>; 16] {
     let Difference { id, provider, owner, mismatch, acknowledged, .. } = difference;
     let ((kind, refund_id, at), (ours, theirs)) = (mismatch.movement(), mismatch.sides());
-    let read = theirs.filter(|_| kind.is_some());
+    let readable = theirs.filter(|_| kind.is_some());
     [
-        Cell::Text(mismatch.name()),
-        Cell::text(owner.merchant.as_deref()),
-        Cell::Text(provider),
-        Cell::Text(kind_name(kind)),
-        Cell::text(owner.order_id.as_deref()),
-        ours.map_or(Cell::Empty, |ours| Cell::money(ours.amount.into(), &ours.currency)),
-        Cell::text(ours.map(|ours| &*ours.currency)),
-        read.map_or(Cell::Empty, |it| Cell::money(it.amount.into(), &it.currency)),
-        Cell::text(read.map(|theirs| &*theirs.currency)),
+        Cell::text(mismatch.name()),
+        Cell::optional_text(owner.merchant.as_deref()),
+        Cell::text(provider),
+        Cell::text(kind_name(kind)),
+        Cell::optional_text(owner.order_id.as_deref()),
+        ours.map_or(Cell::default(), |ours| Cell::money(ours.amount.into(), &ours.currency)),
+        Cell::optional_text(ours.map(|ours| &*ours.currency)),
+        readable.map_or(Cell::default(), |it| Cell::money(it.amount.into(), &it.currency)),
+        Cell::optional_text(readable.map(|theirs| &*theirs.currency)),
         Cell::id(owner.payment_id),
         Cell::id(refund_id),
-        Cell::text(theirs.map(|theirs| &*theirs.reference)),
-        local(at, zone),
+        Cell::optional_text(theirs.map(|theirs| &*theirs.reference)),
+        local_time(at, zone),
         Cell::plain(id),
-        Cell::text(acknowledged.as_ref().map(|(operator, _)| &**operator)),
-        Cell::text(acknowledged.as_ref().map(|(_, note)| &**note)),
+        Cell::optional_text(acknowledged.as_ref().map(|(operator, _)| &**operator)),
+        Cell::optional_text(acknowledged.as_ref().map(|(_, note)| &**note)),
     ]
 }
 
@@ -104,11 +104,11 @@ fn status(is_closed: bool) -> &'static str {
     if is_closed { "closed" } else { "open" }
 }
 
-/// A word, since Excel takes an empty cell for zero.
-fn if_known(amount: Option<i128>, currency: &str) -> Cell<'static> {
-    amount.map_or(Cell::Text("unknown"), |amount| Cell::money(amount, currency))
+/// Writes "unknown", because Excel treats an empty cell as zero.
+fn money_or_unknown(amount: Option<i128>, currency: &str) -> Cell<'static> {
+    amount.map_or(Cell::text("unknown"), |amount| Cell::money(amount, currency))
 }
 
-fn local(at: Timestamp, zone: &TimeZone) -> Cell<'static> {
-    Cell::Plain(format!("{:.3}", at.display_with_offset(zone.to_offset(at))))
+fn local_time(at: Timestamp, zone: &TimeZone) -> Cell<'static> {
+    Cell::plain(format_args!("{:.3}", at.display_with_offset(zone.to_offset(at))))
 }

@@ -14,15 +14,15 @@ use super::Books;
 use super::progress::Progress;
 use crate::store::Parameters;
 
-pub const POLL: Duration = Duration::from_millis(200);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// All processes take turns by a lock on this connection, through which a run makes every write:
-/// one that has lost the lock can change nothing. Each write is one short statement, since an open
-/// writing transaction holds back `journal_horizon()`, and with it the delivery of events.
+/// One run at a time, across all processes, holds the lock on the books. It writes only through the
+/// connection that holds the lock, so a run that loses the lock can change nothing. Each write is one
+/// short statement, since an open writing transaction holds back `journal_horizon()` and so events.
 pub struct Session<'a> {
     pub books: &'a Books,
     pub progress: &'a Progress,
-    /// What we had recorded by then is in any list that this run fetches.
+    /// Any list that this run fetches shows all that we had recorded by this time.
     pub started: Timestamp,
     pub(super) client: ClientWrapper,
 }
@@ -36,7 +36,7 @@ pub struct BooksState {
 }
 
 impl<'a> Session<'a> {
-    /// `None` while another run has the books.
+    /// `None` while another run holds the lock.
     pub async fn try_begin(
         books: &'a Books,
         progress: &'a Progress,
@@ -63,8 +63,8 @@ impl<'a> Session<'a> {
             if let Some(session) = Self::try_begin(books, progress).await? {
                 return Ok(session);
             }
-            progress.say("waiting for another settlement or reconciliation to end".into());
-            tokio::time::sleep(POLL).await;
+            progress.show("waiting for another settlement or reconciliation to end".into());
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
@@ -86,7 +86,7 @@ impl<'a> Session<'a> {
         self.client.query_one(sql, parameters).await.map_err(failed)
     }
 
-    /// Must be read to its end before the next statement.
+    /// Read the stream to its end before the next statement.
     pub async fn stream(
         &self,
         sql: &str,

@@ -10,14 +10,14 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::calendar::{Period, day_of};
-use super::session::{BooksState, POLL, Session, failed};
+use super::session::{BooksState, POLL_INTERVAL, Session, failed};
 use super::totals::{Line, Settlement, Totals};
 use super::{Books, column};
 use crate::error::Error;
 use crate::store::{self, bookkeeping};
 
-/// Journal rows for one write, which then takes some tens of milliseconds.
-const SPAN: i64 = 4000;
+/// Journal rows to settle in one write. This many take some tens of milliseconds.
+const ROWS_PER_SPAN: i64 = 4000;
 const HORIZON_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// One merchant's books, within a session.
@@ -65,17 +65,20 @@ impl Settler<'_> {
         })
         .await?;
 
-        let totals = serde_json::to_string(&totals.of(merchant))?;
-        let left =
+        let totals = serde_json::to_string(&totals.into_settlements(merchant))?;
+        let row =
             session.query_one(sql!("books/first_left_open"), &[merchant, &last, &until]).await?;
-        let left: i64 = left.get(0);
+        let left_open: i64 = row.get(0);
         session
-            .execute(sql!("books/close_days"), &[merchant, &day, &until, &last, &left, &totals])
+            .execute(
+                sql!("books/close_days"),
+                &[merchant, &day, &until, &last, &left_open, &totals],
+            )
             .await?;
         Ok(())
     }
 
-    /// The period's settlements, oldest first; those of open days as they stand.
+    /// The period's settlements, oldest first. An open day shows its sums so far.
     pub async fn report(
         &self,
         period: &Period,
@@ -111,7 +114,7 @@ impl Settler<'_> {
                 })
             })
             .await?;
-            days.extend(open.of(merchant));
+            days.extend(open.into_settlements(merchant));
         }
         Ok(days)
     }
@@ -124,8 +127,8 @@ impl Settler<'_> {
                 began.elapsed() < HORIZON_TIMEOUT,
                 "an old writing transaction in this PostgreSQL is still open; end it and try again"
             );
-            self.session.progress.say("waiting for an open transaction to end".into());
-            tokio::time::sleep(POLL).await;
+            self.session.progress.show("waiting for an open transaction to end".into());
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
         Ok(())
     }
@@ -140,7 +143,7 @@ impl Settler<'_> {
         let first_open_day = state.closed_through.map_or(Ok(Date::MIN), Date::tomorrow)?;
         let (mut after, last, mut count) = (state.unsettled_from - 1, state.last_position, 0);
         while let Some(through) = session
-            .query_one(sql!("books/next_span"), &[merchant, &after, &last, &SPAN])
+            .query_one(sql!("books/next_span"), &[merchant, &after, &last, &ROWS_PER_SPAN])
             .await?
             .get::<_, Option<i64>>(0)
         {

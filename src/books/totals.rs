@@ -98,7 +98,7 @@ impl Settlement {
     }
 }
 
-/// One merchant's settlements while they are added up.
+/// One merchant's running sums, by day, provider and currency.
 #[derive(Default)]
 pub struct Totals(BTreeMap<(Date, String, String), Settlement>);
 
@@ -118,14 +118,14 @@ impl Totals {
         }
     }
 
-    pub fn of(self, merchant: &str) -> Vec<Settlement> {
-        let name = |((day, provider, currency), sums)| Settlement {
+    pub fn into_settlements(self, merchant: &str) -> Vec<Settlement> {
+        let with_key = |((day, provider, currency), sums)| Settlement {
             merchant: merchant.into(),
             day,
             provider,
             currency,
             ..sums
         };
-        self.0.into_iter().map(name).collect()
+        self.0.into_iter().map(with_key).collect()
     }
 }

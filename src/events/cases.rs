@@ -5,8 +5,8 @@ use serde::Deserialize;
 use tokio_postgres::Row;
 use uuid::Uuid;
 
+use super::Deliveries;
 use super::outbox::EventHeader;
-use super::{Deliveries, stranded};
 use crate::case::{Action, Case, LISTED};
 use crate::error::Error;
 
@@ -14,16 +14,13 @@ impl Deliveries {
     pub async fn cases(&self) -> Result<Vec<Case>, Error> {
         let Self { store, endpoints, review_after_seconds: age } = self;
         let rows = store.query(sql!("events/cases"), &[endpoints, age, &i64::from(LISTED)]).await?;
-        Ok(rows.iter().map(case).chain(stranded::cases(store, endpoints).await?).collect())
+        Ok(rows.iter().map(case).chain(self.stranded_cases().await?).collect())
     }
 
     pub async fn count_cases(&self) -> Result<i64, Error> {
         let Self { store, endpoints, review_after_seconds: age } = self;
-        Ok(store
-            .query(sql!("events/count_cases"), &[endpoints, age])
-            .await?
-            .first()
-            .map_or(0, |row| row.get(0)))
+        let rows = store.query(sql!("events/count_cases"), &[endpoints, age]).await?;
+        Ok(rows.first().map_or(0, |row| row.get(0)))
     }
 
     /// Returns whether the case is a delivery's.
@@ -38,26 +35,24 @@ impl Deliveries {
             Action::Resolve(_) => {
                 let found = store.query(sql!("events/find_case"), &[&id]).await?;
                 if !found.is_empty() {
-                    return Err(Rejection::InvalidState(
-                        "a delivery's only outcome is skip_delivery",
-                    )
-                    .into());
+                    let why = "a delivery's only outcome is skip_delivery";
+                    return Err(Rejection::InvalidState(why).into());
                 }
                 found
             }
         };
-        Ok(!found.is_empty() || stranded::act(store, &self.endpoints, id, action).await?)
+        Ok(!found.is_empty() || self.act_on_stranded(id, action).await?)
     }
 }
 
 fn case(row: &Row) -> Case {
     #[derive(Deserialize)]
-    struct About {
-        data: Subject,
+    struct Event {
+        data: EventData,
     }
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
-    struct Subject {
+    struct EventData {
         payment_id: Option<Uuid>,
     }
 
@@ -69,7 +64,7 @@ fn case(row: &Row) -> Case {
         review_id: row.get("review_id"),
         merchant: row.get("merchant"),
         order_id: header.map(|header| header.order_id.into()),
-        payment_id: serde_json::from_str(event).ok().and_then(|it: About| it.data.payment_id),
+        payment_id: serde_json::from_str(event).ok().and_then(|it: Event| it.data.payment_id),
         reason: "delivery_failed".into(),
         since: row.get("since"),
         last_error: Some(format!("{kind} to {endpoint}: {error}")),

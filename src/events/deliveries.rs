@@ -27,7 +27,7 @@ pub struct Delivery {
     name: Option<String>,
     endpoint: String,
     kind: Kind,
-    /// It is no longer configured, and nothing has taken its backlog over.
+    /// It is no longer configured, and no other endpoint has taken over its backlog.
     stranded: bool,
     oldest_pending_seconds: f64,
     parked_orders: i64,

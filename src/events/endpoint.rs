@@ -6,8 +6,8 @@ use bytes::Bytes;
 use payonce_core::Note;
 use payonce_platform::config::{Config, WebhookConfig};
 use payonce_platform::kafka::{self, Broker};
-use payonce_platform::outbound;
 use payonce_platform::signing::signed_post;
+use payonce_platform::{clock, outbound};
 use serde::Serialize;
 use uuid::Uuid;
 
@@ -20,7 +20,7 @@ const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(15);
 pub struct Endpoint {
     /// A digest of its merchant, address and name.
     pub id: Uuid,
-    /// A digest of its merchant and address, which may hold a secret.
+    /// A digest of its merchant and address. The address itself may hold a secret.
     pub address: Uuid,
     pub merchant: String,
     /// Its address without the query, which may hold a secret.
@@ -42,7 +42,7 @@ pub enum Kind {
 
 pub struct Undelivered {
     pub error: Note,
-    /// The least that the endpoint wants us to wait.
+    /// The endpoint asked us to wait at least this long.
     pub retry_after: Duration,
 }
 
@@ -85,7 +85,7 @@ impl Endpoint {
         }
     }
 
-    /// A webhook's deliveries are a connection each; a topic's share batches.
+    /// Each webhook delivery takes a connection, while deliveries to a topic are batched.
     pub fn deliveries_at_once(&self) -> usize {
         match self.target {
             Target::Webhook(_) => 128,
@@ -104,10 +104,7 @@ impl Endpoint {
                     200..300 => Ok(()),
                     status => Err(Undelivered {
                         error: Note::new(format!("HTTP {status}")),
-                        retry_after: requested_wait(
-                            answer.headers(),
-                            payonce_platform::clock::timestamp(),
-                        ),
+                        retry_after: requested_wait(answer.headers(), clock::timestamp()),
                     }),
                 }
             }
@@ -121,7 +118,7 @@ impl Endpoint {
 }
 
 impl Kind {
-    /// A topic's name has no slash, and a URL has.
+    /// A URL contains a slash, and a topic's name cannot.
     pub fn of_label(label: &str) -> Self {
         if label.contains('/') { Self::Webhook } else { Self::Kafka }
     }

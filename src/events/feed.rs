@@ -1,4 +1,6 @@
-//! A merchant's events, a page at a time, for those that poll.
+//! A merchant's events, a page at a time, for merchants that poll.
+
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -23,8 +25,7 @@ pub async fn read(
     };
 
     let horizon = outbox::horizon(&store.general).await?;
-    let size = limit.into();
-    let page = Page { merchant, after: &after, horizon, size, endpoint: None };
+    let page = Page { merchant, after: &after, horizon, size: limit.into(), endpoint: None };
     let Entries { mut entries, .. } = page.read(&store.general).await?;
     entries.truncate(limit.into());
 
@@ -34,20 +35,13 @@ pub async fn read(
 
 /// A cursor names its merchant, because using another merchant's would silently skip events.
 fn encode(merchant: &str, cursor: &Cursor) -> String {
-    URL_SAFE_NO_PAD.encode(Json::of(&(
-        merchant,
-        cursor.position,
-        &cursor.order_key,
-        cursor.sequence,
-    )))
+    let Cursor { position, order_key, sequence } = cursor;
+    URL_SAFE_NO_PAD.encode(Json::of(&(merchant, position, order_key, sequence)))
 }
 
 fn decode(merchant: &str, cursor: &str) -> Option<Cursor> {
-    let (owner, position, order_key, sequence): (String, _, String, _) =
+    let (owner, position, order_key, sequence): (String, _, Arc<str>, _) =
         serde_json::from_slice(&URL_SAFE_NO_PAD.decode(cursor).ok()?).ok()?;
-    (owner == merchant && !order_key.contains('\0')).then(|| Cursor {
-        position,
-        order_key: order_key.into(),
-        sequence,
-    })
+    let is_valid = owner == merchant && !order_key.contains('\0');
+    is_valid.then_some(Cursor { position, order_key, sequence })
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use payonce_core::{Decline, IdempotencyKey, Input, Rejection, StepAction, StepId, StepOutcome};
+use payonce_core::{IdempotencyKey, Input, Rejection, StepAction, StepId, StepOutcome};
 use payonce_platform::kafka::{Broker, Unhandled};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
@@ -12,7 +12,7 @@ use crate::actors::Orders;
 use crate::error::{Error, invalid};
 use crate::json::{self, Field, Text, optional};
 use crate::merchants::{Merchant, Merchants};
-use crate::steps::ReplyTokens;
+use crate::steps::{self, ReplyTokens};
 use crate::store::Store;
 
 #[derive(Deserialize, utoipa::ToSchema)]
@@ -87,10 +87,7 @@ pub async fn record(
     let [code, message] = [result.code, result.message].map(|it| optional(it).map(|text| text.0));
     let outcome = match result.result {
         StepVerdict::Done => StepOutcome::Done,
-        StepVerdict::Refused => StepOutcome::Refused(Decline::new(
-            code.as_deref().unwrap_or("refused"),
-            message.as_deref(),
-        )),
+        StepVerdict::Refused => steps::refused(code.as_deref(), message.as_deref()),
     };
     let input = Input::StepEvent { event_id, step, action, outcome };
     let stored = async {

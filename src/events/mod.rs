@@ -28,7 +28,7 @@ use endpoint::Endpoint;
 /// Time to save the cursors and release the leases. If it runs out, some events are sent again.
 const STOP_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// The relay and the reply topic's consumer, where the configuration needs them.
+/// The relay and the reply topic's consumer. Each runs only if the configuration needs it.
 pub struct Running {
     stop: CancellationToken,
     parts: Vec<Ended>,
@@ -37,7 +37,7 @@ pub struct Running {
 /// Resolves once its sender has been dropped.
 type Ended = oneshot::Receiver<()>;
 
-/// Await this before taking requests: a new endpoint hears of what commits from here on.
+/// Await this before taking requests: a new endpoint gets only the events that commit afterwards.
 pub async fn start(
     config: &Config,
     broker: Option<&Broker>,

@@ -16,19 +16,19 @@ use crate::store::{Connections, HORIZON, Parameters};
 const PAGE_BYTES: i64 = 1 << 20;
 
 /// Where an event stands in its merchant's stream. The default comes before all of them.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cursor {
     pub position: i64,
     pub order_key: Arc<str>,
     pub sequence: i32,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Entry {
     pub cursor: Cursor,
     pub at: Timestamp,
     pub json: Bytes,
-    /// Its order waits for a retry at the endpoint that asked.
+    /// Its order is waiting for a retry at [`Page::endpoint`].
     pub is_parked: bool,
 }
 
@@ -43,7 +43,7 @@ pub struct Page<'a> {
 
 pub struct Entries {
     pub entries: Vec<Entry>,
-    /// The page reached its size or its bytes, so more may follow below the horizon.
+    /// The page reached `size` or `PAGE_BYTES`, so more may follow below the horizon.
     pub is_full: bool,
 }
 
@@ -59,7 +59,7 @@ pub struct EventHeader<'a> {
 }
 
 impl Cursor {
-    pub fn of(row: &Row) -> Self {
+    pub fn from_row(row: &Row) -> Self {
         Self {
             position: row.get("position"),
             order_key: row.get::<_, &str>("order_key").into(),
@@ -79,7 +79,7 @@ impl Page<'_> {
 
         let (mut entries, mut bytes) = (Vec::with_capacity(rows.len()), 0);
         for row in &rows {
-            let (last, events) = (Cursor::of(row), row.get::<_, Vec<String>>("events"));
+            let (last, events) = (Cursor::from_row(row), row.get::<_, Vec<String>>("events"));
             let (at, is_parked) = (row.get("at"), row.get("is_parked"));
             let sequences = last.sequence + 1 - events.len() as i32..;
             for (sequence, json) in sequences.zip(events) {

@@ -7,7 +7,7 @@ use http::header::{DATE, RETRY_AFTER};
 use jiff::Timestamp;
 
 /// A mistaken header must not hold an order's events back for days.
-const LONGEST: Duration = Duration::from_secs(3600);
+const MAX_WAIT: Duration = Duration::from_secs(3600);
 
 /// Zero unless the answer has a `Retry-After` that can be read. A date counts from the answer's own
 /// `Date`, so that the endpoint's clock need not agree with ours.
@@ -17,9 +17,9 @@ pub fn requested_wait(headers: &HeaderMap, now: Timestamp) -> Duration {
     let date = |name| httpdate::parse_http_date(text(name)?).ok();
     let seconds = text(RETRY_AFTER)
         .filter(|it| !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_digit()))
-        .map(|digits| digits.parse().map_or(LONGEST, Duration::from_secs));
+        .map(|digits| digits.parse().map_or(MAX_WAIT, Duration::from_secs));
     let until_date = || date(RETRY_AFTER)?.duration_since(date(DATE).unwrap_or(now)).ok();
-    seconds.or_else(until_date).unwrap_or_default().min(LONGEST)
+    seconds.or_else(until_date).unwrap_or_default().min(MAX_WAIT)
 }
 
 #[cfg(test)]

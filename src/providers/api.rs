@@ -81,7 +81,7 @@ impl Api {
     }
 }
 
-/// Makes any text one segment of a path.
+/// Escapes any text as one segment of a path.
 pub fn segment(text: &str) -> impl std::fmt::Display {
     const ESCAPED: &percent_encoding::AsciiSet =
         &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_');

@@ -18,7 +18,7 @@ pub trait Connector: Send + Sync {
     /// Refuses, before anything is claimed, what the provider cannot take.
     fn check(&self, terms: &Terms, token: &Token) -> Result<(), Rejection>;
 
-    /// Likewise for a partial capture or refund.
+    /// Refuses a partial capture or refund that the provider cannot take.
     fn check_part(&self, _terms: &Terms, _part: Amount) -> Result<(), Rejection> {
         Ok(())
     }
@@ -54,13 +54,13 @@ pub trait Connector: Send + Sync {
     ) -> Result<TransactionPage, Note>;
 }
 
-/// What is left of one call: most are one request, and some answers call for another.
+/// A call's next step. Most calls are one request, but some answers require another.
 pub enum Exchange<'a> {
     Send(Request, Reader<'a>),
     Done(Outcome),
 }
 
-/// An error is an answer that cannot be trusted, and so an unknown outcome.
+/// An error means that the answer cannot be trusted, so the outcome is unknown.
 type Reader<'a> = Box<dyn FnOnce(&Response) -> Result<Exchange<'a>, Note> + Send + 'a>;
 
 impl<'a> Exchange<'a> {
@@ -79,11 +79,11 @@ impl From<Outcome> for Exchange<'_> {
 }
 
 /// Requests a second; zero is no limit.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Default)]
 pub struct RateLimits {
     pub account: u32,
     /// For each kind of operation.
     pub endpoint: u32,
-    /// What the simplest checkout costs beyond its authorization.
+    /// How many requests the simplest checkout makes besides its authorization.
     pub extra_per_checkout: u32,
 }

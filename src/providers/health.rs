@@ -12,9 +12,10 @@ use payonce_platform::outbound::{Response, SendError};
 use super::Provider;
 
 const TICK: Duration = Duration::from_millis(100);
-/// Fewer calls than this without an answer are bad luck.
+/// This many unanswered calls trigger a probe. Fewer may be bad luck.
 const SUSPICIOUS_CALLS: u32 = 5;
-/// Calls that hang would take the whole timeout to fail, and each would lock its order.
+/// Probe after this long without an answer. Hanging calls would take the whole timeout to fail, and
+/// each would lock its order.
 const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(2);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const BETWEEN_PROBES: Duration = Duration::from_millis(400);
@@ -56,7 +57,7 @@ pub async fn watch(provider: Arc<Provider>) {
     let (health, name) = (&provider.health, &*provider.name);
     let (mut last_answers, mut silent_since, mut was_down) = (0, Instant::now(), false);
     loop {
-        provider.metrics.show(&provider.summary());
+        provider.metrics.set_gauges(&provider.summary());
         tokio::time::sleep(if was_down { BETWEEN_PROBES } else { TICK }).await;
         let answers = health.answers.load(Relaxed);
         if answers != last_answers || health.sent_since_answer.load(Relaxed) < SUSPICIOUS_CALLS {

@@ -1,4 +1,4 @@
-//! What calls to providers came to. Labels are configured names and our own words.
+//! Metrics of calls to providers. Labels are configured names and fixed words, never a provider's.
 
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
@@ -49,7 +49,7 @@ impl Families {
     }
 }
 
-/// One provider's series. Each is looked up once, since that hashes its labels under a lock.
+/// One provider's series. Each is cached, since looking one up hashes its labels under a lock.
 pub struct Metrics {
     provider: ProviderName,
     calls: [[OnceLock<IntCounter>; OUTCOMES.len()]; Endpoint::COUNT],
@@ -62,7 +62,7 @@ impl Metrics {
     }
 
     pub fn record(&self, endpoint: Endpoint, outcome: &Outcome, took: Duration) {
-        let place = match outcome {
+        let index = match outcome {
             Outcome::Seen(seen) => {
                 matches!(seen.status, ProviderStatus::Declined(_) | ProviderStatus::Failing(_))
                     .into()
@@ -73,18 +73,18 @@ impl Metrics {
             Outcome::NotSent(_) => 5,
             Outcome::Unknown(_) => 6,
         };
-        let labels = [&*self.provider, endpoint.into(), OUTCOMES[place]];
-        let calls = &self.calls[endpoint as usize][place];
+        let labels = [&*self.provider, endpoint.into(), OUTCOMES[index]];
+        let calls = &self.calls[endpoint as usize][index];
         calls.get_or_init(|| FAMILIES.calls.with_label_values(&labels)).inc();
         let seconds = &self.seconds[endpoint as usize];
         let seconds = seconds.get_or_init(|| FAMILIES.seconds.with_label_values(&labels[..2]));
         seconds.observe(took.as_secs_f64());
     }
 
-    pub fn show(&self, status: &ProviderSummary) {
+    pub fn set_gauges(&self, summary: &ProviderSummary) {
         let set = |gauge: &IntGaugeVec, to| gauge.with_label_values(&[&*self.provider]).set(to);
-        set(&FAMILIES.in_flight, status.in_flight as i64);
-        set(&FAMILIES.paused, status.paused.into());
-        set(&FAMILIES.down, status.down.into());
+        set(&FAMILIES.in_flight, summary.in_flight as i64);
+        set(&FAMILIES.paused, summary.paused.into());
+        set(&FAMILIES.down, summary.down.into());
     }
 }

@@ -55,12 +55,10 @@ pub(crate) async fn start(
     stopping: &CancellationToken,
 ) -> anyhow::Result<()> {
     pause::refresh(store, providers).await?;
-    let stopping = || stopping.clone();
-    actix::spawn(
-        stopping().run_until_cancelled_owned(pause::follow(store.clone(), providers.clone())),
-    );
+    let refreshing = pause::keep_refreshing(store.clone(), providers.clone());
+    actix::spawn(stopping.clone().run_until_cancelled_owned(refreshing));
     for provider in providers.values() {
-        actix::spawn(stopping().run_until_cancelled_owned(health::watch(provider.clone())));
+        actix::spawn(stopping.clone().run_until_cancelled_owned(health::watch(provider.clone())));
     }
     Ok(())
 }

@@ -16,10 +16,10 @@ pub async fn set(store: &Store, provider: &Provider, paused: bool) -> Result<(),
     Ok(())
 }
 
-pub async fn follow(store: Arc<Store>, providers: Arc<Providers>) {
+pub async fn keep_refreshing(store: Arc<Store>, providers: Arc<Providers>) {
     loop {
         tokio::time::sleep(REFRESH_EVERY).await;
-        // The store has logged why, and the last known state stands.
+        // On an error, which the store logs, the last known state stays.
         let _ = refresh(&store, &providers).await;
     }
 }

@@ -23,9 +23,9 @@ pub struct Provider {
     pub(crate) name: ProviderName,
     /// What attempts are pinned to.
     pub(crate) route: Route,
-    /// With the newest API key.
+    /// Uses the newest API key.
     pub(crate) connector: Box<dyn Connector>,
-    /// With the keys that are being rotated out, for the payments that they sent.
+    /// These use the keys that are being rotated out, for the payments that those keys sent.
     older_connectors: Vec<Box<dyn Connector>>,
     /// Newest first.
     pub(crate) keys: Vec<KeyDigest>,
@@ -51,7 +51,7 @@ pub struct Admission(#[expect(dead_code, reason = "held for its drop")] OwnedSem
 pub struct ProviderSummary {
     pub name: ProviderName,
     pub kind: ProviderKind,
-    /// By an operator, for all processes.
+    /// An operator paused it, in all processes.
     pub paused: bool,
     /// This and the following fields describe only this process.
     pub down: bool,
@@ -67,12 +67,10 @@ impl Provider {
         older_connectors: Vec<Box<dyn Connector>>,
     ) -> Self {
         let account = blake3::hash(config.pinned_account().as_bytes());
-        let own = connector.rate_limits();
-        let limits = (config.requests_per_second).map_or(own, |account| RateLimits {
-            account,
-            endpoint: 0,
-            ..own
-        });
+        let mut limits = connector.rate_limits();
+        if let Some(account) = config.requests_per_second {
+            limits = RateLimits { account, endpoint: 0, ..limits };
+        }
         let max_in_flight = config.max_in_flight.min(Semaphore::MAX_PERMITS);
         Self {
             name: name.into(),
@@ -100,7 +98,7 @@ impl Provider {
         }
     }
 
-    /// Asked before a new attempt claims its order.
+    /// Reserves a slot for a new attempt, before the attempt claims its order.
     pub(crate) fn admit(&self) -> Result<Admission, Error> {
         if self.paused.load(Relaxed) {
             return Err(Error::ProviderUnavailable("an operator has paused this provider"));
@@ -120,12 +118,12 @@ impl Provider {
         Ok(Admission(slot))
     }
 
-    /// Sends once. Nothing leaves later than the timeout after the call's commit was decided.
+    /// Makes the call once. No request is sent later than `timeout` after the time on its ticket.
     pub(crate) async fn call(&self, call: &ProviderCall, admission: Option<Admission>) -> Outcome {
         let began = Instant::now();
         let mut outcome = self.exchange(call, admission).await.unwrap_or_else(Outcome::NotSent);
         if let Outcome::Misconfigured(Decline { code, message }) = &mut outcome {
-            // It may quote our API key.
+            // The message may quote our API key.
             *message = None;
             tracing::error!(
                 provider = &*self.name,

@@ -1,4 +1,4 @@
-//! Keeps within a provider's rate limits, and keeps most of them for payments.
+//! Keeps within a provider's rate limits, and reserves most of the rate for payments.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 
 use super::RateLimits;
 
-/// Reads get one in this many of the account's requests, however many are waiting.
+/// Reads get a quarter of the account's rate limit, however many are waiting.
 const READ_SHARE: u32 = 4;
 /// How many seconds of new checkouts may wait for their turn. Half of the default `server.wait`.
 const BACKLOG_SECONDS: u64 = 5;
@@ -50,7 +50,7 @@ pub struct Throttle {
     /// Cloned by each checkout's call while it queues. Captures, refunds and reads use the account
     /// too, so the rate of new checkouts alone does not bound their queue.
     waiting: Arc<()>,
-    most_waiting: usize,
+    max_waiting: usize,
 }
 
 impl Throttle {
@@ -62,16 +62,16 @@ impl Throttle {
             (share, endpoint) => share.min(endpoint),
         };
         let backlog = longest_wait.as_secs().clamp(1, BACKLOG_SECONDS) as u32;
-        let checkouts = steady(share(1 + extra_per_checkout));
-        let most_waiting = checkouts.saturating_mul(backlog);
+        let checkouts = steady_rate(share(1 + extra_per_checkout));
+        let max_waiting = checkouts.saturating_mul(backlog);
         Self {
             waiting: Arc::default(),
-            most_waiting: most_waiting as usize,
-            checkouts: (account > 0).then(|| limiter(checkouts, most_waiting)).flatten(),
-            account: within(account),
-            queues: std::array::from_fn(|place| {
-                let is_read = place == Endpoint::LookUp as usize;
-                Mutex::new(within(if is_read { share(READ_SHARE) } else { endpoint }))
+            max_waiting: max_waiting as usize,
+            checkouts: (account > 0).then(|| limiter(checkouts, max_waiting)).flatten(),
+            account: limiter_within(account),
+            queues: std::array::from_fn(|index| {
+                let is_read = index == Endpoint::LookUp as usize;
+                Mutex::new(limiter_within(if is_read { share(READ_SHARE) } else { endpoint }))
             }),
             account_queue: Mutex::new(()),
         }
@@ -79,7 +79,7 @@ impl Throttle {
 
     pub fn has_room_for_a_checkout(&self) -> bool {
         self.checkouts.as_ref().is_none_or(|checkouts| {
-            Arc::strong_count(&self.waiting) <= self.most_waiting && checkouts.check().is_ok()
+            Arc::strong_count(&self.waiting) <= self.max_waiting && checkouts.check().is_ok()
         })
     }
 
@@ -97,12 +97,12 @@ impl Throttle {
 }
 
 /// The burst and a second's steady flow add up to the limit, so that no one second exceeds it.
-fn within(per_second: u32) -> Option<DefaultDirectRateLimiter> {
-    let steady = steady(per_second);
+fn limiter_within(per_second: u32) -> Option<DefaultDirectRateLimiter> {
+    let steady = steady_rate(per_second);
     limiter(steady, (per_second - steady).max(1))
 }
 
-fn steady(per_second: u32) -> u32 {
+fn steady_rate(per_second: u32) -> u32 {
     per_second - per_second / 10
 }
 

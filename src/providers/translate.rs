@@ -9,18 +9,18 @@ pub fn digest(api_key: &str) -> KeyDigest {
     KeyDigest(u32::from_be_bytes([a, b, c, d]))
 }
 
-/// The error leaves out serde's own, which would quote the answer.
+/// Drops serde's error, because it would quote the answer.
 pub fn parse<T: DeserializeOwned>(response: &Response, what: &str) -> Result<T, Note> {
     let status = response.status().as_u16();
     serde_json::from_slice(response.body())
         .map_err(|_| Note::new(format!("HTTP {status}, and the answer is not {what}")))
 }
 
-/// The provider's reason, without the token that it may quote. Once the token is gone there is no
-/// telling where it stands in a message, so only the code is kept.
+/// The provider's reason, without the token that it may quote. Once we have deleted the token we
+/// cannot find it in a message, so we keep only the code.
 pub fn reason(call: &ProviderCall, code: &str, message: Option<&str>) -> Decline {
     let Some(token) = &call.attempt.tender.token else { return Decline::new(code, None) };
-    // A buyer's browser reads this too, and is not to learn the customer's id.
+    // A buyer's browser reads this too, and must not learn the customer's id.
     let Attempt { checkout, terms, .. } = &*call.attempt;
     let customer = checkout.client_secret.and(terms.customer_id.as_deref());
     let redact = |text: &str| match (text.replace(token.expose(), "[token]"), customer) {
@@ -36,7 +36,7 @@ pub fn idempotency_key(call: &ProviderCall) -> String {
     format!("{reference}-{operation}-{}", call.idempotency_generation)
 }
 
-/// Only for a request that cannot take effect twice.
+/// A new key for each send. Use it only for a request that cannot take effect twice.
 pub fn key_for_this_send(call: &ProviderCall) -> String {
     format!("{}-{}", idempotency_key(call), call.ticket.version)
 }
@@ -46,8 +46,8 @@ pub fn token(call: &ProviderCall) -> Result<&str, Note> {
     token.map(Token::expose).ok_or_else(|| Note::new("the token is gone"))
 }
 
-/// Pages will send the buyer there, so it must not be a script.
-pub fn web_address(url: Option<&str>) -> Option<std::sync::Arc<str>> {
+/// Accepts only http(s): pages send the buyer to this URL, so it must not be a script.
+pub fn http_url(url: Option<&str>) -> Option<std::sync::Arc<str>> {
     let url = url::Url::parse(url?).ok()?;
     ["https", "http"].contains(&url.scheme()).then(|| url.as_str().into())
 }

@@ -20,7 +20,7 @@ use uuid::Uuid;
 
 pub use reply_token::ReplyTokens;
 
-/// A service that hangs can hold this many connections, and no more.
+/// A service that hangs can hold at most this many connections.
 const CALLS_AT_ONCE: usize = 1024;
 const ANSWER_LIMIT: usize = 64 << 10;
 
@@ -149,11 +149,12 @@ fn read(action: StepAction, response: &Response) -> StepOutcome {
         (409 | 422, StepAction::Do) => {
             let Refusal { code, message } =
                 serde_json::from_slice(response.body()).unwrap_or_default();
-            StepOutcome::Refused(Decline::new(
-                code.as_deref().unwrap_or("refused"),
-                message.as_deref(),
-            ))
+            refused(code.as_deref(), message.as_deref())
         }
         (status, _) => StepOutcome::Unknown(Note::new(format!("HTTP {status}"))),
     }
+}
+
+pub fn refused(code: Option<&str>, message: Option<&str>) -> StepOutcome {
+    StepOutcome::Refused(Decline::new(code.unwrap_or("refused"), message))
 }

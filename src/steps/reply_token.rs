@@ -20,7 +20,7 @@ impl ReplyTokens {
         Some(format!("{}.{}", self.merchant, self.tags(step).next()?))
     }
 
-    /// Whose token this claims to be.
+    /// The merchant that the token names. This does not verify the token.
     pub fn merchant_of(token: &str) -> Option<&str> {
         Some(token.split_once('.')?.0)
     }

@@ -16,7 +16,7 @@ pub struct Lease {
 pub struct Progress {
     pub endpoint: Uuid,
     pub cursor: Cursor,
-    /// Gives up the lease.
+    /// The worker has stopped, so its lease is released.
     pub is_finished: bool,
 }
 
@@ -42,7 +42,7 @@ pub async fn renew(
     let held = db.query(sql!("events/claim"), &[&process]).await?;
     let leases = held.iter().map(|row| Lease {
         endpoint: row.get("id"),
-        cursor: Cursor::of(row),
+        cursor: Cursor::from_row(row),
         is_preferred: row.get("is_preferred"),
     });
     Ok(leases.collect())

@@ -1,6 +1,6 @@
-//! The outbox relay: a supervisor that shares the endpoints out among processes, runs a worker for
-//! each one that it holds, and tells it of new events. Leases only save work: two workers for
-//! one endpoint repeat events, but lose and reorder none.
+//! The outbox relay. Processes divide the endpoints by leases. Each runs a worker for every endpoint
+//! that it leases, and wakes the worker when there are new events. Leases only save work: two
+//! workers for one endpoint repeat events, but lose and reorder none.
 
 mod leases;
 mod parking;
@@ -31,7 +31,7 @@ use crate::store::{Connections, Store};
 
 /// This interval is most of an event's delay. Each scan costs two small queries.
 const SCAN_EVERY: Duration = Duration::from_millis(40);
-/// After a crash, about this much of the latest deliveries is repeated.
+/// A crash repeats the deliveries that were made since the last save.
 const SAVE_EVERY: Duration = Duration::from_millis(250);
 /// The relay has its own pool, so that a backlog takes no connection from the API.
 const CONNECTIONS: usize = 3;
@@ -90,17 +90,17 @@ impl Actor for Relay {
     }
 }
 
-// A statement that fails has been logged, and the next round makes up for it.
+// Errors are ignored here: the store logs a failed statement, and the next round repeats it.
 impl Relay {
     fn scan(&mut self, ctx: &mut Context<Self>) {
         let merchants: HashSet<_> =
             self.workers.values().map(|worker| worker.endpoint.merchant.clone()).collect();
-        let news = latest_positions(self.db.clone(), merchants.into_iter().collect());
-        ctx.spawn(news.into_actor(self).map(|news, relay, ctx| {
-            let (horizon, latest) = news.unwrap_or_default();
+        let positions = latest_positions(self.db.clone(), merchants.into_iter().collect());
+        ctx.spawn(positions.into_actor(self).map(|positions, relay, ctx| {
+            let (horizon, latest) = positions.unwrap_or_default();
             for worker in relay.workers.values_mut() {
                 if let Some(&position) = latest.get(&worker.endpoint.merchant) {
-                    worker.announce(position, horizon);
+                    worker.wake_if_new(position, horizon);
                 }
             }
             ctx.run_later(SCAN_EVERY, Self::scan);
@@ -121,7 +121,7 @@ impl Relay {
                 for released in progress.iter().filter(|progress| progress.is_finished) {
                     relay.workers.remove(&released.endpoint);
                 }
-                relay.serve(held);
+                relay.update_workers(held);
             }
             if is_stopping && relay.workers.is_empty() {
                 return ctx.stop();
@@ -130,8 +130,8 @@ impl Relay {
         }));
     }
 
-    /// Leaves one worker running for each lease, and none besides.
-    fn serve(&mut self, leases: Vec<Lease>) {
+    /// Starts a worker for each new lease, and drops the workers whose lease is gone.
+    fn update_workers(&mut self, leases: Vec<Lease>) {
         let mut earlier = std::mem::take(&mut self.workers);
         for Lease { endpoint: id, cursor, is_preferred } in leases {
             let Some(endpoint) = self.endpoints.get(&id) else { continue };

@@ -25,21 +25,21 @@ pub struct Retry {
 }
 
 impl Parking {
-    pub async fn park(&self, stuck: &[ToPark<'_>]) -> Result<(), Error> {
-        let (orders, firsts, lasts, times): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = stuck
+    pub async fn park(&self, to_park: &[ToPark<'_>]) -> Result<(), Error> {
+        let (orders, firsts, lasts, times): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = to_park
             .iter()
             .map(|ToPark { first, last_sequence, .. }| {
                 (&*first.cursor.order_key, first.cursor.sequence, *last_sequence, first.at)
             })
             .collect();
         let (errors, delays): (Vec<_>, Vec<_>) =
-            stuck.iter().map(|stuck| self.error_and_delay(stuck.failure, 0)).collect();
+            to_park.iter().map(|order| self.error_and_delay(order.failure, 0)).collect();
         let (sql, id) = (sql!("events/park"), &self.endpoint.id);
         self.db.query(sql, &[id, &orders, &firsts, &lasts, &times, &errors, &delays]).await?;
         Ok(())
     }
 
-    /// An order that comes without an event had none left, and is no longer parked.
+    /// The retries that are due. An order that has no event left is unparked, and comes with `None`.
     pub async fn due(
         &self,
         except: &[&str],
@@ -72,14 +72,14 @@ impl Parking {
         Ok(self.db.query(sql!("events/any_parked"), &[&self.endpoint.id]).await?.is_empty())
     }
 
-    /// The seconds until the order's next try.
+    /// The error to store, and the seconds until the order's next try.
     fn error_and_delay<'a>(
         &self,
         failure: Option<&'a Undelivered>,
-        earlier: i32,
+        earlier_failures: i32,
     ) -> (Option<&'a str>, f64) {
         let Some(Undelivered { error, retry_after }) = failure else { return (None, 0.0) };
-        let back_off = self.policy.back_off(earlier.unsigned_abs() + 1, rand::random());
+        let back_off = self.policy.back_off(earlier_failures.unsigned_abs() + 1, rand::random());
         (Some(error.as_str()), back_off.max(*retry_after).as_secs_f64())
     }
 }

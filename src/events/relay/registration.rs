@@ -66,7 +66,7 @@ fn stored(row: &Row) -> Stored<'_> {
             label: row.get("label"),
         },
         lineage: row.get("lineage"),
-        cursor: Cursor::of(row),
+        cursor: Cursor::from_row(row),
         is_current: row.get("is_current"),
         is_removed: row.get("is_removed"),
         is_served: row.get("is_served"),

@@ -1,5 +1,5 @@
-//! Which stored endpoint each configured one continues. Where that is in doubt, events are repeated
-//! rather than lost.
+//! Decides which stored endpoint each configured one continues. When in doubt, it repeats events
+//! rather than lose them.
 //!
 //! A *lineage* is one endpoint through all its names and addresses. Each of those has a row with a
 //! backlog of its own, so that processes with different configurations can run side by side.
@@ -26,16 +26,16 @@ pub struct Stored<'a> {
     pub cursor: Cursor,
     /// It is the row of its lineage that was configured last.
     pub is_current: bool,
-    /// The process that started before this one lacked it.
+    /// The previous process to start did not have it configured.
     pub is_removed: bool,
-    /// A living process has it.
+    /// A running process has it configured.
     pub is_served: bool,
     pub has_backlog: bool,
 }
 
 pub struct Plan {
     pub lineage: Uuid,
-    /// The rows whose backlogs replace its own. With none it goes on as it is, or starts from now.
+    /// The rows whose backlogs replace its own. If none, it keeps its backlog, or starts from now.
     pub inherits_from: Vec<Uuid>,
 }
 
@@ -116,7 +116,7 @@ impl Identity<'_> {
         self.merchant == other.merchant && self.name.is_some() && self.name == other.name
     }
 
-    /// Two names are two endpoints.
+    /// If both have a name, they are different endpoints.
     fn may_replace(&self, other: &Self) -> bool {
         (self.merchant, self.kind) == (other.merchant, other.kind)
             && (self.name.is_none() || other.name.is_none())

@@ -16,7 +16,7 @@ pub struct Window {
     to_park: Vec<(Arc<str>, Option<Undelivered>)>,
 }
 
-/// One order's events that must wait, and why, if the first was tried.
+/// One order's events that must wait. `failure` is `None` if the order was parked already.
 pub struct ToPark<'a> {
     pub first: &'a Entry,
     pub last_sequence: i32,
@@ -72,17 +72,17 @@ impl Window {
         self.to_park.push((order, Some(failure)));
     }
 
-    pub fn stuck(&self) -> Vec<ToPark<'_>> {
-        let stuck = self.to_park.iter().filter_map(|(order, failure)| {
+    pub fn to_park(&self) -> Vec<ToPark<'_>> {
+        let orders = self.to_park.iter().filter_map(|(order, failure)| {
             let queue = self.queues.get(order)?;
             let last_sequence = queue.back()?.cursor.sequence;
             Some(ToPark { first: queue.front()?, last_sequence, failure: failure.as_ref() })
         });
-        stuck.collect()
+        orders.collect()
     }
 
-    /// All that was [`Self::stuck`] is now in the database.
-    pub fn parked(&mut self) {
+    /// Forgets the events of [`Self::to_park`], once they are parked in the database.
+    pub fn mark_parked(&mut self) {
         for (order, _) in self.to_park.drain(..) {
             for entry in self.queues.remove(&order).unwrap_or_default() {
                 self.open.remove(&entry.cursor);
@@ -113,9 +113,9 @@ mod tests {
         window.failed("b".into(), Note::new("HTTP 500").into());
         assert_eq!(window.cursor().position, 1);
 
-        let [stuck] = &window.stuck()[..] else { panic!("only b is stuck") };
+        let [stuck] = &window.to_park()[..] else { panic!("only b is stuck") };
         assert_eq!((stuck.first.cursor.sequence, stuck.last_sequence), (1, 2));
-        window.parked();
+        window.mark_parked();
         assert_eq!((window.cursor().position, window.len()), (4, 0));
     }
 }

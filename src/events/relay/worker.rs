@@ -1,7 +1,7 @@
 //! Delivers one endpoint's events: many orders at once, and each order's one after another.
 //!
-//! Sends run side by side, but statements take turns. So an order with an undelivered event is
-//! always either in the window, or parked for the next page to see.
+//! Sends run concurrently, but SQL statements run one at a time. So an order with an undelivered
+//! event is always either in the window or parked, and the next page shows it as parked.
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -23,26 +23,26 @@ use crate::events::endpoint::{Endpoint, Undelivered};
 use crate::events::outbox::{Cursor, Entries, Entry, Page};
 use crate::store::Connections;
 
-const PAGE: usize = 512;
+const PAGE_SIZE: usize = 512;
 /// No page is read while this many events are open, which bounds memory.
-const WINDOW: usize = 1024;
-/// A limit of their own, so that orders which hang on every retry do not delay first tries.
+const MAX_OPEN_EVENTS: usize = 1024;
+/// Retries have their own limit, so that orders which hang on every retry do not delay first tries.
 const RETRIES_AT_ONCE: usize = 64;
 /// How soon a retry that is due, or that an operator asked for, is noticed.
 const TICK: Duration = Duration::from_millis(100);
-/// For what is in flight at a hand-over.
+/// How long sends in flight may take to finish when the endpoint is handed over.
 const FINISH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// After this many failures in a row the endpoint counts as down. It then gets a few events a
 /// second, and its backlog stays in the journal instead of being parked order by order.
-const DOWN_AFTER: u32 = 256;
+const DOWN_AFTER_FAILURES: u32 = 256;
 const PROBES: usize = 8;
 const PROBE_EVERY: Duration = Duration::from_secs(1);
 
-/// Dropping it ends its work at once.
+/// Dropping a worker aborts its task.
 pub struct Worker {
     pub endpoint: Arc<Endpoint>,
-    announced: Option<i64>,
+    latest_seen: Option<i64>,
     horizon: watch::Sender<i64>,
     cursor: watch::Receiver<Cursor>,
     finish: CancellationToken,
@@ -56,15 +56,16 @@ impl Worker {
         policy: RetryPolicy,
         at: Cursor,
     ) -> Self {
-        let ((horizon, news), (progress, cursor)) = (watch::channel(0), watch::channel(at.clone()));
+        let (horizon, horizon_receiver) = watch::channel(0);
+        let (cursor_sender, cursor) = watch::channel(at.clone());
         let finish = CancellationToken::new();
         let delivery = DeliveryLoop {
             first_try_slots: Arc::new(Semaphore::new(endpoint.deliveries_at_once())),
             parking: Parking { db: db.clone(), endpoint: endpoint.clone(), policy },
             endpoint: endpoint.clone(),
             db,
-            horizon: news,
-            cursor: progress,
+            horizon: horizon_receiver,
+            cursor: cursor_sender,
             window: Window::after(at),
             is_behind: false,
             sending: JoinSet::new(),
@@ -75,12 +76,12 @@ impl Worker {
             retries: Throttle::default(),
         };
         let task = actix::spawn(delivery.run(finish.clone()));
-        Self { endpoint, announced: None, horizon, cursor, finish, task }
+        Self { endpoint, latest_seen: None, horizon, cursor, finish, task }
     }
 
-    /// Wakes it if its merchant's latest position is a new one.
-    pub fn announce(&mut self, latest: i64, horizon: i64) {
-        if self.announced.replace(latest) != Some(latest) {
+    /// Wakes the worker if its merchant's latest position has changed.
+    pub fn wake_if_new(&mut self, latest: i64, horizon: i64) {
+        if self.latest_seen.replace(latest) != Some(latest) {
             self.horizon.send_replace(horizon);
         }
     }
@@ -113,10 +114,10 @@ struct DeliveryLoop {
     is_behind: bool,
     first_try_slots: Arc<Semaphore>,
     sending: JoinSet<(Try, Result<(), Undelivered>)>,
-    /// Orders from the start of a retry until its result is recorded.
+    /// Orders whose retry has started, and whose result is not recorded yet.
     retrying: HashSet<Arc<str>>,
     retried: Vec<(Retry, Option<Undelivered>)>,
-    /// When to look for due retries; never while nothing is parked.
+    /// When to look for due retries. `None` while nothing is parked.
     retry_at: Option<Instant>,
     first_tries: Throttle,
     retries: Throttle,
@@ -130,7 +131,7 @@ enum Try {
 impl DeliveryLoop {
     async fn run(mut self, finish: CancellationToken) {
         finish.run_until_cancelled(self.deliver()).await;
-        let _ = tokio::time::timeout(FINISH_TIMEOUT, self.wind_down()).await;
+        let _ = tokio::time::timeout(FINISH_TIMEOUT, self.finish_sends()).await;
     }
 
     /// Ends only if a send panics. The next worker then starts from the cursor.
@@ -142,7 +143,7 @@ impl DeliveryLoop {
                 self.note_result(sent?);
             }
             if self.advance().await.is_err() {
-                // It has been logged, and nothing that was to be written is forgotten.
+                // The store has logged the error, and the next round repeats any failed write.
                 tokio::time::sleep(TICK).await;
             } else if self.page_size().is_none() {
                 tokio::select! {
@@ -155,7 +156,7 @@ impl DeliveryLoop {
         }
     }
 
-    async fn wind_down(&mut self) {
+    async fn finish_sends(&mut self) {
         while self.record().await.is_ok()
             && let Some(Ok(sent)) = self.sending.join_next().await
         {
@@ -175,10 +176,10 @@ impl DeliveryLoop {
     }
 
     async fn record(&mut self) -> Result<(), Error> {
-        let stuck = self.window.stuck();
-        if !stuck.is_empty() {
-            self.parking.park(&stuck).await?;
-            self.window.parked();
+        let to_park = self.window.to_park();
+        if !to_park.is_empty() {
+            self.parking.park(&to_park).await?;
+            self.window.mark_parked();
             self.retry_at.get_or_insert_with(Instant::now);
         }
         if !self.retried.is_empty() {
@@ -194,7 +195,8 @@ impl DeliveryLoop {
 
     /// `None` while no page is to be read.
     fn page_size(&self) -> Option<usize> {
-        self.first_tries.allowance(PAGE).filter(|_| self.is_behind && self.window.len() < WINDOW)
+        let may_read = self.is_behind && self.window.len() < MAX_OPEN_EVENTS;
+        self.first_tries.allowance(PAGE_SIZE).filter(|_| may_read)
     }
 
     async fn read(&mut self, size: usize) -> Result<(), Error> {
@@ -206,7 +208,7 @@ impl DeliveryLoop {
             endpoint: Some(self.endpoint.id),
         };
         let Entries { entries, is_full } = page.read(&self.db).await?;
-        self.first_tries.used();
+        self.first_tries.mark_used();
         self.is_behind = is_full;
         for entry in entries {
             if let Some(entry) = self.window.admit(entry) {
@@ -223,7 +225,7 @@ impl DeliveryLoop {
         let Some(limit @ 1..) = self.retries.allowance(free) else { return Ok(()) };
         let busy: Vec<&str> = self.retrying.iter().map(|order| &**order).collect();
         let due = self.parking.due(&busy, limit as i64).await?;
-        self.retries.used();
+        self.retries.mark_used();
         if due.is_empty() && self.parking.is_empty().await? {
             self.retry_at = None;
         }
@@ -240,7 +242,7 @@ impl DeliveryLoop {
         let (endpoint, slots) = (self.endpoint.clone(), self.first_try_slots.clone());
         self.sending.spawn(async move {
             let _slot = slots.acquire().await;
-            // Boxed, so that the many which wait for their turn stay small.
+            // Boxed, so that the many tasks that wait for a slot stay small.
             let result = Box::pin(endpoint.deliver(&cursor.order_key, json)).await;
             (Try::First(cursor.order_key), result)
         });
@@ -283,10 +285,10 @@ impl DeliveryLoop {
     }
 }
 
-/// Slows one kind of try down while the endpoint seems to be down.
+/// Limits first tries, or retries, to a few probes a second while the endpoint seems to be down.
 #[derive(Default)]
 struct Throttle {
-    /// Since the endpoint last took an event.
+    /// Failures since the endpoint last accepted an event.
     failures: u32,
     last_used: Option<Instant>,
 }
@@ -294,13 +296,13 @@ struct Throttle {
 impl Throttle {
     /// How many of `wanted` may start now.
     fn allowance(&self, wanted: usize) -> Option<usize> {
-        if self.failures < DOWN_AFTER {
+        if self.failures < DOWN_AFTER_FAILURES {
             return Some(wanted);
         }
         self.last_used.is_none_or(|at| at.elapsed() >= PROBE_EVERY).then_some(wanted.min(PROBES))
     }
 
-    fn used(&mut self) {
+    fn mark_used(&mut self) {
         self.last_used = Some(Instant::now());
     }
 }

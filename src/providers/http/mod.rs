@@ -12,12 +12,12 @@ use payonce_platform::config::{ProviderConfig, Secrets};
 use payonce_platform::outbound::{Request, Response};
 use payonce_platform::signing::{self, SigningKey};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::api::Api;
 use super::connector::Exchange;
-use super::translate::{digest, parse, reason, token, web_address};
+use super::translate::{digest, http_url, parse, reason, token};
 use super::webhooks::{Headers, NO_SECRET, WRONG_SIGNATURE};
 use super::{Connector, Transaction, TransactionPage, TransactionQuery};
 use crate::error::Error;
@@ -118,6 +118,9 @@ impl Http {
 
     fn request(&self, call: &ProviderCall) -> Result<Request, Note> {
         let (api, attempt, reference) = (&self.api, &call.attempt, call.attempt.tender.reference);
+        let post = |action: &str, body: Value| {
+            api.post_json(&format!("/payments/{reference}/{action}"), None, &body)
+        };
         match call.operation {
             Operation::Authorize { capture } => {
                 let authorization = Authorization {
@@ -132,19 +135,11 @@ impl Http {
                 api.post_json("/payments", None, &authorization)
             }
             Operation::LookUp => api.get(&format!("/payments/{reference}"), &[]),
-            Operation::Capture { amount } => api.post_json(
-                &format!("/payments/{reference}/capture"),
-                None,
-                &json!({"amount": amount}),
-            ),
-            Operation::Void => {
-                api.post_json(&format!("/payments/{reference}/void"), None, &json!({}))
+            Operation::Capture { amount } => post("capture", json!({"amount": amount})),
+            Operation::Void => post("void", json!({})),
+            Operation::Refund { id, amount } => {
+                post("refunds", json!({"reference": id, "amount": amount}))
             }
-            Operation::Refund { id, amount } => api.post_json(
-                &format!("/payments/{reference}/refunds"),
-                None,
-                &json!({"reference": id, "amount": amount}),
-            ),
             Operation::Prepare => Err(Note::new("this provider needs no preparing")),
         }
     }
@@ -243,7 +238,7 @@ fn observe(call: &ProviderCall, payment: Payment) -> Result<Observation, &'stati
     let status = match payment.status.as_str() {
         "PENDING" => ProviderStatus::Pending,
         "REQUIRES_ACTION" => ProviderStatus::RequiresAction {
-            url: web_address(payment.action_url.as_deref())
+            url: http_url(payment.action_url.as_deref())
                 .ok_or("the answer has no http(s) actionUrl")?,
         },
         "AUTHORIZED" => ProviderStatus::Held { expires_at: None },
@@ -251,32 +246,24 @@ fn observe(call: &ProviderCall, payment: Payment) -> Result<Observation, &'stati
             amount: payment.captured_amount.ok_or("the answer has no capturedAmount")?,
         },
         "VOIDED" => ProviderStatus::Voided,
-        "DECLINED" => ProviderStatus::Declined(reason(
-            call,
-            payment.decline_code.as_deref().unwrap_or("declined"),
-            None,
-        )),
+        "DECLINED" => {
+            let code = payment.decline_code.as_deref().unwrap_or("declined");
+            ProviderStatus::Declined(reason(call, code, None))
+        }
         _ => return Err("the answer has an unknown status"),
     };
-    // Refunds made at the provider, outside payonce, have references that are not ours.
-    let ours = payment
-        .refunds
-        .into_iter()
-        .flatten()
-        .filter_map(|refund| Some((refund.reference.parse().ok()?, refund)));
-    let refunds = ours.map(|(id, refund)| {
+    let mut refunds = Vec::new();
+    for refund in payment.refunds.unwrap_or_default() {
+        // Refunds made at the provider, outside payonce, have references that are not ours.
+        let Ok(id) = refund.reference.parse() else { continue };
         let status = match refund.status.as_str() {
             "PENDING" => RefundStatus::Pending,
             "SUCCEEDED" => RefundStatus::Succeeded,
             "FAILED" => RefundStatus::Failed,
             _ => return Err("the answer has a refund with an unknown status"),
         };
-        Ok(RefundSeen { id, amount: refund.amount, status })
-    });
-    Ok(Observation {
-        id: payment.id.map(Into::into),
-        status,
-        total: payment.amount.zip(payment.currency),
-        refunds: refunds.collect::<Result<_, _>>()?,
-    })
+        refunds.push(RefundSeen { id, amount: refund.amount, status });
+    }
+    let total = payment.amount.zip(payment.currency);
+    Ok(Observation { id: payment.id.map(Into::into), status, total, refunds })
 }

@@ -12,7 +12,7 @@ const AMBIGUOUS: &str = "UGX";
 /// The limit for most cards. Where a card has a lower one, Stripe refuses the payment itself.
 const MAXIMUM: i64 = 999_999_999_999;
 
-/// Errors name the field, for the merchant.
+/// The merchant reads these errors, so each names its field.
 pub fn check_total(terms: &Terms) -> Result<(), String> {
     let (amount, currency) = (to_stripe(terms.amount, &terms.currency)?, &terms.currency);
     let minimum = match currency.as_str() {

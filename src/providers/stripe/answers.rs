@@ -10,10 +10,10 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::amounts::from_stripe;
-use crate::providers::translate::{parse, reason, web_address};
+use crate::providers::translate::{http_url, parse, reason};
 
 /// A buyer is not told these, since they would tell a thief which cards are known to be stolen.
-const DISCREET_DECLINES: [&str; 6] = [
+const HIDDEN_DECLINES: [&str; 6] = [
     "fraudulent",
     "lost_card",
     "stolen_card",
@@ -21,7 +21,8 @@ const DISCREET_DECLINES: [&str; 6] = [
     "restricted_card",
     "merchant_blacklist",
 ];
-const SET_UP_FAULTS: [&str; 3] = ["api_key_expired", "livemode_mismatch", "testmode_charges_only"];
+const CONFIGURATION_ERRORS: [&str; 3] =
+    ["api_key_expired", "livemode_mismatch", "testmode_charges_only"];
 const REJECTIONS: [&str; 6] = [
     "amount_too_small",
     "amount_too_large",
@@ -118,10 +119,12 @@ pub fn read(call: &ProviderCall, response: &Response) -> Result<Outcome, Note> {
             let seen = observe_refund(call, &parse(response, "a refund")?)?;
             let seen = seen.filter(|seen| seen.id == id);
             let seen = seen.ok_or_else(|| Note::new("the answer is about another refund"))?;
-            Ok(Outcome::Seen(of_refunds(vec![seen])))
+            Ok(only_refunds(vec![seen]))
         }
         (200, _) => observe_intent(call, parse(response, "an intent")?).map_err(Note::new),
-        (status, _) => Ok(sort(call, status, &parse::<ErrorBody>(response, "an error")?.error)),
+        (status, _) => {
+            Ok(classify_error(call, status, &parse::<ErrorBody>(response, "an error")?.error))
+        }
     }
 }
 
@@ -138,8 +141,8 @@ pub fn read_refunds(
     Ok(page.data.pop().filter(|_| page.has_more).map(|last| last.id))
 }
 
-pub fn of_refunds(refunds: Vec<RefundSeen>) -> Observation {
-    Observation { id: None, status: ProviderStatus::Unstated, total: None, refunds }
+pub fn only_refunds(refunds: Vec<RefundSeen>) -> Outcome {
+    Outcome::Seen(Observation { id: None, status: ProviderStatus::Unstated, total: None, refunds })
 }
 
 fn observe_intent(call: &ProviderCall, intent: Intent) -> Result<Outcome, &'static str> {
@@ -162,7 +165,7 @@ fn observe_intent(call: &ProviderCall, intent: Intent) -> Result<Outcome, &'stat
             _ => return Err("the intent is still unconfirmed"),
         },
         ("requires_action", _) => {
-            match web_address(intent.next_action["redirect_to_url"]["url"].as_str()) {
+            match http_url(intent.next_action["redirect_to_url"]["url"].as_str()) {
                 Some(url) => ProviderStatus::RequiresAction { url },
                 None => ProviderStatus::Failing(Decline::new(
                     "authentication_required",
@@ -203,10 +206,10 @@ fn observe_refund(call: &ProviderCall, refund: &Refund) -> Result<Option<RefundS
     Ok(Some(RefundSeen { id: RefundId(id), amount, status }))
 }
 
-fn sort(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
+fn classify_error(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
     let (kind, code) = (error.kind.as_deref(), error.code.as_deref());
     let name = code.or(kind).unwrap_or("error");
-    let why = explain(call, name, error);
+    let why = redacted_reason(call, name, error);
     let summary = Note::new(format!("HTTP {status} {}", why.code));
     let is_invalid = kind == Some("invalid_request_error");
     let is_rejected = name.starts_with("parameter_") || REJECTIONS.contains(&name);
@@ -221,7 +224,7 @@ fn sort(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
         (429, _) => Outcome::NotSent(summary),
         (400, _) if name == "rate_limit" => Outcome::NotSent(summary),
         (401 | 403, _) => Outcome::Misconfigured(why),
-        (400..=404, _) if SET_UP_FAULTS.contains(&name) => Outcome::Misconfigured(why),
+        (400..=404, _) if CONFIGURATION_ERRORS.contains(&name) => Outcome::Misconfigured(why),
         (400..=404, _) if is_rejected => Outcome::Refused(why),
         // The failure stands only once the intent is cancelled, so its code need not be known.
         (400..=404, Operation::Authorize { .. }) if stops_a_confirm => {
@@ -242,13 +245,13 @@ fn sort(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
 fn decline(call: &ProviderCall, error: &Error) -> Decline {
     let code = error.decline_code.as_ref().or(error.code.as_ref()).or(error.kind.as_ref());
     match code.map_or("card_declined", String::as_str) {
-        code if DISCREET_DECLINES.contains(&code) => Decline::new("generic_decline", None),
-        code => explain(call, code, error),
+        code if HIDDEN_DECLINES.contains(&code) => Decline::new("generic_decline", None),
+        code => redacted_reason(call, code, error),
     }
 }
 
-/// Stripe may quote more than the token we sent, such as the payment method behind it.
-fn explain(call: &ProviderCall, code: &str, error: &Error) -> Decline {
+/// Redacts more than the token we sent, since Stripe may also quote the payment method behind it.
+fn redacted_reason(call: &ProviderCall, code: &str, error: &Error) -> Decline {
     let ends_a_word = |c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '*');
     let redact = |piece: &str| {
         let word = piece.trim_end_matches(ends_a_word);

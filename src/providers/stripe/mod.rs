@@ -25,9 +25,9 @@ use crate::error::Error;
 
 const API_VERSION: &str = "2026-12-16.endive";
 /// Stripe forgets an idempotency key after 24 hours.
-const KEYS_LAST: Duration = Duration::from_hours(23);
+const IDEMPOTENCY_KEY_TTL: Duration = Duration::from_hours(23);
 const CONFIRMATION_TOKEN: &str = "ctoken_";
-/// The charge says when a hold lapses.
+/// Expands the charge, which says when a hold expires.
 const WITH_CHARGE: (&str, Option<&str>) = ("expand[0]", Some("latest_charge"));
 
 pub struct Stripe {
@@ -50,7 +50,7 @@ impl Stripe {
                 prepares: true,
                 shut_out: ShutOut::Void,
                 // Resends stop one timeout after the first send: by then the buyer has left.
-                resend_authorization_for: (config.timeout * 2).min(KEYS_LAST),
+                resend_authorization_for: (config.timeout * 2).min(IDEMPOTENCY_KEY_TTL),
                 // An intent is captured or cancelled at most once, whatever the key.
                 deduplicates_for: Duration::MAX,
                 deduplicates_per_key: false,
@@ -67,7 +67,7 @@ impl Stripe {
             "/v1/payment_intents",
             Some(idempotency_key(call)),
             &[
-                ("amount", Some(&on_the_wire(terms, terms.amount)?)),
+                ("amount", Some(&stripe_amount(terms, terms.amount)?)),
                 ("currency", Some(&terms.currency.as_str().to_ascii_lowercase())),
                 ("capture_method", Some(capture_method)),
                 ("allowed_payment_method_types[0]", Some("card")),
@@ -83,6 +83,7 @@ impl Stripe {
     fn confirm(&self, call: &ProviderCall, capture: bool) -> Result<Request, Note> {
         let attempt = &call.attempt;
         let confirmation_token = Some(token(call)?).filter(|it| it.starts_with(CONFIRMATION_TOKEN));
+        let return_url = attempt.checkout.return_url.as_deref();
         self.api.post_form(
             &intent_path(call, "/confirm")?,
             Some(idempotency_key(call)),
@@ -91,12 +92,9 @@ impl Stripe {
                 // A confirmation token turns this on, and Stripe then gives no page for 3-D Secure.
                 ("use_stripe_sdk", confirmation_token.map(|_| "false")),
                 ("off_session", attempt.terms.off_session.then_some("true")),
-                ("return_url", attempt.checkout.return_url.as_deref()),
+                ("return_url", return_url),
                 // With nowhere to return to, 3-D Secure would need the intent's client secret.
-                (
-                    "error_on_requires_action",
-                    attempt.checkout.return_url.is_none().then_some("true"),
-                ),
+                ("error_on_requires_action", return_url.is_none().then_some("true")),
                 (WITH_CHARGE.0, WITH_CHARGE.1.filter(|_| !capture)),
             ],
         )
@@ -112,10 +110,10 @@ impl Stripe {
     ) -> Result<Exchange<'a>, Note> {
         let path = intent_path(call, action)?;
         let request = self.api.post_form(&path, Some(idempotency_key(call)), form)?;
-        let afresh = self.api.post_form(&path, Some(key_for_this_send(call)), form)?;
+        let with_new_key = self.api.post_form(&path, Some(key_for_this_send(call)), form)?;
         Ok(Exchange::send(request, move |response| {
             if response.status() != 200 && response.headers().contains_key("idempotent-replayed") {
-                return Ok(Exchange::send(afresh, |response| answers::read(call, response)));
+                return Ok(Exchange::send(with_new_key, |response| answers::read(call, response)));
             }
             answers::read(call, response).map(Exchange::Done)
         }))
@@ -127,7 +125,7 @@ impl Stripe {
             Some(idempotency_key(call)),
             &[
                 ("payment_intent", Some(intent_id(call)?)),
-                ("amount", Some(&on_the_wire(&call.attempt.terms, amount)?)),
+                ("amount", Some(&stripe_amount(&call.attempt.terms, amount)?)),
                 ("metadata[payonce_payment_id]", Some(&call.attempt.tender.reference.to_string())),
                 ("metadata[payonce_refund_id]", Some(&id.to_string())),
                 ("metadata[order_id]", Some(call.attempt.order_id.as_str())),
@@ -150,7 +148,7 @@ impl Stripe {
             }
             match answers::read_refunds(call, response, &mut seen)? {
                 Some(last) => self.list_refunds(call, Some(&last), seen),
-                None => Ok(Outcome::Seen(answers::of_refunds(seen)).into()),
+                None => Ok(answers::only_refunds(seen).into()),
             }
         }))
     }
@@ -160,7 +158,7 @@ impl Connector for Stripe {
     fn capabilities(&self, attempt: &Attempt) -> ProviderCapabilities {
         match attempt.tender.money {
             Money::Captured { .. } => {
-                ProviderCapabilities { deduplicates_for: KEYS_LAST, ..self.capabilities }
+                ProviderCapabilities { deduplicates_for: IDEMPOTENCY_KEY_TTL, ..self.capabilities }
             }
             _ => self.capabilities,
         }
@@ -178,7 +176,7 @@ impl Connector for Stripe {
         amounts::to_stripe(part, &terms.currency).map(drop).map_err(Rejection::NotSupported)
     }
 
-    /// Every call names the intent, and no other account has one with that id.
+    /// No key is pinned: every call names the intent, and no other account has one with that id.
     fn key(&self) -> KeyDigest {
         KeyDigest::default()
     }
@@ -202,7 +200,7 @@ impl Connector for Stripe {
             }
             Operation::LookUp => self.api.get(&intent_path(call, "")?, &[WITH_CHARGE])?,
             Operation::Capture { amount } => {
-                let amount = on_the_wire(&call.attempt.terms, amount)?;
+                let amount = stripe_amount(&call.attempt.terms, amount)?;
                 let form = [("amount_to_capture", Some(&*amount))];
                 return self.capture_or_cancel(call, "/capture", &form);
             }
@@ -244,17 +242,14 @@ fn stripe_customer(terms: &Terms) -> Option<&str> {
 }
 
 fn intent_id(call: &ProviderCall) -> Result<&str, Note> {
-    call.attempt
-        .tender
-        .pg_payment_id
-        .as_deref()
-        .ok_or_else(|| Note::new("the payment has no intent"))
+    let id = call.attempt.tender.pg_payment_id.as_deref();
+    id.ok_or_else(|| Note::new("the payment has no intent"))
 }
 
 fn intent_path(call: &ProviderCall, action: &str) -> Result<String, Note> {
     Ok(format!("/v1/payment_intents/{}{action}", segment(intent_id(call)?)))
 }
 
-fn on_the_wire(terms: &Terms, amount: Amount) -> Result<String, Note> {
+fn stripe_amount(terms: &Terms, amount: Amount) -> Result<String, Note> {
     amounts::to_stripe(amount, &terms.currency).map(|it| it.to_string()).map_err(Note::new)
 }

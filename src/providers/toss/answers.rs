@@ -41,7 +41,7 @@ pub fn read(call: &ProviderCall, response: &Response) -> Result<Outcome, Note> {
     match response.status().as_u16() {
         200 => observe(call, parse(response, "a payment")?).map_err(Note::new),
         429 => Ok(Outcome::NotSent(Note::new("HTTP 429"))),
-        status => Ok(sort(call, status, &parse(response, "an error")?)),
+        status => Ok(classify_error(call, status, &parse(response, "an error")?)),
     }
 }
 
@@ -65,7 +65,7 @@ fn observe(call: &ProviderCall, payment: Payment) -> Result<Outcome, &'static st
     };
     let may_be_running = arrives_by.is_some_and(|by| call.ticket.at < by);
     let status = match payment.status.as_str() {
-        // "Not found" allows a resend. Later it would allow giving up, which these two do not.
+        // "Not found" allows a resend. Later it would allow giving up, so these then count as pending.
         "READY" | "IN_PROGRESS"
             if arrives_by.is_some_and(|by| call.ticket.at < by + CONFIRM_WITHIN) =>
         {
@@ -108,7 +108,7 @@ fn our_refund(cancel: &Cancel) -> Option<RefundSeen> {
     })
 }
 
-fn sort(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
+fn classify_error(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
     let code = error.code.as_str();
     let why = reason(call, code, error.message.as_deref());
     let summary = Note::new(format!("HTTP {status} {}", why.code));
@@ -122,7 +122,7 @@ fn sort(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
                 page's client key does not belong with the gateway's secret key";
             Outcome::Refused(Decline::new(code, Some(causes)))
         }
-        _ if codes::SET_UP_FAULTS.contains(&code) => Outcome::Misconfigured(why),
+        _ if codes::CONFIGURATION_ERRORS.contains(&code) => Outcome::Misconfigured(why),
         _ if code == "FORBIDDEN_CONSECUTIVE_REQUEST" => Outcome::NotSent(summary),
         Operation::LookUp if (status, code) == (404, "NOT_FOUND_PAYMENT") => Outcome::NotFound,
         // On a resend too: under one key, there is only one run to report.

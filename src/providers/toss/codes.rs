@@ -92,7 +92,7 @@ pub const REJECTIONS: &[&str] = &[
     "NOT_FOUND_METHOD_OWNERSHIP",
 ];
 
-pub const SET_UP_FAULTS: &[&str] = &[
+pub const CONFIGURATION_ERRORS: &[&str] = &[
     "UNAUTHORIZED_KEY",
     "INVALID_API_KEY",
     "API_KEY_ACCESS_DENIED",

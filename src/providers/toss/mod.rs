@@ -30,9 +30,9 @@ use crate::json;
 /// After the buyer authenticates, Toss takes a confirmation for this long.
 const CONFIRM_WITHIN: Duration = Duration::from_mins(10);
 /// A payment window lasts this long, so a payment that is still not found then never will be.
-const WINDOW_LASTS: Duration = Duration::from_mins(30);
+const PAYMENT_WINDOW_TTL: Duration = Duration::from_mins(30);
 /// Toss forgets an idempotency key after 15 days.
-const KEYS_LAST: Duration = Duration::from_hours(14 * 24);
+const IDEMPOTENCY_KEY_TTL: Duration = Duration::from_hours(14 * 24);
 const MINIMUM_WON: i64 = 100;
 const PAYMENT_KEY_LENGTH: usize = 200;
 const ORDER_NAME_LENGTH: usize = 100;
@@ -42,7 +42,7 @@ const REFUND_REASON: &str = "payonce refund ";
 pub struct Toss {
     api: Api,
     security_keys: Option<Secrets>,
-    /// It can neither charge billing keys nor read by `orderId`.
+    /// A widget key can neither charge billing keys nor read by `orderId`.
     has_widget_key: bool,
     key: KeyDigest,
     capabilities: ProviderCapabilities,
@@ -67,9 +67,9 @@ impl Toss {
             capabilities: ProviderCapabilities {
                 holds: false,
                 prepares: false,
-                shut_out: ShutOut::Expiry(WINDOW_LASTS),
+                shut_out: ShutOut::Expiry(PAYMENT_WINDOW_TTL),
                 resend_authorization_for: CONFIRM_WITHIN + config.timeout,
-                deduplicates_for: KEYS_LAST,
+                deduplicates_for: IDEMPOTENCY_KEY_TTL,
                 deduplicates_per_key: true,
                 timeout: config.timeout,
                 action_timeout: config.action_timeout,
@@ -96,7 +96,7 @@ impl Toss {
         self.api.post_json(&format!("/v1/billing/{}", segment(token)), Some(key), &charge)
     }
 
-    /// `None` if there is nothing to ask by, which is so only once an attempt is proven to have failed.
+    /// `None` if we have no id to look up, which happens only after the attempt has provably failed.
     fn look_up(&self, attempt: &Attempt) -> Option<Result<Request, Note>> {
         let path = match payment_key(attempt) {
             Some(key) => format!("/v1/payments/{}", segment(key)),
@@ -113,8 +113,8 @@ impl Toss {
         self.api.post_json(&format!("/v1/payments/{}/cancel", segment(ours)), Some(key), body)
     }
 
-    /// One call is both void and refund at Toss, so this reads first and withdraws only an unpaid
-    /// virtual account. Should the deposit come in between, Toss refuses: it has no account to refund to.
+    /// Toss's cancel both voids and refunds, so this reads first and cancels only an unpaid virtual
+    /// account. If the deposit arrives in between, Toss refuses: it has no account to refund to.
     fn void<'a>(&'a self, call: &'a ProviderCall, read: Request) -> Exchange<'a> {
         Exchange::send(read, move |response| match answers::read(call, response)? {
             Outcome::Seen(Observation { status: ProviderStatus::Failing(_), .. }) => {
@@ -140,8 +140,8 @@ impl Toss {
         Ok(Exchange::send(request, move |response| {
             // Toss replays errors. A new key avoids that, and is safe if the balance stops a repeat.
             if is_resend && !fits_twice && ![200, 409, 429].contains(&response.status().as_u16()) {
-                let afresh = self.cancel(call, key_for_this_send(call), &body)?;
-                return Ok(Exchange::send(afresh, |response| answers::read(call, response)));
+                let with_new_key = self.cancel(call, key_for_this_send(call), &body)?;
+                return Ok(Exchange::send(with_new_key, |response| answers::read(call, response)));
             }
             answers::read(call, response).map(Exchange::Done)
         }))
@@ -156,7 +156,7 @@ impl Connector for Toss {
         // A billing charge has no deadline, and a declined one may read as not found.
         ProviderCapabilities {
             shut_out: ShutOut::Operator,
-            resend_authorization_for: KEYS_LAST,
+            resend_authorization_for: IDEMPOTENCY_KEY_TTL,
             ..self.capabilities
         }
     }
@@ -213,7 +213,7 @@ impl Connector for Toss {
         self.api.get("/v1/payments/payonce-probe", &[])
     }
 
-    /// Toss may not sign every event, so one without a signature is taken: the look-up is the check.
+    /// Toss may not sign every event, so we accept unsigned ones. They only cause a look-up.
     fn webhook(&self, headers: Headers, body: &[u8]) -> Result<Option<Uuid>, Error> {
         let signature = headers("tosspayments-webhook-signature");
         let signature = signature.filter(|text| !text.is_empty());

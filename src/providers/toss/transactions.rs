@@ -12,7 +12,7 @@ use crate::providers::{Transaction, TransactionPage, TransactionQuery};
 const DAY: i64 = 24 * 3600;
 /// The query's times have no offset. Asking for this much more covers both UTC and Korean time,
 /// and the rows, whose times have one, are then filtered.
-const KOREA_AHEAD: i64 = 9 * 3600;
+const KOREA_UTC_OFFSET: i64 = 9 * 3600;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,16 +26,16 @@ struct Row {
 }
 
 pub fn request(api: &Api, query: &TransactionQuery) -> Result<Request, Note> {
-    let (start, after) = place(query)?;
-    let written = |second| match Timestamp::from_second(second) {
+    let (start, after) = parse_cursor(query)?;
+    let format_time = |second| match Timestamp::from_second(second) {
         Ok(time) => Ok(time.strftime("%Y-%m-%dT%H:%M:%S").to_string()),
         Err(_) => Err(Note::new("the period is out of range")),
     };
     api.get(
         "/v1/transactions",
         &[
-            ("startDate", Some(&written(start)?)),
-            ("endDate", Some(&written((start + DAY - 1).min(last_second(query)))?)),
+            ("startDate", Some(&format_time(start)?)),
+            ("endDate", Some(&format_time((start + DAY - 1).min(last_second(query)))?)),
             ("limit", Some("5000")),
             ("startingAfter", after),
         ],
@@ -44,8 +44,8 @@ pub fn request(api: &Api, query: &TransactionQuery) -> Result<Request, Note> {
 
 pub fn read(query: &TransactionQuery, response: &Response) -> Result<TransactionPage, Note> {
     let rows: Vec<Row> = parse(response, "a list of transactions")?;
-    let (start, after) = place(query)?;
-    // Only an empty page says that a day has no more.
+    let (start, after) = parse_cursor(query)?;
+    // Only an empty page shows that a day has no more rows.
     let next_cursor = match rows.last() {
         Some(last) if after == Some(&last.transaction_key) => {
             return Err(Note::new("the list does not move past its cursor"));
@@ -81,15 +81,15 @@ pub fn read(query: &TransactionQuery, response: &Response) -> Result<Transaction
     Ok(TransactionPage { items, unreadable, next_cursor })
 }
 
-/// The day's first second, and the last row read of it.
-fn place(query: &TransactionQuery) -> Result<(i64, Option<&str>), Note> {
+/// Returns the day's first second, and the key of the last row that was read of that day.
+fn parse_cursor(query: &TransactionQuery) -> Result<(i64, Option<&str>), Note> {
     let Some(cursor) = &query.cursor else { return Ok((query.from.as_second(), None)) };
-    let place = cursor.split_once(':').and_then(|(start, after)| {
+    let parsed = cursor.split_once(':').and_then(|(start, after)| {
         Some((start.parse().ok()?, Some(after).filter(|after| !after.is_empty())))
     });
-    place.ok_or_else(|| Note::new("the cursor is not one of ours"))
+    parsed.ok_or_else(|| Note::new("the cursor is not one of ours"))
 }
 
 fn last_second(query: &TransactionQuery) -> i64 {
-    query.to.as_second() + KOREA_AHEAD
+    query.to.as_second() + KOREA_UTC_OFFSET
 }
