@@ -8,7 +8,7 @@ use uuid::Uuid;
 /// The most cases listed from each source, so that a flood of one kind hides no other.
 pub const LISTED: u16 = 1000;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Case {
     pub review_id: Uuid,
@@ -20,7 +20,7 @@ pub struct Case {
     pub reason: String,
     pub since: Timestamp,
     pub last_error: Option<String>,
-    /// All that a payment's case is waiting for.
+    /// Everything that a payment's case is waiting for.
     pub stuck: Vec<Stuck>,
     /// The currency of the amounts in `stuck`.
     pub currency: Option<Currency>,

@@ -1,6 +1,6 @@
 use payonce_core::{Invalid, Rejection};
 
-/// Why a request was not carried out: by the payment rules, or by the gateway around them.
+/// Why the payment rules, or the gateway around them, did not carry out a request.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -35,6 +35,7 @@ pub fn invalid(detail: impl Into<String>) -> Error {
     Rejection::InvalidRequest(detail.into()).into()
 }
 
+/// Puts the field's name into a parser's error.
 pub fn named<T>(field: &str, value: Result<T, Invalid>) -> Result<T, Error> {
     value.map_err(|cause| invalid(format!("{field} {cause}")))
 }

@@ -23,7 +23,7 @@ pub struct Merchants {
 #[derive(Default)]
 pub struct Merchant {
     pub name: MerchantName,
-    /// Its secret keys' digests, current first, which also sign its client secrets.
+    /// The digests of its secret keys, current first. They also sign its client secrets.
     pub key_digests: Vec<blake3::Hash>,
     pub reply_tokens: ReplyTokens,
     pub allowed_origins: Vec<String>,
@@ -38,16 +38,13 @@ pub struct Merchant {
 
 impl Merchants {
     pub fn new(config: &Config, providers: &Arc<Providers>, broker: Option<&Broker>) -> Self {
-        let all = config
-            .merchants
-            .iter()
-            .map(|(name, config)| Arc::new(Merchant::new(name, config, providers, broker)));
-        let by_name: BTreeMap<_, _> =
-            all.map(|merchant| (merchant.name.clone(), merchant)).collect();
-        let keys = by_name
-            .values()
-            .flat_map(|merchant| merchant.key_digests.iter().map(|key| (*key, merchant.clone())));
-        Self { by_key: keys.collect(), by_name }
+        let (mut by_name, mut by_key) = (BTreeMap::new(), foldhash::HashMap::default());
+        for (name, config) in &config.merchants {
+            let merchant = Arc::new(Merchant::new(name, config, providers, broker));
+            by_key.extend(merchant.key_digests.iter().map(|key| (*key, merchant.clone())));
+            by_name.insert(merchant.name.clone(), merchant);
+        }
+        Self { by_name, by_key }
     }
 
     pub fn with_key(&self, secret_key: &str) -> Option<&Arc<Merchant>> {
@@ -58,8 +55,8 @@ impl Merchants {
         self.by_name.get(name)
     }
 
-    /// For a stored order. A merchant that has left the configuration has no providers and no
-    /// steps, which sends its open work to review.
+    /// The merchant of a stored order. One that has left the configuration has no providers and no
+    /// steps, so its open work goes to review.
     pub fn owner(&self, name: &str) -> Arc<Merchant> {
         self.get(name)
             .cloned()
@@ -88,6 +85,7 @@ impl Merchant {
             merchant: name.into(),
             reply_tokens: reply_tokens.clone(),
         });
+        let service = |step: &StepConfig| StepService::new(step.target.clone(), topics.clone());
         Self {
             name: name.into(),
             key_digests,
@@ -97,36 +95,26 @@ impl Merchant {
             offered: config.providers.clone(),
             providers: providers.clone(),
             steps,
-            services: config
-                .steps
-                .iter()
-                .map(|step| {
-                    (step.name.clone(), StepService::new(step.target.clone(), topics.clone()))
-                })
-                .collect(),
+            services: config.steps.iter().map(|step| (step.name.clone(), service(step))).collect(),
         }
     }
 
     pub fn provider(&self, route: &Route) -> Result<&Arc<Provider>, Note> {
         let name = &route.provider;
-        match self.providers.get(&**name) {
+        let why = match self.providers.get(&**name) {
             Some(provider)
                 if let Some(kind) = &route.kind
                     && route.kind != provider.route.kind =>
             {
-                Err(Note::new(format!(
-                    "provider {name} was of kind {kind} when this payment began"
-                )))
+                format!("provider {name} was of kind {kind} when this payment began")
             }
-            Some(provider) if provider.route.account == route.account => Ok(provider),
-            Some(_) => Err(Note::new(format!(
+            Some(provider) if provider.route.account == route.account => return Ok(provider),
+            Some(_) => format!(
                 "provider {name} is not the account that this payment began with; if only its url changed, set its account to the old url"
-            ))),
-            None => Err(Note::new(format!(
-                "provider {name} of merchant {} is not configured",
-                self.name
-            ))),
-        }
+            ),
+            None => format!("provider {name} of merchant {} is not configured", self.name),
+        };
+        Err(Note::new(why))
     }
 
     pub fn service(&self, step: &str) -> Result<&StepService, Note> {
@@ -141,18 +129,14 @@ impl Setup for Merchant {
         terms: &Terms,
         token: &Token,
     ) -> Result<Plan<'_>, Rejection> {
-        let place =
+        let index =
             provider.map_or(Some(0), |wanted| self.offered.iter().position(|name| name == wanted));
-        let provider = place
-            .and_then(|place| self.providers.get(self.offered.get(place)?))
-            .ok_or_else(|| {
-                Rejection::InvalidRequest(format!(
-                    "provider must be one of: {}",
-                    self.offered.join(", ")
-                ))
-            })?;
+        let Some(provider) = index.and_then(|it| self.providers.get(self.offered.get(it)?)) else {
+            let offered = self.offered.join(", ");
+            return Err(Rejection::InvalidRequest(format!("provider must be one of: {offered}")));
+        };
         provider.connector.check(terms, token)?;
-        let route = Route { chosen: place != Some(0), ..provider.route.clone() };
+        let route = Route { chosen: index != Some(0), ..provider.route.clone() };
         Ok(Plan { route, steps: &self.steps })
     }
 

@@ -1,5 +1,5 @@
--- Which of these writes are in the journal. One whose session was ended can be visible although no
--- standby has it; the row lock is logged, so this statement waits for the standby, which then has both.
+-- Which of these writes are in the journal. A write whose session was ended can be visible before
+-- any standby has it. The row lock goes into the WAL, so this statement waits until the standby has both.
 select coalesce(array_agg(wanted.write_token), '{}')
 from (select from journal_clock for key share) as logged
 cross join unnest($1::text[], $2::text[], $3::integer[], $4::uuid[])

@@ -1,6 +1,6 @@
--- For a return to a server that kept running while another copy of the database was in use, which
--- journal_shift cannot see. A restore begins with every process stopped, so the lock is then free.
--- It must be held: a commit in flight under the old shift would land below the new horizon.
+-- Covers a case that journal_shift cannot detect: we return to a server that kept running while
+-- another copy of the database was in use. A restore begins with every process stopped, so the lock
+-- is then free. Without it, a commit in flight under the old shift would land below the new horizon.
 do $$
 begin
     lock table order_journal in share mode nowait;

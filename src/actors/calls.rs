@@ -1,4 +1,4 @@
-//! Carries out a committed effect, and turns whatever comes of it into the order's next input.
+//! Carries out a committed effect, and turns its outcome into the order's next input.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -31,12 +31,11 @@ async fn ask_provider(
     admission: Option<Admission>,
     trace: &Trace,
 ) -> Outcome {
-    let name = || {
-        format!("provider {} {}", call.attempt.tender.route.provider, <&str>::from(call.operation))
-    };
+    let route = &call.attempt.tender.route;
+    let name = || format!("provider {} {}", route.provider, <&str>::from(call.operation));
     let span = trace.child(SpanKind::Client, name, Some(&call.attempt));
-    let outcome = match merchant.provider(&call.attempt.tender.route) {
-        Ok(provider) => contained(&span, || provider.call(call, admission))
+    let outcome = match merchant.provider(route) {
+        Ok(provider) => catch_panic(&span, || provider.call(call, admission))
             .await
             .unwrap_or_else(Outcome::Unknown),
         Err(missing) => Outcome::NotSent(missing),
@@ -53,7 +52,7 @@ async fn ask_step(merchant: &Merchant, call: &StepCall, trace: &Trace) -> StepOu
     let began = std::time::Instant::now();
     let outcome = match merchant.service(&call.plan().name) {
         Ok(service) => {
-            contained(&span, || service.call(call)).await.unwrap_or_else(StepOutcome::Unknown)
+            catch_panic(&span, || service.call(call)).await.unwrap_or_else(StepOutcome::Unknown)
         }
         Err(missing) => StepOutcome::NotSent(missing),
     };
@@ -67,9 +66,9 @@ async fn ask_step(merchant: &Merchant, call: &StepCall, trace: &Trace) -> StepOu
     outcome
 }
 
-/// A call that panics has an unknown outcome, and spares the actor its end. The call is boxed as
-/// it is made, because each future that holds it would otherwise copy its kilobytes.
-async fn contained<F: Future>(span: &Trace, call: impl FnOnce() -> F) -> Result<F::Output, Note> {
+/// A call that panics has an unknown outcome, and the actor keeps running. The call's future is
+/// kilobytes in size, so it is boxed at once; otherwise each enclosing future would copy it.
+async fn catch_panic<F: Future>(span: &Trace, call: impl FnOnce() -> F) -> Result<F::Output, Note> {
     let call = AssertUnwindSafe(span.around(Box::pin(call())));
     call.catch_unwind().await.map_err(|_| Note::new("the call panicked"))
 }

@@ -1,5 +1,5 @@
-//! How many orders may have an actor, so that one merchant cannot take every place. With 20,000
-//! places and two merchants, a busy one is refused at 15,000, and each is always allowed 2,500.
+//! How many orders may have an actor, so that one merchant cannot take every slot. With 20,000
+//! slots and two merchants, a busy one is refused at 15,000, and each is always allowed 2,500.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -8,17 +8,17 @@ use crate::merchants::Merchant;
 
 pub(super) struct Capacity {
     active: AtomicUsize,
-    /// The active orders that a request started. Due work is bounded by its supervisor instead: it
-    /// must go on under any load, and at a provider that hangs it must not crowd out checkouts.
+    /// The active orders that a request started. Due work is not counted; its supervisor bounds it.
+    /// So due work goes on under any load, and cannot crowd out checkouts when a provider hangs.
     admitted: AtomicUsize,
-    most: usize,
+    limit: usize,
     equal_share: usize,
 }
 
 impl Capacity {
-    pub fn new(most: usize, merchants: usize) -> Self {
-        let equal_share = most.div_ceil(merchants.max(1));
-        Self { active: 0.into(), admitted: 0.into(), most, equal_share }
+    pub fn new(limit: usize, merchants: usize) -> Self {
+        let equal_share = limit.div_ceil(merchants.max(1));
+        Self { active: 0.into(), admitted: 0.into(), limit, equal_share }
     }
 
     pub fn active(&self) -> usize {
@@ -28,9 +28,9 @@ impl Capacity {
     pub fn take(&self, merchant: &Merchant, is_due_work: bool) -> Result<(), Error> {
         if !is_due_work {
             let (all, own) = (self.admitted.load(Relaxed), merchant.admitted_orders.load(Relaxed));
-            let has_room = all < self.most / 4 * 3
+            let has_room = all < self.limit / 4 * 3
                 || own < self.equal_share.div_ceil(4)
-                || (all < self.most && own < self.equal_share);
+                || (all < self.limit && own < self.equal_share);
             if !has_room {
                 return Err(Error::Overloaded("too many orders are in progress"));
             }

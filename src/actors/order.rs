@@ -1,5 +1,5 @@
-//! An order's actor: a shell that does its [`Driver`]'s I/O. It never waits on the network with its
-//! mailbox shut, so a duplicate or a cancel is handled while a call is in flight.
+//! An order's actor, which does the I/O for its [`Driver`]. It keeps reading its mailbox while it
+//! waits on the network, so it handles a duplicate or a cancel while a call is in flight.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
@@ -47,7 +47,7 @@ pub(super) struct OrderActor {
     merchant: Arc<Merchant>,
     order_ref: OrderRef,
     driver: Driver,
-    /// The span of the commit that has just won, and its room at the provider, for its calls.
+    /// The span and provider admission of the commit that has just won. Its calls use them.
     last_commit: (Trace, Option<Admission>),
     alarm: Option<(Instant, SpawnHandle)>,
     received: u64,
@@ -71,27 +71,29 @@ impl Handler<Request> for OrderActor {
 }
 
 impl OrderActor {
-    pub fn new(
+    /// Starts the actor on the next shard.
+    pub fn spawn(
         orders: Arc<Orders>,
-        shard: Arc<Shard>,
         merchant: Arc<Merchant>,
         order_ref: OrderRef,
         guess: Arc<Order>,
-    ) -> Self {
-        Self {
+    ) -> (Addr<Self>, Arc<Shard>) {
+        let shard = orders.shards.next();
+        let actor = Self {
             driver: Driver::new(guess, orders.wait, Instant::now()),
             orders,
-            shard,
+            shard: shard.clone(),
             merchant,
             order_ref,
             last_commit: Default::default(),
             alarm: None,
             received: 0,
             has_stopped: false,
-        }
+        };
+        (Self::start_in_arbiter(&shard.arbiter, |_| actor), shard)
     }
 
-    /// Every event comes through here, and is followed by all the work that it makes possible.
+    /// Gives the driver an event, then carries out its actions. Every event comes through here.
     fn drive(&mut self, ctx: &mut Context<Self>, event: impl FnOnce(&mut Self) -> Event) {
         if self.has_stopped {
             return;
@@ -153,7 +155,7 @@ impl OrderActor {
             }
             Action::Answer(origin, answer) => {
                 // The client may have gone.
-                let _ = origin.reply.map(|reply| reply.send(answer.map_err(explain)));
+                let _ = origin.reply.map(|reply| reply.send(answer.map_err(to_error)));
             }
         }
     }
@@ -231,7 +233,7 @@ impl OrderActor {
     }
 }
 
-fn explain(refusal: Refusal<Error>) -> Error {
+fn to_error(refusal: Refusal<Error>) -> Error {
     match refusal {
         Refusal::Rejected(rejection) => rejection.into(),
         Refusal::TooManyRequests => {

@@ -1,10 +1,8 @@
-//! The handle through which everything reaches an order: memory answers what it can, and the
-//! order's actor the rest.
+//! The handle for all inputs to orders. It answers from memory, or else asks the order's actor.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use actix::Actor;
 use payonce_core::driver::{Answered, LONGEST_QUEUE_TIME, Recalled, Snapshot};
 use payonce_core::{Awaited, Checkout, Input, Order, OrderId, RetryPolicy};
 use payonce_platform::config::Config;
@@ -21,11 +19,11 @@ use crate::merchants::Merchant;
 use crate::store::{OrderRef, Store};
 
 /// How long a click watches for the commit of another click on its order.
-const WATCH_FOR: Duration = Duration::from_millis(100);
+const WATCH_TIMEOUT: Duration = Duration::from_millis(100);
 /// How long a click on an order that was paid a while ago waits to learn whether it was cancelled.
 const PAID_RECHECK_TIMEOUT: Duration = Duration::from_millis(500);
-/// A request is given up once this many actors have panicked while they had it.
-const MOST_DELIVERIES: usize = 3;
+/// A request fails once this many actors have panicked while they held it.
+const MAX_DELIVERIES: usize = 3;
 
 pub struct Orders {
     pub shards: Shards,
@@ -53,8 +51,8 @@ impl Orders {
         })
     }
 
-    /// Has the order's actor decide on `input`, and waits for the outcome or for the wait to end.
-    /// The work is the actor's, and goes on if this future is dropped.
+    /// Sends `input` to the order's actor, and waits for the outcome or until `server.wait` ends.
+    /// The actor goes on with the work even if this future is dropped.
     pub async fn submit(
         self: &Arc<Self>,
         merchant: &Arc<Merchant>,
@@ -85,7 +83,7 @@ impl Orders {
 
     /// How many orders have an actor.
     pub fn active(&self) -> usize {
-        self.registry.active()
+        self.registry.capacity.active()
     }
 
     async fn read_into_cache(&self, at: &OrderRef, id: &OrderId) -> Result<(), Error> {
@@ -96,8 +94,8 @@ impl Orders {
         Ok(())
     }
 
-    /// A click that comes while another is being paid is mostly answered by what that one commits.
-    /// So it watches for that briefly on its own thread, which spares the actor a message.
+    /// While one click is being paid, its next commit usually answers the other clicks. So they
+    /// wait briefly for that commit on their own threads, which saves the actor a message each.
     async fn recall(&self, at: &OrderRef, checkout: &Checkout) -> Recalled {
         let mut until = None;
         loop {
@@ -107,7 +105,7 @@ impl Orders {
             let (Recalled::Nothing, Some(next)) = (&recalled, next_snapshot) else {
                 return recalled;
             };
-            let until = until.get_or_insert_with(|| Instant::now() + WATCH_FOR.min(self.wait));
+            let until = until.get_or_insert_with(|| Instant::now() + WATCH_TIMEOUT.min(self.wait));
             if timeout_at((*until).into(), next).await.is_err() {
                 return Recalled::Nothing;
             }
@@ -122,22 +120,14 @@ impl Orders {
         input: Input,
     ) -> Result<Answered, Error> {
         let input = Arc::new(input);
-        // No input moves money twice, so one that an actor dropped as it panicked is sent again.
-        for _ in 0..MOST_DELIVERIES {
+        // If the actor panics, send the input again. No input can move money twice.
+        for _ in 0..MAX_DELIVERIES {
             let (reply, answer) = oneshot::channel();
             let origin = Origin { reply: Some(reply), trace: Trace::current() };
             let request = Request { input: input.clone(), origin, arrived: Instant::now() };
             self.registry.deliver(at, merchant, request, |cached| {
                 let guess = cached.unwrap_or_else(|| Arc::new(Order::new(id.clone())));
-                let shard = self.shards.next();
-                let actor = OrderActor::new(
-                    self.clone(),
-                    shard.clone(),
-                    merchant.clone(),
-                    at.clone(),
-                    guess,
-                );
-                (OrderActor::start_in_arbiter(&shard.arbiter, |_| actor), shard)
+                OrderActor::spawn(self.clone(), merchant.clone(), at.clone(), guess)
             })?;
             match timeout(self.wait + LONGEST_QUEUE_TIME, answer).await {
                 Ok(Ok(answer)) => return answer,

@@ -1,5 +1,5 @@
-//! A click on an order that memory lacks is cheapest as a claim if the order is new, and as a read
-//! if it is not, as after a restart. Either is safe; this chooses by how such clicks went lately.
+//! Whether a click on an order that is not in memory reads it before claiming it. Both are safe.
+//! Claiming first is cheaper for a new order, and reading first for a stored one, as after a restart.
 
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
@@ -16,7 +16,7 @@ impl ReadBeforeClaim {
         self.0.load(Relaxed) > 0
     }
 
-    /// An update that a race loses does no harm.
+    /// A race may lose an update, which does no harm.
     pub fn note(&self, existed: bool) {
         let budget = self.0.load(Relaxed);
         let budget = if existed { budget + READS_PER_LOST_CLAIM } else { budget.saturating_sub(1) };

@@ -26,38 +26,27 @@ const TYPICAL_ORDER_BYTES: u64 = 1500;
 pub(super) struct Registry {
     slots: DashMap<OrderRef, Slot, RandomState>,
     cache: Cache<OrderRef, Snapshot, Footprint, RandomState>,
-    capacity: Capacity,
+    pub capacity: Capacity,
 }
 
 struct Slot {
     actor: Addr<OrderActor>,
     shard: Arc<Shard>,
-    /// Counted under the map's lock, so that an actor can tell that none is still on its way.
+    /// Messages sent, counted under the map's lock so that the actor can tell when it has them all.
     sent: u64,
     is_due_work: bool,
     snapshot: Option<Snapshot>,
-    /// Told of each snapshot and of the actor's end, if a checkout started it.
+    /// Notified of each snapshot and of the actor's stop. `None` unless a checkout started it.
     watchers: Option<Arc<Notify>>,
 }
 
 impl Registry {
     pub fn new(max_active_orders: usize, merchants: usize) -> Self {
         let orders = (CACHE_BYTES / TYPICAL_ORDER_BYTES) as usize;
-        Self {
-            slots: DashMap::default(),
-            cache: Cache::with(
-                orders,
-                CACHE_BYTES,
-                Footprint,
-                Default::default(),
-                Default::default(),
-            ),
-            capacity: Capacity::new(max_active_orders, merchants),
-        }
-    }
-
-    pub fn active(&self) -> usize {
-        self.capacity.active()
+        let cache =
+            Cache::with(orders, CACHE_BYTES, Footprint, RandomState::default(), Default::default());
+        let capacity = Capacity::new(max_active_orders, merchants);
+        Self { slots: DashMap::default(), cache, capacity }
     }
 
     pub fn knows(&self, at: &OrderRef) -> bool {
@@ -74,7 +63,7 @@ impl Registry {
         (live.or_else(|| self.cache.get(at)), has_actor, next)
     }
 
-    /// Caches it, unless an actor has left one meanwhile, which may be newer.
+    /// Caches the snapshot, unless an actor has cached one meanwhile, which may be newer.
     pub fn offer(&self, at: &OrderRef, snapshot: Snapshot) {
         if snapshot.order.exists() {
             let Ok(_) = self.cache.get_or_insert_with(at, || Ok::<_, Infallible>(snapshot));
@@ -113,7 +102,7 @@ impl Registry {
         }
     }
 
-    /// Lets an idle actor go, unless a message beyond the `received` ones is on its way to it.
+    /// Removes an idle actor and returns true, unless a message is still on its way to it.
     pub fn retire(
         &self,
         at: &OrderRef,
@@ -128,7 +117,7 @@ impl Registry {
         slot.map(|(_, slot)| self.release(slot, merchant, received)).is_some()
     }
 
-    /// Forgets an actor that panicked, and all that it knew.
+    /// Removes an actor that panicked, and its order's cached snapshot.
     pub fn evict(&self, at: &OrderRef, merchant: &Merchant, received: u64) {
         self.cache.remove(at);
         if let Some((_, slot)) = self.slots.remove(at) {

@@ -2,7 +2,7 @@
 
 use payonce_core::{Attempt, Change, Order, PaymentStatus, RefundStatus, SagaState};
 
-macro_rules! about {
+macro_rules! log {
     ($level:ident, $merchant:expr, $attempt:expr, $($rest:tt)+) => {
         tracing::$level!(
             merchant = $merchant,
@@ -17,7 +17,7 @@ macro_rules! about {
 pub fn change(merchant: &str, before: &Order, change: &Change) {
     for attempt in &change.attempts {
         let old = before.attempts.get(attempt.number).map(AsRef::as_ref);
-        about!(debug, merchant, attempt, cause = change.cause, note = change.note, "order changed");
+        log!(debug, merchant, attempt, cause = change.cause, note = change.note, "order changed");
         if outcome(attempt).is_some() && outcome(attempt) != old.and_then(outcome) {
             log_outcome(merchant, attempt);
         }
@@ -26,25 +26,19 @@ pub fn change(merchant: &str, before: &Order, change: &Change) {
         {
             let trouble = attempt.trouble();
             let error = trouble.as_ref().map(|error| error.as_str());
-            about!(
-                warn,
-                merchant,
-                attempt,
-                reason = <&str>::from(review.reason),
-                error,
-                "payment needs review"
-            );
+            let reason = <&str>::from(review.reason);
+            log!(warn, merchant, attempt, reason, error, "payment needs review");
         }
     }
     for (attempt, refund) in
         change.refunds.iter().filter(|(_, refund)| refund.status != RefundStatus::Pending)
     {
         let (status, amount) = (<&str>::from(refund.status), refund.amount.get());
-        about!(info, merchant, attempt, refundId = %refund.id, status, amount, "refund settled");
+        log!(info, merchant, attempt, refundId = %refund.id, status, amount, "refund settled");
     }
 }
 
-/// Where the attempt has come to stand, unless it is just passing through.
+/// The state or status to log. `None` for one that the attempt only passes through.
 fn outcome(attempt: &Attempt) -> Option<&'static str> {
     match (attempt.saga_state(), attempt.status()) {
         (state @ (SagaState::Completed | SagaState::Failed | SagaState::Compensated), _) => {
@@ -63,8 +57,8 @@ fn log_outcome(merchant: &str, attempt: &Attempt) {
     let error = attempt.last_error.as_ref().map(|error| error.as_str());
     let outcome = outcome(attempt);
     if attempt.status() == PaymentStatus::Unknown || failure == Some("provider_misconfigured") {
-        about!(warn, merchant, attempt, outcome, failure, error, "payment");
+        log!(warn, merchant, attempt, outcome, failure, error, "payment");
     } else {
-        about!(info, merchant, attempt, outcome, failure, "payment");
+        log!(info, merchant, attempt, outcome, failure, "payment");
     }
 }

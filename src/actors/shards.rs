@@ -4,12 +4,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use actix::{Arbiter, ArbiterHandle};
-use payonce_core::Rejection;
 use payonce_platform::config::MAX_SHARDS;
 use serde::Serialize;
 use tokio::runtime::Handle;
 
-use crate::error::Error;
+use crate::error::{Error, invalid};
 
 /// The count only decides where new actors start, so it can change under load with no hand-over.
 pub struct Shards {
@@ -32,7 +31,7 @@ pub(super) struct Shard {
     runtime: OnceLock<Handle>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ShardLoad {
     pub shard: usize,
@@ -54,9 +53,7 @@ impl Shards {
 
     pub fn resize(&self, count: usize) -> Result<(), Error> {
         if !(1..=MAX_SHARDS).contains(&count) {
-            return Err(
-                Rejection::InvalidRequest(format!("count must be from 1 to {MAX_SHARDS}")).into()
-            );
+            return Err(invalid(format!("count must be from 1 to {MAX_SHARDS}")));
         }
         let mut state = self.state.write().unwrap_or_else(PoisonError::into_inner);
         while state.started.len() < count {
@@ -72,15 +69,13 @@ impl Shards {
 
     pub fn loads(&self) -> Vec<ShardLoad> {
         let state = self.read();
+        let busy_seconds = |it: &Handle| it.metrics().worker_total_busy_duration(0).as_secs_f64();
         let loads = state.started.iter().enumerate().map(|(index, shard)| ShardLoad {
             shard: index,
             accepting: index < state.count,
             actors: shard.actors.load(Relaxed),
             queued: shard.queued.load(Relaxed),
-            busy_seconds: shard
-                .runtime
-                .get()
-                .map_or(0.0, |it| it.metrics().worker_total_busy_duration(0).as_secs_f64()),
+            busy_seconds: shard.runtime.get().map_or(0.0, busy_seconds),
         });
         loads.filter(|load| load.accepting || load.actors > 0).collect()
     }
@@ -97,9 +92,8 @@ impl Shards {
 
 impl Shard {
     fn start() -> Arc<Self> {
-        let arbiter = Arbiter::new().handle();
         let shard = Arc::new(Self {
-            arbiter,
+            arbiter: Arbiter::new().handle(),
             actors: 0.into(),
             queued: 0.into(),
             runtime: OnceLock::new(),

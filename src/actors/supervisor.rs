@@ -23,8 +23,8 @@ const TICKS_PER_FULL_SCAN: u32 = 15;
 const RECENT: Duration = Duration::from_secs(1);
 /// For each lane, so that a backlog drains without a stampede and delays no other lane.
 const ORDERS_AT_ONCE: usize = 64;
-/// Between one lane's compensation retries, so that thousands of sagas stuck on a dead service
-/// cost others little. A first try never waits for a supervisor.
+/// The gap between one lane's compensation retries, so that thousands of sagas stuck on a dead
+/// service do not slow other work. A first try never waits for a supervisor.
 const COMPENSATION_PACE: Duration = Duration::from_millis(8);
 const PAGE: u16 = 1024;
 
@@ -37,7 +37,7 @@ pub struct Supervisor {
     ticks: u32,
     /// Lanes whose due work is being worked through.
     busy: HashSet<Lane>,
-    /// Lanes with work that fell due meanwhile.
+    /// Busy lanes in which more work has fallen due.
     behind: HashSet<Lane>,
 }
 
@@ -74,7 +74,7 @@ impl Supervisor {
                 Ok(lanes) => lanes
                     .into_iter()
                     .for_each(|(lane, since)| supervisor.work_through(lane, since, ctx)),
-                // The store has logged why. What falls due during an outage needs a full scan.
+                // The store has logged why. Only a full scan finds what fell due in an outage.
                 Err(_) => supervisor.ticks = 0,
             }
             ctx.run_later(TICK, Self::scan);
@@ -89,7 +89,7 @@ impl Supervisor {
         let (store, orders) = (self.store.clone(), self.orders.clone());
         let owner = self.merchants.owner(&lane.merchant);
         let round = wake_due_orders(store, orders, owner, self.duty, lane.clone(), since);
-        // A draining process leaves the rest to others, rather than begin calls that it may cut off.
+        // A draining process leaves the rest to others, since it might cut off a call that it began.
         let round = self.stopping.clone().run_until_cancelled_owned(round);
         ctx.spawn(round.into_actor(self).map(move |_, supervisor, _| {
             supervisor.busy.remove(&lane);
@@ -123,7 +123,7 @@ async fn wake_due_orders(
             if duty == Duty::Compensation {
                 tokio::time::sleep_until(began + COMPENSATION_PACE * index).await;
             }
-            // What fails stays due, and is found again.
+            // If this fails, the work stays due and a later scan finds it.
             let _ = orders.submit(&owner, &due.id, Input::Due).await;
         };
         stream::iter(page.iter().zip(0..)).for_each_concurrent(ORDERS_AT_ONCE, wake).await;

@@ -1,4 +1,4 @@
-//! Divides the limit on open files, so that no use of them can starve another.
+//! Divides the limit on open files, so that clients, calls and the database cannot starve each other.
 
 use anyhow::{Context, ensure};
 use payonce_platform::config::Config;
@@ -29,14 +29,14 @@ impl Budget {
         let open_files = usize::try_from(limit).unwrap_or(usize::MAX);
         let threads = [config.server.workers, config.actors.shards]
             .map(|count| count.unwrap_or_else(half_the_cores));
-        // Also for shards that are added later, and for a host that is tried at two addresses.
+        // For shards that are added later, and for calls that try a host at two addresses at once.
         let slack = open_files / 64;
         let admin_connections = MIN_ADMIN_CONNECTIONS.max(open_files / 64);
-        let kept = (RESERVED + slack + admin_connections)
+        let set_aside = (RESERVED + slack + admin_connections)
             .saturating_add(config.database.pool_size)
             .saturating_add(threads.iter().sum::<usize>().saturating_mul(PER_THREAD));
         // A checkout in progress is one connection in and one out.
-        let half = open_files.saturating_sub(kept) / 2;
+        let half = open_files.saturating_sub(set_aside) / 2;
         ensure!(
             half >= MIN_CLIENTS,
             "the limit on open files is {open_files}, too few to serve with; raise it (ulimit -n)"

@@ -80,7 +80,7 @@ impl Server {
     }
 
     /// Answers the requests it has and records the calls in flight, within `shutdown_timeout`.
-    /// Whatever is left is due in the database, for any process to pick up.
+    /// Unfinished work stays due in the database, where any process can pick it up.
     pub async fn stop(self) {
         tracing::info!("draining");
         self.gateway.stopping.cancel();
@@ -89,15 +89,15 @@ impl Server {
             self.gateway.orders_idle().await;
             self.events.stop().await;
         };
-        if tokio::time::timeout(self.gateway.config.server.shutdown_timeout, drained).await.is_err()
-        {
+        let limit = self.gateway.config.server.shutdown_timeout;
+        if tokio::time::timeout(limit, drained).await.is_err() {
             tracing::warn!(orders = self.gateway.orders.active(), "stopping with work in flight");
         }
         self.admin.stop(false).await;
     }
 }
 
-/// Resolves on SIGTERM or Ctrl-C, from the moment of this call on.
+/// Resolves on SIGTERM or Ctrl-C. It listens from this call on, even before it is awaited.
 pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

@@ -19,7 +19,7 @@ use crate::books::{
 };
 
 /// Each day is at least one request to the provider, so a mistyped year must not start a run.
-const MOST_DAYS_TO_RECONCILE: i32 = 366;
+const MAX_DAYS_TO_RECONCILE: i32 = 366;
 const DIFFERENCES_PRINTED: usize = 20;
 
 #[derive(Args)]
@@ -79,7 +79,7 @@ pub async fn settle(args: SettleArgs) -> anyhow::Result<()> {
     let session = Session::begin(&gateway.books, &progress).await?;
 
     let mut printed = Vec::new();
-    let finished = do_each(&jobs, async |Job { merchant, zone, period }| {
+    let finished = run_each(&jobs, async |Job { merchant, zone, period }| {
         let asks_providers = !args.without_fees;
         let settler = Settler { session: &session, merchant, zone, asks_providers };
         settler.close_through(period.to.min(session.last_listed_day(zone))).await?;
@@ -91,8 +91,8 @@ pub async fn settle(args: SettleArgs) -> anyhow::Result<()> {
             settlements.iter().try_for_each(|it| csv.write(&reports::totals(it)))?;
         }
         if settlements.is_empty() {
-            printed
-                .push(format!("{merchant}: no money moved from {} to {}", period.from, period.to));
+            let Period { from, to, .. } = period;
+            printed.push(format!("{merchant}: no money moved from {from} to {to}"));
         }
         printed.extend(settlements.iter().map(reports::summary));
         Ok(())
@@ -110,8 +110,8 @@ pub async fn reconcile(args: ReconcileArgs) -> anyhow::Result<ExitCode> {
     let jobs = args.scope.jobs(&gateway.config)?;
     for Job { period: Period { from, to, .. }, .. } in &jobs {
         ensure!(
-            from.until(*to)?.get_days() < MOST_DAYS_TO_RECONCILE,
-            "{from} to {to} is more than the {MOST_DAYS_TO_RECONCILE} days that one run reconciles"
+            from.until(*to)?.get_days() < MAX_DAYS_TO_RECONCILE,
+            "{from} to {to} is more than the {MAX_DAYS_TO_RECONCILE} days that one run reconciles"
         );
     }
     let mut out = create_csv(args.out, reports::DIFFERENCE_HEADER)?;
@@ -119,7 +119,7 @@ pub async fn reconcile(args: ReconcileArgs) -> anyhow::Result<ExitCode> {
     let session = Session::begin(&gateway.books, &progress).await?;
 
     let (mut printed, mut ownerless, mut open_in_all) = (Vec::new(), HashSet::new(), 0);
-    let finished = do_each(&jobs, async |Job { merchant, zone, period }| {
+    let finished = run_each(&jobs, async |Job { merchant, zone, period }| {
         let (mut open, mut acknowledged) = (0, 0);
         let report = |found: &Difference| {
             // A difference with no known merchant turns up for each of them: report it once.
@@ -129,11 +129,8 @@ pub async fn reconcile(args: ReconcileArgs) -> anyhow::Result<ExitCode> {
             *if found.acknowledged.is_some() { &mut acknowledged } else { &mut open } += 1;
             if found.acknowledged.is_none() && open <= DIFFERENCES_PRINTED {
                 let order = found.owner.order_id.as_deref().unwrap_or("unknown");
-                printed.push(format!(
-                    "{}, order {order}: {}",
-                    found.mismatch.name(),
-                    found.describe()
-                ));
+                let (kind, description) = (found.mismatch.name(), found.describe());
+                printed.push(format!("{kind}, order {order}: {description}"));
             }
             out.as_mut().map_or(Ok(()), |csv| csv.write(&reports::difference(found, zone)))
         };
@@ -151,7 +148,7 @@ pub async fn reconcile(args: ReconcileArgs) -> anyhow::Result<ExitCode> {
     })
     .await;
     drop(session);
-    // Orders that were told to look a payment up record their calls. A gateway does the rest.
+    // Let the look-ups that this run started record their results. A gateway does the rest.
     let _ =
         tokio::time::timeout(gateway.config.server.shutdown_timeout, gateway.orders_idle()).await;
     drop(progress);
@@ -159,8 +156,8 @@ pub async fn reconcile(args: ReconcileArgs) -> anyhow::Result<ExitCode> {
     Ok(if open_in_all == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// One merchant's failure does not keep the others from their turn.
-async fn do_each(
+/// If one merchant's job fails, the others still run.
+async fn run_each(
     jobs: &[Job],
     mut work: impl AsyncFnMut(&Job) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {

@@ -16,7 +16,7 @@ use payonce_platform::{logging, outbound};
 
 use crate::app::{Budget, Gateway, Server, stop_signal};
 
-/// Apart from 1, with which `storm` and `reconcile` report what they found.
+/// Not 1, which `storm` and `reconcile` return when they find a problem.
 const COULD_NOT_RUN: u8 = 2;
 
 /// A payment gateway that never charges an order twice.
@@ -54,7 +54,7 @@ enum Command {
 }
 
 #[derive(Args)]
-pub struct ConfigFile {
+struct ConfigFile {
     /// The configuration file.
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
@@ -62,7 +62,7 @@ pub struct ConfigFile {
 
 impl ConfigFile {
     /// For a command that opens no listener.
-    pub fn load(&self) -> anyhow::Result<Config> {
+    fn load(&self) -> anyhow::Result<Config> {
         Config::load_for_tool(&self.config)
     }
 }

@@ -27,8 +27,8 @@ const POLICY: RetryPolicy = RetryPolicy {
     max_delay: Duration::from_secs(4),
     review_after: Duration::MAX,
 };
-/// For one step to reach the status that it should.
-const PATIENCE: Duration = Duration::from_secs(90);
+/// For one step to reach its expected status.
+const STEP_TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(clap::Args)]
 #[group(id = "trial_args")]
@@ -88,7 +88,7 @@ async fn try_all(
     provider: &Arc<Provider>,
     terms: Terms,
     token: Option<&str>,
-    holds: bool,
+    can_hold: bool,
 ) -> anyhow::Result<()> {
     use PaymentStatus::{Authorized, Captured, Refunded, Voided};
 
@@ -105,7 +105,7 @@ async fn try_all(
     }
     trial.step("look up its refunds", Input::Prompt { payment }, Refunded).await?;
 
-    if holds {
+    if can_hold {
         let manual = Terms { capture: CaptureMode::Manual, ..terms };
         let mut trial = Trial::pay(provider, manual.clone(), token, Authorized).await?;
         let capture =
@@ -165,14 +165,14 @@ impl Trial {
         Ok(trial)
     }
 
-    /// Goes on until the saga has nothing left to ask.
+    /// Submits `input`, runs the saga until it has no call left to make, and checks the status.
     async fn step(
         &mut self,
         what: &str,
         input: Input,
         expected: PaymentStatus,
     ) -> anyhow::Result<()> {
-        let deadline = now() + PATIENCE;
+        let deadline = now() + STEP_TIMEOUT;
         self.submit(input).await.context(what.to_owned())?;
         while let attempt = self.attempt()?
             && (attempt.status(), expected)

@@ -1,5 +1,5 @@
-//! actix-web hangs up on a body that was left unread, unless it is chunked and has been dropped:
-//! that one it drains, with no deadline and no limit. So we keep it until the answer is written.
+//! actix-web hangs up when a request's body is left unread. But if a chunked body is dropped, it
+//! drains that body, with no deadline and no limit. So we hold the body until the answer is written.
 
 use std::cell::RefCell;
 use std::pin::Pin;
@@ -15,7 +15,7 @@ use futures_util::{StreamExt, TryFutureExt, stream};
 
 type Shared = Rc<RefCell<Payload>>;
 
-/// For `App::wrap_fn`. Other requests pay one look at their headers.
+/// For `App::wrap_fn`. A request that is not chunked costs one header look-up.
 pub fn hang_up_if_unread<S: Service<ServiceRequest, Response = ServiceResponse>>(
     mut request: ServiceRequest,
     app: &S,

@@ -26,7 +26,7 @@ pub struct ClientSocket {
 pub struct OpenSockets(Rc<()>);
 
 impl OpenSockets {
-    /// A few too high, since the worker holds copies of its own.
+    /// Slightly too high, since the worker holds a few clones itself.
     pub fn count(&self) -> usize {
         Rc::strong_count(&self.0)
     }

@@ -1,5 +1,5 @@
-//! Serves an app on one address. It does what actix-web's `HttpServer` does, which has no way to
-//! put our [`ClientSocket`] around a connection.
+//! Serves an app on one address. It replaces actix-web's `HttpServer`, which cannot wrap a
+//! connection in our [`ClientSocket`].
 
 use std::future::ready;
 use std::io;
@@ -10,12 +10,11 @@ use std::time::Duration;
 use actix_http::{ConnectionType, HttpService};
 use actix_service::{IntoServiceFactory, ServiceFactoryExt, fn_service, map_config};
 use actix_web::App;
-pub use actix_web::dev::ServerHandle;
 use actix_web::dev::{AppConfig, Server, ServiceFactory, ServiceRequest, ServiceResponse};
 use tokio::net::{TcpSocket, TcpStream};
 
 use super::client_socket::{ClientSocket, OpenSockets};
-use super::{Parts, ServiceConfig, chunked, routes, traces};
+use super::{Parts, ServerHandle, ServiceConfig, chunked, routes, traces};
 use crate::merchants::Merchants;
 
 /// Longer than load balancers keep an idle connection, so that they are the ones to close it.
@@ -25,7 +24,7 @@ const HEADERS_TIMEOUT: Duration = Duration::from_secs(5);
 const HANG_UP_TIMEOUT: Duration = Duration::from_secs(1);
 const BACKLOG: u32 = 8192;
 /// actix-web's own default, which bounds memory where descriptors are plenty.
-const MOST_CONNECTIONS_PER_WORKER: usize = 25_600;
+const MAX_CONNECTIONS_PER_WORKER: usize = 25_600;
 
 pub struct Listener {
     pub address: SocketAddr,
@@ -88,12 +87,12 @@ impl Listener {
                 InitError = (),
             > + 'static,
     {
-        let per_worker = (connections / workers).clamp(1, MOST_CONNECTIONS_PER_WORKER);
+        let per_worker = (connections / workers).clamp(1, MAX_CONNECTIONS_PER_WORKER);
         let builder = Server::build()
             .workers(workers)
             .max_concurrent_connections(per_worker)
             .shutdown_timeout(shutdown_timeout.as_secs().max(1))
-            // Its own handling would stop the shards while actors still have calls in flight.
+            // Actix's own signal handler would stop the shards while actors still have calls in flight.
             .disable_signals();
         let draining = builder.graceful_shutdown_signal();
         let worker = move || {
@@ -124,9 +123,9 @@ impl Listener {
 }
 
 /// The last eighth of the connections serve one request each. Otherwise idle connections could take
-/// every place, and the clients in the kernel's queue would wait for as long as those stay open.
-fn hang_up_if_crowded(mut answer: ServiceResponse, open: usize, most: usize) -> ServiceResponse {
-    if open > most - most / 8 {
+/// every slot, and the clients in the kernel's queue would wait until those close.
+fn hang_up_if_crowded(mut answer: ServiceResponse, open: usize, limit: usize) -> ServiceResponse {
+    if open > limit - limit / 8 {
         answer.response_mut().head_mut().set_connection_type(ConnectionType::Close);
     }
     answer

@@ -17,6 +17,7 @@ mod routes;
 mod traces;
 mod webhooks;
 
-pub use listener::{Limits, Listener, ServerHandle};
+pub use actix_web::dev::ServerHandle;
+pub use actix_web::web::ServiceConfig;
+pub use listener::{Limits, Listener};
 pub use parts::Parts;
-pub use routes::ServiceConfig;

@@ -1,4 +1,4 @@
-//! The OpenAPI document. Each handler describes its own answers, and what all share is added here.
+//! The OpenAPI document. Each handler describes its own answers, and this adds the common ones.
 
 use payonce_core::{Event, Problem};
 use utoipa::openapi::path::Operation;
@@ -23,11 +23,10 @@ pub fn document() -> openapi::OpenApi {
         let path = document.paths.paths.entry(path.into()).or_default();
         path.head = path.get.clone().map(without_bodies);
     }
-    let paths = document.paths.paths.values_mut();
-    paths
-        .flat_map(|path| [&mut path.get, &mut path.put, &mut path.post])
-        .flatten()
-        .for_each(add_common_answers);
+    for path in document.paths.paths.values_mut() {
+        let operations = [&mut path.get, &mut path.put, &mut path.post];
+        operations.into_iter().flatten().for_each(add_common_answers);
+    }
     document
 }
 
@@ -106,7 +105,7 @@ fn add_common_answers(operation: &mut Operation) {
     }
 }
 
-/// Mirrors `respond`.
+/// Adds the content type and headers that `respond` sends with this status.
 fn describe(status: &str, answer: &mut Response, is_keyed: bool) {
     if status.starts_with(['4', '5']) {
         let problem = Content::new(Some(Ref::from_schema_name("Problem")));

@@ -18,12 +18,10 @@ pub fn query<T: DeserializeOwned>(request: &HttpRequest) -> Result<T, Error> {
 
 pub fn bearer(headers: &HeaderMap) -> Result<&str, Error> {
     let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-    let credential = header
-        .and_then(|value| value.split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    credential
-        .map(|(_, credential)| credential.trim())
-        .ok_or(Error::Unauthorized("send the key as Authorization: Bearer <key>"))
+    match header.and_then(|value| value.split_once(' ')) {
+        Some((scheme, key)) if scheme.eq_ignore_ascii_case("bearer") => Ok(key.trim()),
+        _ => Err(Error::Unauthorized("send the key as Authorization: Bearer <key>")),
+    }
 }
 
 pub fn idempotency_key(request: &HttpRequest) -> Result<IdempotencyKey, Error> {

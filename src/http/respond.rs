@@ -40,10 +40,8 @@ fn document(status: u16, body: Json) -> HttpResponse {
     let mut response = HttpResponse::with_body(code, Bytes::from_owner(body)).map_into_boxed_body();
     let mut set =
         |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));
-    set(
-        header::CONTENT_TYPE,
-        if status < 400 { "application/json" } else { "application/problem+json" },
-    );
+    let media_type = if status < 400 { "application/json" } else { "application/problem+json" };
+    set(header::CONTENT_TYPE, media_type);
     set(header::CACHE_CONTROL, "no-store");
     match status {
         202 | 429 | 503 => drop(set(header::RETRY_AFTER, "1")),
@@ -96,7 +94,7 @@ impl ResponseError for Error {
     }
 }
 
-/// A path whose other methods get a problem document too.
+/// Like `web::resource`, but its 405 is a problem document.
 pub fn resource(
     path: &str,
 ) -> Resource<
@@ -111,7 +109,7 @@ pub fn resource(
     web::resource(path).wrap_fn(|request, routes| routes.call(request).map_ok(explain_405))
 }
 
-/// Only actix-web's own 405 knows the path's methods, so its `Allow` is kept.
+/// Keeps the `Allow` header of actix-web's 405, since only actix-web knows the path's methods.
 fn explain_405(response: ServiceResponse) -> ServiceResponse {
     if response.status() != StatusCode::METHOD_NOT_ALLOWED {
         return response;

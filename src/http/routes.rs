@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use actix_web::web;
-pub use actix_web::web::ServiceConfig;
+use actix_web::web::{self, ServiceConfig};
 
 use super::admin::{self, monitoring, providers, reviews, settlements, shards, timeline};
 use super::merchant::{cors, events, orders, payments};

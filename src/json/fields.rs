@@ -22,7 +22,7 @@ impl<'de, T: FromJson> Deserialize<'de> for Field<T> {
     }
 }
 
-/// For an enum's `deserialize_with`. Serde would call any other type than a string a syntax error.
+/// An enum's `deserialize_with`. Without it, serde reports a non-string as a syntax error.
 pub fn word<'de, D: Deserializer<'de>, T: Deserialize<'de>>(json: D) -> Result<T, D::Error> {
     let Field(Text(word)) = Field::deserialize(json)?;
     T::deserialize(word.into_deserializer())

@@ -19,7 +19,7 @@ pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
         if !error.is_data() {
             return invalid(format!("the body is not valid JSON: {error}"));
         }
-        // Tracking the path costs time, so only a body that has failed pays for it.
+        // Tracking the path costs time, so we do it only after a body has failed to parse.
         let tracked =
             serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(text));
         let field = tracked.err().map(|error| error.path().to_string()).unwrap_or_default();

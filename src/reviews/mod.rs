@@ -39,7 +39,7 @@ impl Reviews {
         Ok(cases)
     }
 
-    /// Returns the case as it then stands, if it is an order's or a payment's and is still in the queue.
+    /// Returns the updated case if it is about an order or a payment and is still in the queue.
     pub async fn act(&self, id: Uuid, action: &Action) -> Result<Option<Case>, Error> {
         if let Some((merchant, attempt)) = self.store.payments_in_review(Some(id), 1).await?.pop() {
             let input = match action {

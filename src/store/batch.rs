@@ -11,11 +11,12 @@ use super::BATCHES_AT_ONCE;
 use super::connections::TIMEOUT;
 use crate::error::Error;
 
-/// Larger ones save little, and leave the gateway idle while the database works through them.
+/// Larger batches save little, and leave the gateway idle while the database works through them.
 const FULL_BATCH: usize = 96;
-/// Only to catch up with a long queue, as behind a distant database.
+/// Used only to catch up with a long queue, such as a distant database causes.
 const LARGEST_BATCH: usize = 512;
-/// One batch costs less than two halves, so the next waits until it is full or this one is slow.
+/// One batch costs less than two halves. So the next batch waits until it is full, or until the
+/// one before has ended or run this long.
 const OVERLAP_AFTER: Duration = Duration::from_millis(10);
 const CHECK_QUEUE_EVERY: Duration = Duration::from_micros(500);
 
@@ -77,7 +78,7 @@ impl<Q, A> Job<Q, A> {
     }
 }
 
-/// A request that has waited this long is refused, rather than run after its caller has given up.
+/// Refuses the requests that have waited for `TIMEOUT`, since their callers have given up.
 pub fn drop_overdue<Q, A>(batch: &mut Vec<Job<Q, A>>) {
     let now = Instant::now();
     batch.retain(|job| now < job.submitted + TIMEOUT);

@@ -16,6 +16,7 @@ use super::batch::{self, drop_overdue};
 use super::connections::{Connections, Failure, FailureKind};
 use super::disk_space::DiskSpace;
 use super::rows::Rows;
+use crate::error::Error;
 
 const PAUSE_WHILE_IN_DOUBT: Duration = Duration::from_millis(200);
 
@@ -33,7 +34,7 @@ pub struct Write {
 /// rolls the whole batch back. So it is tried only after this many writes in a row have won.
 const WINS_BEFORE_PLAIN_INSERTS: usize = 2000;
 
-/// The statement without and with its rare part.
+/// The commit statement in two forms: without and with the tables `refunds` and `orders`.
 macro_rules! statements {
     ($on_conflict:literal) => {
         [statements!($on_conflict, ""), statements!($on_conflict, sql!("store/commit_rare"))]
@@ -67,19 +68,18 @@ impl Writer {
 }
 
 pub async fn commit(writer: Arc<Writer>, mut jobs: Vec<Job>) {
-    // Two processes that take their locks in one order seldom deadlock.
+    // Every process takes its locks in the same order, so they seldom deadlock.
     jobs.sort_unstable_by(|a, b| a.request.at.key.cmp(&b.request.at.key));
     try_batch(writer, jobs, false).await;
 }
 
-/// `in_doubt`: an earlier try may have committed, so no failure now proves anything.
+/// `in_doubt`: an earlier try may have committed, so a failure does not prove that nothing did.
 async fn try_batch(writer: Arc<Writer>, mut jobs: Vec<Job>, in_doubt: bool) {
     let failure = match write(&writer, &jobs, in_doubt).await {
         Ok(won) => {
             for job in jobs {
-                let commit =
-                    if won.contains(&job.request.token) { Commit::Won } else { Commit::Lost };
-                job.finish(Ok(commit));
+                let has_won = won.contains(&job.request.token);
+                job.finish(Ok(if has_won { Commit::Won } else { Commit::Lost }));
             }
             return;
         }
@@ -100,7 +100,7 @@ async fn try_batch(writer: Arc<Writer>, mut jobs: Vec<Job>, in_doubt: bool) {
             retry(writer, jobs, true, PAUSE_WHILE_IN_DOUBT)
         }
         _ => {
-            let error = crate::error::Error::from(failure);
+            let error = Error::from(failure);
             jobs.into_iter().for_each(|job| job.finish(Err(error.clone())));
         }
     }
@@ -124,7 +124,7 @@ async fn write(writer: &Writer, jobs: &[Job], in_doubt: bool) -> Result<Tokens, 
     let Writer { connections, wins_in_a_row, .. } = writer;
     connections.check_after_timeout().await?;
     let writes = || jobs.iter().map(|job| &job.request);
-    let Rows { journal, attempts, refunds, orders } = writes().collect();
+    let Rows { journal, attempts, refunds, orders } = Rows::of(writes());
     let tables: [&(dyn ToSql + Sync); _] = [&journal, &attempts, &refunds, &orders];
     let is_common = refunds.is_empty() && orders.is_empty();
     let (variant, tables) = if is_common { (0, &tables[..2]) } else { (1, &tables[..]) };
@@ -143,9 +143,8 @@ async fn write(writer: &Writer, jobs: &[Job], in_doubt: bool) -> Result<Tokens, 
         let keys: Vec<&str> = writes().map(|write| write.at.key.as_str()).collect();
         let versions: Vec<i32> = writes().map(|write| write.order.version).collect();
         let tokens: Vec<Uuid> = writes().map(|write| write.token).collect();
-        rows = connections
-            .query(sql!("store/committed"), &[&merchants, &keys, &versions, &tokens])
-            .await?;
+        let sql = sql!("store/committed");
+        rows = connections.query(sql, &[&merchants, &keys, &versions, &tokens]).await?;
     }
     let won = tokens_in(&rows);
     if won.len() == jobs.len() {

@@ -14,7 +14,7 @@ use tokio_postgres::types::ToSql;
 
 use crate::error::Error;
 
-/// Just above the server's `statement_timeout`, whose refusal is the more certain answer.
+/// Just above the server's `statement_timeout`, whose error proves that nothing committed.
 pub const TIMEOUT: Duration = Duration::from_secs(6);
 /// An outage is logged this often, however many requests meet it.
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
@@ -42,7 +42,7 @@ pub struct Failure {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FailureKind {
-    /// The statement did nothing, and neither would any other now.
+    /// The statement did nothing, and any other statement would fail now too.
     Unavailable,
     /// It did nothing, because of a lock that one of its rows needed.
     Contended,
@@ -127,15 +127,11 @@ impl Connections {
         let kind = match rolled_back.map(|it| it.code()) {
             None => FailureKind::InDoubt,
             // A pooler reports this when it loses the server, perhaps after the commit.
-            Some(state) if state.code().starts_with("08") => FailureKind::InDoubt,
+            Some(state) if is_in(state, &["08"]) => FailureKind::InDoubt,
             Some(&SqlState::LOCK_NOT_AVAILABLE | &SqlState::T_R_DEADLOCK_DETECTED) => {
                 FailureKind::Contended
             }
-            Some(state)
-                if ["21", "22", "23", "54"].iter().any(|class| state.code().starts_with(class)) =>
-            {
-                FailureKind::Refused
-            }
+            Some(state) if is_in(state, &["21", "22", "23", "54"]) => FailureKind::Refused,
             Some(_) => FailureKind::Unavailable,
         };
         lease.is_reusable = matches!(kind, FailureKind::Contended | FailureKind::Refused);
@@ -144,9 +140,7 @@ impl Connections {
         if error.code() == Some(&SqlState::UNIQUE_VIOLATION) {
             return Err(Failure { kind, is_storage_fault: false, cause });
         }
-        let is_storage_fault = error.code().is_some_and(|state| {
-            STORAGE_FAULTS.iter().any(|class| state.code().starts_with(class))
-        });
+        let is_storage_fault = error.code().is_some_and(|state| is_in(state, &STORAGE_FAULTS));
         Err(Failure { is_storage_fault, ..self.report(kind, cause) })
     }
 
@@ -159,6 +153,10 @@ impl Connections {
         }
         Failure { kind, is_storage_fault: false, cause }
     }
+}
+
+fn is_in(state: &SqlState, classes: &[&str]) -> bool {
+    classes.iter().any(|class| state.code().starts_with(class))
 }
 
 /// A pooled connection that is closed unless it is known to be idle and sound. Otherwise one with

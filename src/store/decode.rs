@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use payonce_core::stored::{self, Stored};
-use payonce_core::{
-    Attempt, Audience, Order, OrderId, OrderTerms, OrderView, PaymentId, PaymentView, Refund,
-};
+use payonce_core::{Attempt, Audience, Order, OrderId, OrderTerms, OrderView, PaymentView, Refund};
 use tokio_postgres::Row;
 use uuid::Uuid;
 
@@ -18,10 +16,10 @@ pub struct ShownPayment {
     refunded: i64,
 }
 
-/// Likewise an order.
+/// An order without its refunds, for the same reason.
 pub struct ShownOrder {
     order: Order,
-    /// What each refund gave back, with its payment.
+    /// Each refund's payment id, and the amount that it gave back.
     refunded: Vec<(Uuid, i64)>,
 }
 
@@ -43,10 +41,8 @@ impl ShownOrder {
     pub(super) fn of(asked_as: OrderId, row: &Row) -> Result<Self, Unreadable> {
         let payments: Vec<Uuid> = row.get("refunded_payments");
         let amounts: Vec<i64> = row.get("refunded_amounts");
-        Ok(Self {
-            order: order(asked_as, row)?,
-            refunded: payments.into_iter().zip(amounts).collect(),
-        })
+        let refunded = payments.into_iter().zip(amounts).collect();
+        Ok(Self { order: order(asked_as, row)?, refunded })
     }
 
     pub fn view(&self, audience: Audience) -> OrderView<'_> {
@@ -69,8 +65,7 @@ pub fn order(asked_as: OrderId, row: &Row) -> Result<Order, Unreadable> {
     let mut refunds: Vec<_> = payments.into_iter().zip(refunds).collect();
     refunds.sort_unstable_by_key(|(_, refund)| refund.number);
     for (payment, refund) in refunds {
-        if let Some(attempt) = attempts.iter_mut().find(|attempt| attempt.id == PaymentId(payment))
-        {
+        if let Some(attempt) = attempts.iter_mut().find(|attempt| attempt.id.0 == payment) {
             Arc::make_mut(attempt).tender.refunds.push(refund);
         }
     }
@@ -93,7 +88,7 @@ pub fn attempt(row: &Row) -> Result<Attempt, Unreadable> {
     Ok(attempt)
 }
 
-/// With its payment, which lacks its refunds.
+/// The refund and its payment. The payment's own list of refunds is left empty.
 pub fn refund(row: &Row) -> Result<(Refund, Attempt), Unreadable> {
     Ok((state(row.get("state"))?, state(row.get("attempt"))?))
 }

@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 use super::connections::Connections;
 
 /// Anyone may ask for `/readyz`, and must not be able to make us write without limit.
-const BETWEEN_TRIALS: Duration = Duration::from_secs(1);
+const TRIAL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct DiskSpace {
@@ -23,12 +23,12 @@ impl DiskSpace {
     }
 
     /// Makes a trial write, since a process that is not ready gets no requests that would write.
-    pub async fn is_left(&self, connections: &Connections) -> bool {
+    pub async fn is_available(&self, connections: &Connections) -> bool {
         if !self.is_full.load(Relaxed) {
             return true;
         }
         let Ok(mut last_trial) = self.last_trial.try_lock() else { return false };
-        if last_trial.is_some_and(|at| at.elapsed() < BETWEEN_TRIALS) {
+        if last_trial.is_some_and(|at| at.elapsed() < TRIAL_INTERVAL) {
             return false;
         }
         *last_trial = Some(Instant::now());

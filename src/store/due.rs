@@ -1,10 +1,10 @@
-//! Work that commits have left open, found by when they said it is due.
+//! Finds open work by the due time that its last commit stored.
 
 use jiff::Timestamp;
 use payonce_core::{MerchantName, OrderId, PaymentId};
 use tokio_postgres::Row;
 
-use super::Store;
+use super::{Parameters, Store};
 use crate::error::Error;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,17 +29,15 @@ pub struct DueOrder {
 }
 
 impl Store {
-    /// The lanes with work that fell due in this span, each with its oldest.
+    /// The lanes with work that fell due in this span, each with its earliest due time.
     pub async fn due_lanes(
         &self,
         duty: Duty,
         from: Timestamp,
         to: Timestamp,
     ) -> Result<Vec<(Lane, Timestamp)>, Error> {
-        let rows = self
-            .general
-            .query(sql!("store/due_lanes"), &[&from, &to, &(duty == Duty::Compensation)])
-            .await?;
+        let is_compensation = duty == Duty::Compensation;
+        let rows = self.query(sql!("store/due_lanes"), &[&from, &to, &is_compensation]).await?;
         let lane = |row: &Row| Lane {
             merchant: row.get::<_, &str>("merchant").into(),
             provider: row.get("provider"),
@@ -55,14 +53,10 @@ impl Store {
         to: Timestamp,
         limit: u16,
     ) -> Result<Vec<DueOrder>, Error> {
-        let sql = sql!("store/due_orders");
         let (merchant, limit) = (&*lane.merchant, i64::from(limit));
-        let rows = self
-            .query(
-                sql,
-                &[&merchant, &lane.provider, &lane.saga_state, &after.0, &after.1.0, &to, &limit],
-            )
-            .await?;
+        let parameters: Parameters =
+            &[&merchant, &lane.provider, &lane.saga_state, &after.0, &after.1.0, &to, &limit];
+        let rows = self.query(sql!("store/due_orders"), parameters).await?;
         let due = |row: &Row| DueOrder {
             id: OrderId::from_stored(row.get("order_key")),
             place: (row.get("due_at"), PaymentId(row.get("payment_id"))),

@@ -14,6 +14,7 @@ use super::batch::Job;
 use super::connections::Connections;
 
 type Read<Q> = Job<Q, Option<Row>>;
+pub type PaymentRef = (MerchantName, PaymentId);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Refunds {
@@ -27,25 +28,21 @@ pub async fn orders(connections: Arc<Connections>, jobs: Vec<Read<(OrderRef, Ref
         .iter()
         .map(|(at, refunds)| (&*at.merchant, at.key.as_str(), *refunds == Refunds::Whole))
         .collect();
-    if let Ok(rows) = connections.query(sql!("store/orders"), &[&merchants, &keys, &is_whole]).await
-    {
+    let sql = sql!("store/orders");
+    if let Ok(rows) = connections.query(sql, &[&merchants, &keys, &is_whole]).await {
         hand_out(rows, jobs, places);
     }
 }
 
-pub async fn payments(connections: Arc<Connections>, jobs: Vec<Read<(MerchantName, PaymentId)>>) {
+pub async fn payments(connections: Arc<Connections>, jobs: Vec<Read<PaymentRef>>) {
     by_payment(&connections, sql!("store/payments"), jobs).await;
 }
 
-pub async fn owners(connections: Arc<Connections>, jobs: Vec<Read<(MerchantName, PaymentId)>>) {
+pub async fn owners(connections: Arc<Connections>, jobs: Vec<Read<PaymentRef>>) {
     by_payment(&connections, sql!("store/owners"), jobs).await;
 }
 
-async fn by_payment(
-    connections: &Connections,
-    sql: &str,
-    jobs: Vec<Read<(MerchantName, PaymentId)>>,
-) {
+async fn by_payment(connections: &Connections, sql: &str, jobs: Vec<Read<PaymentRef>>) {
     let (wanted, places) = distinct(&jobs);
     let (merchants, ids): (Vec<&str>, Vec<Uuid>) =
         wanted.iter().map(|(merchant, id)| (&**merchant, id.0)).unzip();
@@ -54,8 +51,8 @@ async fn by_payment(
     }
 }
 
-/// Each request once, so that many readers of a large order fetch one copy, and each job's place
-/// among them, from one.
+/// The distinct requests, so that many readers of a large order fetch one copy, and each job's
+/// place among them, counted from 1.
 fn distinct<Q: Eq + Hash>(jobs: &[Read<Q>]) -> (Vec<&Q>, Vec<i64>) {
     let (mut wanted, mut seen) = (Vec::new(), HashMap::default());
     seen.reserve(jobs.len());
@@ -69,7 +66,7 @@ fn distinct<Q: Eq + Hash>(jobs: &[Read<Q>]) -> (Vec<&Q>, Vec<i64>) {
     (wanted, places)
 }
 
-/// Each row begins with its place. Its clones share their bytes.
+/// A row's first column is its request's place. Clones of a row share their bytes.
 fn hand_out<Q>(rows: Vec<Row>, jobs: Vec<Read<Q>>, places: Vec<i64>) {
     let rows: HashMap<i64, Row> = rows.into_iter().map(|row| (row.get(0), row)).collect();
     for (job, place) in jobs.into_iter().zip(places) {

@@ -2,6 +2,7 @@
 
 mod batch;
 pub(crate) mod bookkeeping;
+mod checks;
 mod commit;
 mod connections;
 mod decode;
@@ -10,16 +11,15 @@ mod due;
 mod load;
 mod migrate;
 mod overview;
-mod pooler;
 mod presence;
 mod rows;
 mod search;
 mod unreadable;
 
-use std::sync::Arc;
+use std::sync::{Arc, RwLock};
 
 use deadpool_postgres::Pool;
-use payonce_core::{MerchantName, Order, OrderId, OrderKey, PaymentId, Rejection};
+use payonce_core::{MerchantName, Order, OrderId, OrderKey, PaymentId, ProcessId, Rejection};
 use payonce_platform::config::DatabaseConfig;
 use tokio_postgres::Row;
 
@@ -30,7 +30,7 @@ pub(crate) use connections::{Connections, Parameters};
 pub(crate) use decode::{ShownOrder, ShownPayment};
 use disk_space::DiskSpace;
 pub use due::{DueOrder, Duty, Lane};
-use load::Refunds;
+use load::{PaymentRef, Refunds};
 pub(crate) use overview::OpenCounts;
 pub(crate) use search::PaymentFilter;
 pub(crate) use unreadable::UnreadableOrder;
@@ -39,8 +39,7 @@ use unreadable::Unreadables;
 const SESSION: &str = sql!("store/session");
 const BATCH_SESSION: &str = concat!(sql!("store/session"), sql!("store/batch_session"));
 
-/// `journal_horizon()`: a read that starts after this has answered, and stays below that position,
-/// skips no row.
+/// A read misses no journal row if it starts after this returns and stays below that position.
 pub(crate) const HORIZON: &str = "select journal_horizon()";
 
 /// How many batches of one kind run at once, so that a slow one does not hold up the next.
@@ -61,10 +60,11 @@ pub struct Store {
     disk_space: Arc<DiskSpace>,
     writes: Batcher<Write, Commit>,
     orders: Batcher<(OrderRef, Refunds), Option<Row>>,
-    payments: Batcher<(MerchantName, PaymentId), Option<Row>>,
-    owners: Batcher<(MerchantName, PaymentId), Option<Row>>,
+    payments: Batcher<PaymentRef, Option<Row>>,
+    owners: Batcher<PaymentRef, Option<Row>>,
     unreadables: Unreadables,
-    presence: presence::Presence,
+    process_id: ProcessId,
+    peers: RwLock<Arc<[ProcessId]>>,
 }
 
 impl Store {
@@ -81,7 +81,8 @@ impl Store {
             payments: Batcher::start(batches.clone(), load::payments),
             owners: Batcher::start(batches.clone(), load::owners),
             unreadables: Unreadables::start(batches),
-            presence: presence::Presence::new(),
+            process_id: rand::random(),
+            peers: RwLock::default(),
         })
     }
 
@@ -157,12 +158,6 @@ impl Store {
     }
 
     pub(crate) async fn is_writable(&self) -> bool {
-        self.general.is_writable().await && self.disk_space.is_left(&self.general).await
-    }
-
-    /// What about the database's settings could lose a committed payment.
-    pub(crate) async fn durability_warnings(&self) -> anyhow::Result<Vec<String>> {
-        let rows = self.general.query(sql!("store/durability"), &[]).await?;
-        Ok(rows.iter().map(|row| row.get(0)).collect())
+        self.general.is_writable().await && self.disk_space.is_available(&self.general).await
     }
 }

@@ -1,4 +1,4 @@
-//! Lists, searches and counts across all merchants, on the indexes that checkouts need anyway.
+//! Lists, searches and counts across all merchants, using only the indexes that checkouts need.
 
 use jiff::Timestamp;
 use payonce_core::stored::AttemptSummary;

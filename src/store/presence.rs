@@ -1,6 +1,6 @@
-//! What a process learns from the database about its surroundings: the time, and who else runs.
+//! A heartbeat that reads from the database the time and which other processes run.
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use payonce_core::ProcessId;
@@ -12,25 +12,14 @@ use crate::error::Error;
 /// Well within the three seconds after which a process takes over another's call.
 const HEARTBEAT_EVERY: Duration = Duration::from_millis(500);
 
-pub(super) struct Presence {
-    us: ProcessId,
-    peers: RwLock<Arc<[ProcessId]>>,
-}
-
-impl Presence {
-    pub fn new() -> Self {
-        Self { us: rand::random(), peers: RwLock::default() }
-    }
-}
-
 impl Store {
     pub(crate) fn process_id(&self) -> ProcessId {
-        self.presence.us
+        self.process_id
     }
 
     /// The other processes that were connected a moment ago.
     pub(crate) fn peers(&self) -> Arc<[ProcessId]> {
-        self.presence.peers.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.peers.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Sets the clock, and keeps it and the peers up to date from then on. Await this before
@@ -43,7 +32,7 @@ impl Store {
         tokio::spawn(async move {
             loop {
                 tokio::time::sleep(HEARTBEAT_EVERY).await;
-                // The failure is logged, and what was last learned stands.
+                // The store logs a failure, and we keep the last clock and peers.
                 let _ = store.heartbeat().await;
             }
         });
@@ -51,12 +40,12 @@ impl Store {
     }
 
     async fn heartbeat(&self) -> Result<(), Error> {
-        let (us, asked) = (self.presence.us, Instant::now());
+        let (us, asked) = (self.process_id, Instant::now());
         for row in self.query(sql!("store/presence"), &[&us.cast_signed()]).await? {
             clock::correct(row.get("now"), asked);
             let all: Vec<ProcessId> = row.get("processes");
             let peers = all.into_iter().filter(|id| *id != us).collect();
-            *self.presence.peers.write().unwrap_or_else(PoisonError::into_inner) = peers;
+            *self.peers.write().unwrap_or_else(PoisonError::into_inner) = peers;
         }
         Ok(())
     }

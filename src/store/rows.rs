@@ -90,15 +90,13 @@ pub struct OrderRow<'a> {
     state: String,
 }
 
-impl<'a> FromIterator<&'a Write> for Rows<'a> {
-    fn from_iter<I: IntoIterator<Item = &'a Write>>(writes: I) -> Self {
+impl<'a> Rows<'a> {
+    pub fn of(writes: impl Iterator<Item = &'a Write>) -> Self {
         let mut rows = Self::default();
-        writes.into_iter().for_each(|write| rows.add(write));
+        writes.for_each(|write| rows.add(write));
         rows
     }
-}
 
-impl<'a> Rows<'a> {
     fn add(&mut self, Write { at, order, change, token }: &'a Write) {
         let (write_token, merchant, order_key) = (*token, &*at.merchant, at.key.as_str());
         let subject = change.attempts.last();
@@ -155,14 +153,9 @@ impl<'a> Rows<'a> {
             amount: refund.amount.get(),
             state: stored::to_json(&**refund),
         }));
-        if let Some(order_terms) = order.order_terms.as_ref().filter(|_| change.order_terms_changed)
-        {
-            self.orders.push(OrderRow {
-                write_token,
-                merchant,
-                order_key,
-                state: stored::to_json(&**order_terms),
-            });
+        if let Some(terms) = order.order_terms.as_ref().filter(|_| change.order_terms_changed) {
+            let state = stored::to_json(&**terms);
+            self.orders.push(OrderRow { write_token, merchant, order_key, state });
         }
     }
 }

@@ -7,7 +7,7 @@ use payonce_core::{
 };
 use uuid::Uuid;
 
-use super::{ShownPayment, Store, decode};
+use super::{Parameters, ShownPayment, Store, decode};
 use crate::error::Error;
 
 /// Keeps a page quick when its filters match little and no index serves them.
@@ -27,7 +27,6 @@ pub struct FoundPayments {
     pub next: Option<PaymentId>,
 }
 
-#[derive(Debug, Default)]
 pub struct PaymentFilter {
     pub order: Option<OrderId>,
     pub status: Option<PaymentStatus>,
@@ -49,15 +48,10 @@ impl Store {
         limit: u16,
     ) -> Result<FoundPayments, Error> {
         let from = filter.created_from.map_or(Uuid::nil(), first_id_at);
-        let to = filter
-            .created_to
-            .map(first_id_at)
-            .into_iter()
-            .chain(filter.before.map(|id| id.0))
-            .min()
-            .unwrap_or(Uuid::max());
+        let to = filter.created_to.map_or(Uuid::max(), first_id_at);
+        let to = filter.before.map_or(to, |before| to.min(before.0));
         let order = filter.order.as_ref().map(OrderId::key);
-        let parameters: [&(dyn postgres_types::ToSql + Sync); _] = [
+        let parameters: Parameters = &[
             &merchant,
             &from,
             &to,
@@ -72,7 +66,7 @@ impl Store {
             &filter.status.filter(|it| !USUAL_STATUSES.contains(it)).map(<&str>::from),
             &filter.saga_state.filter(|it| !USUAL_SAGA_STATES.contains(it)).map(<&str>::from),
         ];
-        let rows = self.query(sql!("store/list_payments"), &parameters).await?;
+        let rows = self.query(sql!("store/list_payments"), parameters).await?;
         let last = rows.last().filter(|last| last.get("has_more"));
         let mut payments = Vec::with_capacity(rows.len());
         for row in rows.iter().filter(|row| row.get("is_match")) {
@@ -81,7 +75,7 @@ impl Store {
         Ok(FoundPayments { payments, next: last.map(|last| PaymentId(last.get("payment_id"))) })
     }
 
-    /// With its payment, which lacks its refunds.
+    /// The refund and its payment. The payment's own list of refunds is left empty.
     pub(crate) async fn refund(
         &self,
         merchant: &MerchantName,

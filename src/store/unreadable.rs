@@ -20,7 +20,7 @@ pub(crate) struct UnreadableOrder {
     pub since: Timestamp,
 }
 
-/// In batches, so that a flood of them takes no connection from other work.
+/// Records them in batches, so that a flood of them takes no connection from other work.
 #[derive(Clone)]
 pub(super) struct Unreadables(Arc<Batcher<OrderRef, ()>>);
 
@@ -37,7 +37,7 @@ impl Unreadables {
         Error::Internal
     }
 
-    /// `row` has the order's key.
+    /// Decodes `row`, or reports the order in its `order_key` column as unreadable.
     pub async fn decode<T>(
         &self,
         merchant: &str,

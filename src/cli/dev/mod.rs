@@ -7,8 +7,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use payonce_platform::config::Config;
-use payonce_platform::config::{DEV_KEY, DEV_SHOP_KEY};
+use payonce_platform::config::{Config, DEV_KEY, DEV_SHOP_KEY};
 use payonce_platform::{logging, outbound};
 use payonce_sandbox::{self as sandbox, ShopOptions, WebhookOptions};
 use payonce_testkit::postgres::{LocalPostgres, random_secret, write_private};
@@ -28,7 +27,7 @@ const SANDBOX_FAULTS: &str = r#"{"late": "6s"}"#;
 pub struct Args {
     /// Where the database, the sandbox's ledger and the configuration are kept
     #[arg(long, default_value = ".payonce")]
-    pub data_dir: PathBuf,
+    data_dir: PathBuf,
     /// Address of the merchant API
     #[arg(long, default_value = "127.0.0.1:8080")]
     pub listen: SocketAddr,
@@ -42,7 +41,7 @@ pub struct Args {
 
 /// Serves until Ctrl-C or SIGTERM.
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    // A port that is taken is reported before the slow part, and by its option's name.
+    // Report a taken port by its option's name, before the slow start of PostgreSQL.
     listen(args.listen, "--listen")?;
     listen(args.admin_listen, "--admin-listen")?;
     let listener = listen(args.sandbox_listen, "--sandbox-listen")?;
@@ -110,8 +109,8 @@ fn listen(address: SocketAddr, option: &str) -> anyhow::Result<TcpListener> {
 /// Writes the configuration where other commands can read it too.
 fn configure(args: &Args, database_url: &str, sandbox_url: &str) -> anyhow::Result<Config> {
     let file = args.data_dir.join(CONFIG_FILE);
-    let ours = fs::read(&file).ok().is_none_or(|text| text.starts_with(TEMPLATE_START.as_bytes()));
-    ensure!(ours, "{} would be overwritten; choose another --data-dir", file.display());
+    let is_foreign = fs::read(&file).is_ok_and(|text| !text.starts_with(TEMPLATE_START.as_bytes()));
+    ensure!(!is_foreign, "{} would be overwritten; choose another --data-dir", file.display());
     let text = TEMPLATE
         .replace("{listen}", &args.listen.to_string())
         .replace("{admin_listen}", &args.admin_listen.to_string())
@@ -123,8 +122,8 @@ fn configure(args: &Args, database_url: &str, sandbox_url: &str) -> anyhow::Resu
 
     let config = Config::load_for_tool(&file)?;
     // A shell that was set up for production must not put mock payments there.
-    let private = config.database.url.current() == database_url;
-    ensure!(private, "payonce dev uses its own database; unset PAYONCE_DATABASE__URL");
+    let is_own = config.database.url.current() == database_url;
+    ensure!(is_own, "payonce dev uses its own database; unset PAYONCE_DATABASE__URL");
     Ok(config)
 }
 

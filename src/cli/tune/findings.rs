@@ -45,7 +45,7 @@ impl Trial {
 
     fn clearly_beats(&self, other: &Self) -> bool {
         let (ours, theirs) = (self.rate(), other.rate());
-        ours.least > theirs.most && ours.median >= theirs.median * MIN_LEAD
+        ours.min > theirs.max && ours.median >= theirs.median * MIN_LEAD
     }
 }
 
@@ -64,13 +64,13 @@ impl fmt::Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "Shards  Orders/s   Slowest   Fastest   p50 ms   p99 ms")?;
         for trial in &self.trials {
-            let Spread { least, median, most } = trial.rate();
-            let [least, median, most] =
-                [least, median, most].map(|rate| HumanCount(rate as u64).to_string());
+            let Spread { min, median, max } = trial.rate();
+            let [min, median, max] =
+                [min, median, max].map(|rate| HumanCount(rate as u64).to_string());
             let [p50, p99] = [&trial.p50_ms, &trial.p99_ms].map(|ms| Spread::of(ms).median);
             let shards = trial.shards;
             let mark = if shards == self.default { "  (default)" } else { "" };
-            writeln!(f, "{shards:>6}{median:>10}{least:>10}{most:>10}{p50:>9.1}{p99:>9.1}{mark}")?;
+            writeln!(f, "{shards:>6}{median:>10}{min:>10}{max:>10}{p50:>9.1}{p99:>9.1}{mark}")?;
         }
         match self.recommended {
             None => writeln!(
@@ -87,9 +87,9 @@ impl fmt::Display for Findings {
 }
 
 struct Spread {
-    least: f64,
+    min: f64,
     median: f64,
-    most: f64,
+    max: f64,
 }
 
 impl Spread {
@@ -99,7 +99,7 @@ impl Spread {
         sorted.sort_by(f64::total_cmp);
         let last = sorted.len() - 1;
         let median = sorted[last / 2].midpoint(sorted[last.div_ceil(2)]);
-        Self { least: sorted[0], median, most: sorted[last] }
+        Self { min: sorted[0], median, max: sorted[last] }
     }
 }
 

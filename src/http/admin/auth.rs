@@ -16,11 +16,8 @@ impl FromRequest for Operator {
     type Future = Ready<Result<Self, Error>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        ready(
-            part::<Config>(request)
-                .and_then(|config| require(request, &config.admin.token))
-                .map(|()| Self),
-        )
+        let config = part::<Config>(request);
+        ready(config.and_then(|config| require(request, &config.admin.token)).map(|()| Self))
     }
 }
 

@@ -48,7 +48,7 @@ pub async fn list(store: Data<Store>, _: Operator, request: HttpRequest) -> Resp
 
 pub async fn search(store: Data<Store>, _: Operator, request: HttpRequest) -> Response {
     let SearchQuery { q } = params::query(&request)?;
-    // What is copied from a log or a ticket brings spaces and quotes along.
+    // Text that is pasted from a log or a ticket often has spaces and quotes around it.
     let typed = q.trim_matches(|c: char| c.is_whitespace() || "\u{feff}\u{200b}".contains(c));
     named("q", IdempotencyKey::parse(typed))?;
     let unquoted = typed.trim_matches(['"', '\'', '`', '“', '”', '‘', '’']);

@@ -11,12 +11,12 @@ use crate::store::Store;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Switch {
+struct PauseBody {
     paused: bool,
 }
 
 pub async fn list(store: Data<Store>, providers: Data<Providers>, _: Operator) -> Response {
-    // If the database is away, show this process's copy, which is the one it obeys.
+    // If the database is unavailable, show the pauses that this process last read and acts on.
     let _ = pause::refresh(&store, &providers).await;
     let items: Vec<_> = providers.values().map(|provider| provider.summary()).collect();
     Ok(respond::json(&json!({"items": items})))
@@ -30,7 +30,7 @@ pub async fn put(
     payload: Payload,
 ) -> Response {
     let provider = providers.get(&*name).ok_or(Rejection::NotFound("provider"))?;
-    let Switch { paused } = body::json(payload).await?;
+    let PauseBody { paused } = body::json(payload).await?;
     pause::set(&store, provider, paused).await?;
     Ok(respond::json(&provider.summary()))
 }

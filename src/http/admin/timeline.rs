@@ -13,9 +13,9 @@ use crate::store::Store;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Query {
-    /// In place of the path's, for an id such as `..` that a browser would not leave in a path.
+    /// For an id such as `..`, which a browser would remove from the path.
     order_id: Option<String>,
-    /// A version, for the page of changes before it.
+    /// Show the changes before this version.
     before: Option<i32>,
 }
 
@@ -25,7 +25,7 @@ struct OrderDetails<'a> {
     merchant: &'a str,
     #[serde(flatten)]
     order: OrderView<'a>,
-    /// A page that parsed `metadata` would round its large integers.
+    /// `metadata` as text, because JavaScript rounds large integers when it parses them.
     metadata_text: Option<&'a str>,
     refunds: Vec<RefundView<'a>>,
     /// The latest changes, oldest first.

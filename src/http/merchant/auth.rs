@@ -1,4 +1,4 @@
-//! Extractors that put authority in a handler's signature.
+//! Extractors that authenticate, so that a handler's signature says who may call it.
 
 use std::future::{Ready, ready};
 use std::sync::Arc;
@@ -60,14 +60,10 @@ impl FromRequest for SecretKey {
     type Future = Ready<Result<Self, Error>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        ready(Principal::of_request(request).and_then(|principal| {
-            match principal.grant {
-                None => Ok(Self(principal.merchant)),
-                Some(_) => Err(Rejection::Forbidden(
-                    "this request needs the merchant's secret key, not a client secret",
-                )
-                .into()),
-            }
+        let cause = "this request needs the merchant's secret key, not a client secret";
+        ready(Principal::of_request(request).and_then(|principal| match principal.grant {
+            None => Ok(Self(principal.merchant)),
+            Some(_) => Err(Rejection::Forbidden(cause).into()),
         }))
     }
 }

@@ -1,5 +1,5 @@
-//! What lets a browser pay one order. It is signed rather than stored, so making and checking one
-//! costs no query, and it ends with the merchant key that signed it.
+//! A client secret lets a browser pay one order. It is signed rather than stored, so issuing and
+//! checking one costs no query. Withdrawing the merchant key that signed it revokes it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,11 +38,10 @@ impl Grant {
 /// The secret, and when it expires. `None` for an order without terms.
 pub fn issue(merchant: &Merchant, order: &Order) -> Option<(String, Time)> {
     let expires = clock::now() + LIFETIME;
-    let revision = order.order_terms.as_ref()?.revision;
     let grant = Grant {
         merchant: merchant.name.clone(),
         order: order.id.key(),
-        revision,
+        revision: order.order_terms.as_ref()?.revision,
         id: Uuid::new_v4(),
         expires,
     };
@@ -58,11 +57,8 @@ pub fn verify(secret: &str, merchants: &Merchants) -> Result<(Arc<Merchant>, Gra
         let grant: Grant = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()?;
         let merchant = merchants.get(&grant.merchant)?;
         // Hashes compare in constant time.
-        merchant
-            .key_digests
-            .iter()
-            .any(|key| tag(key, encoded) == claimed)
-            .then(|| (merchant.clone(), grant))
+        let is_signed = merchant.key_digests.iter().any(|key| tag(key, encoded) == claimed);
+        is_signed.then(|| (merchant.clone(), grant))
     };
     let (merchant, grant) = genuine().ok_or(Error::Unauthorized(
         "the client secret was altered, or its merchant key was withdrawn",

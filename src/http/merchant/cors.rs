@@ -24,7 +24,7 @@ const PREFLIGHT_LIFETIME: Duration = Duration::from_hours(2);
 #[derive(PartialEq)]
 enum Origin {
     Allowed,
-    /// It passed the preflight, which carries no credential, on another merchant's list.
+    /// Only another merchant lists it. It passed the preflight, which carries no credential.
     AnotherMerchants,
     /// A browser gets this far only from the gateway's own origin, so the request is served.
     Unlisted,
@@ -65,7 +65,7 @@ async fn refuse_another_merchants_page(
 }
 
 impl Origin {
-    /// Without a good credential any merchant's list will do, so that a page can read its 401.
+    /// Without a valid credential, any merchant's list counts, so that a page can read its 401.
     fn of(head: &RequestHead, merchants: &Merchants) -> Self {
         let Some(origin) = head.headers.get(ORIGIN) else { return Self::Unlisted };
         let lists = |it: &Arc<Merchant>| it.allowed_origins.iter().any(|listed| listed == origin);

@@ -57,7 +57,7 @@ pub async fn checkout(
     let began = Instant::now();
     let result = submit_checkout(&orders, &who, &request, payload).await;
     CHECKOUTS.record(&result, began);
-    // Losing clicks are the common case in a storm, and an `Err` costs an allocation and a detour.
+    // Losing clicks are the common case in a storm, and returning `Err` costs an extra allocation.
     Ok(result.map_or_else(|error| respond::problem(&error.problem()), respond::answered))
 }
 

@@ -17,7 +17,7 @@ const DEFAULT_PAGE: u16 = 50;
 const MAX_PAGE: u16 = 200;
 
 /// Declares a body with an order's terms and its own fields. Serde's `flatten` cannot do this while
-/// also refusing unknown fields. The two types are how the OpenAPI document shows the price.
+/// also refusing unknown fields. The types in brackets are the OpenAPI types of amount and currency.
 macro_rules! body_with_terms {
     ($name:ident, [$($amount:tt)*], [$($currency:tt)*], $example:tt, { $($own:tt)* }) => {
         #[derive(Deserialize, ToSchema)]
@@ -142,15 +142,13 @@ impl PaymentQuery {
         }
         let provider =
             self.provider.map(|name| named("provider", OrderId::parse(&name)).map(|_| name));
+        let currency = self.currency.map(|code| named("currency", Currency::parse(&code)));
         let filter = PaymentFilter {
             order: self.order_id.map(|id| named("orderId", OrderId::parse(&id))).transpose()?,
             status: self.status,
             saga_state: self.saga_state,
             provider: provider.transpose()?,
-            currency: self
-                .currency
-                .map(|code| named("currency", Currency::parse(&code)))
-                .transpose()?,
+            currency: currency.transpose()?,
             created_from: self.from,
             created_to: self.to,
             before: self.cursor.map(PaymentId),

@@ -12,7 +12,7 @@ use tokio::time::MissedTickBehavior;
 use super::checkouts::{CHECKOUTS, Checkouts};
 
 const INTERVAL: Duration = Duration::from_secs(1);
-const KEPT: usize = 180;
+const SAMPLES_KEPT: usize = 180;
 
 static SAMPLES: Mutex<VecDeque<Sample>> = Mutex::new(VecDeque::new());
 
@@ -57,7 +57,7 @@ pub async fn keep_sampling() {
         (then, counts_then, buckets_then) = (now, counts, buckets);
 
         let mut samples = SAMPLES.lock().unwrap_or_else(PoisonError::into_inner);
-        if samples.len() == KEPT {
+        if samples.len() == SAMPLES_KEPT {
             samples.pop_front();
         }
         samples.push_back(sample);

@@ -65,7 +65,7 @@ impl Checkouts {
                 }
             }
             Err(Error::Rejected(rejection)) if rejection.winner().is_some() => &self.turned_away,
-            Err(rejection) if rejection.is_temporary() => &self.shed,
+            Err(error) if error.is_temporary() => &self.shed,
             Err(_) => &self.refused,
         };
         counter.inc();
@@ -79,11 +79,8 @@ pub async fn log_duplicates() {
         tokio::time::sleep(DUPLICATE_LOG_INTERVAL).await;
         let seen = (CHECKOUTS.replayed.get(), CHECKOUTS.turned_away.get());
         if seen != logged {
-            tracing::info!(
-                replayed = seen.0 - logged.0,
-                turnedAway = seen.1 - logged.1,
-                "duplicate clicks stopped"
-            );
+            let (replayed, turned_away) = (seen.0 - logged.0, seen.1 - logged.1);
+            tracing::info!(replayed, turnedAway = turned_away, "duplicate clicks stopped");
         }
         logged = seen;
     }

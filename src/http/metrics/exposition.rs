@@ -10,8 +10,8 @@ use super::CHECKOUTS;
 use crate::actors::Orders;
 use crate::reviews::Backlog;
 
-/// `limit` is `server.max_active_orders`. Without a backlog, as when the database is away, its
-/// gauges are left out, since a zero would silence their alerts.
+/// `limit` is `server.max_active_orders`. If the backlog could not be read, its gauges are left
+/// out, since a zero would silence their alerts.
 pub fn exposition(orders: &Orders, limit: usize, backlog: Option<Backlog>) -> Result<String> {
     LazyLock::force(&CHECKOUTS);
     let mut scrape = Scrape(prometheus::gather());
@@ -66,13 +66,9 @@ impl Scrape {
         ] {
             self.gauge(name, help, count as f64)?;
         }
-        let (overdue, outbox) = (open.overdue_seconds, backlog.outbox_oldest_seconds);
+        let (overdue, age) = (open.overdue_seconds, backlog.outbox_oldest_seconds);
         self.gauge("payonce_work_overdue_seconds", "How late the most overdue work is.", overdue)?;
-        self.gauge(
-            "payonce_outbox_oldest_seconds",
-            "Age of the oldest undelivered event.",
-            outbox,
-        )?;
+        self.gauge("payonce_outbox_oldest_seconds", "Age of the oldest undelivered event.", age)?;
         let cases = backlog.payment_reviews.iter().map(|(reason, &cases)| (reason, cases as f64));
         self.gauges("payonce_payment_reviews", "Payments in review, by reason.", "reason", cases)
     }

@@ -35,7 +35,7 @@ pub fn headers() -> DefaultHeaders {
         .add((header::CACHE_CONTROL, "no-store"))
 }
 
-/// A browser cannot send the token yet, so the refusal carries the page, which asks for it.
+/// A browser's first request has no token. So the 401 carries the page too, which asks for one.
 pub async fn page(operator: Option<Operator>) -> HttpResponse {
     let mut response = HttpResponse::Ok();
     if operator.is_none() {
@@ -49,17 +49,16 @@ pub async fn page(operator: Option<Operator>) -> HttpResponse {
 
 pub async fn file(wanted: Path<String>) -> Response {
     let media_type = match wanted.rsplit('.').next() {
-        Some("css") => Some("text/css; charset=utf-8"),
-        Some("svg") => Some("image/svg+xml"),
-        Some("js") => Some(super::JAVASCRIPT),
-        _ => None,
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        Some("js") => super::JAVASCRIPT,
+        _ => return Err(Rejection::NotFound("path").into()),
     };
-    let (media_type, file) =
-        media_type.zip(Files::get(&wanted)).ok_or(Rejection::NotFound("path"))?;
+    let file = Files::get(&wanted).ok_or(Rejection::NotFound("path"))?;
     Ok(HttpResponse::Ok().content_type(media_type).body(file.data))
 }
 
-/// What the console needs to know once.
+/// What the console reads once, when it loads.
 pub async fn about(config: Data<Config>, _: Operator) -> Response {
     // Browsers round some currencies as shops do, which differs from ISO 4217's minor units.
     let decimals = (0..1000)

@@ -40,7 +40,7 @@ struct NewOrder {
     basket: Basket,
 }
 
-/// Each is met by the example shop's demo data.
+/// The example shop's demo data has an item or a customer for each.
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Basket {
@@ -93,7 +93,7 @@ async fn watch(
         tokio::time::sleep(WATCH_EVERY).await;
         let event = match snapshot(&demo, &config, id).await {
             Ok(snapshot) => format!("data: {snapshot}\n\n"),
-            // A comment, whose writing notices a page that has gone.
+            // Send a comment: the write fails if the page has gone.
             Err(_) => ":\n\n".into(),
         };
         Ok::<_, Infallible>(Bytes::from(event))
