@@ -12,20 +12,12 @@ alter table provider_transactions add column id uuid primary key default new_row
 alter table settlement_lines add column id uuid primary key default new_row_id();
 alter table skipped_events add column id uuid primary key default new_row_id();
 
-create view attempts_with_refunds as
-select
-    merchant, payment_id, order_key, review_id, state,
-    case when reserved_amount = 0 then 0 else (
-        select coalesce(sum(amount), 0)::bigint from refunds
-        where merchant = attempt.merchant and order_key = attempt.order_key
-            and payment_id = attempt.payment_id and status = 'SUCCEEDED'
-    ) end as refunded,
-    array(
-        select state from refunds
-        where merchant = attempt.merchant and order_key = attempt.order_key
-            and payment_id = attempt.payment_id
-    ) as refunds
-from payment_attempts as attempt;
+create function refunded_amount(merchant text, order_key text, payment_id uuid) returns bigint
+language sql stable
+as $$
+    select coalesce(sum(amount), 0)::bigint from refunds
+    where merchant = $1 and order_key = $2 and payment_id = $3 and status = 'SUCCEEDED'
+$$;
 
 -- The payment that a provider lists under `reference`, which is its id or its provider_order_id.
 create function payment_with_reference(merchants text[], reference uuid)

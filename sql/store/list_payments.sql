@@ -6,6 +6,8 @@
 with examined as (
     select
         payment_id,
+        order_key,
+        reserved_amount,
         state,
         status = coalesce($5, status)
             and saga_state = coalesce($6, saga_state)
@@ -33,8 +35,7 @@ candidates as (
 ),
 measured as (
     select
-        payment_id,
-        is_match,
+        *,
         is_last or lead(true, 1, false) over newest_first as has_more,
         -- A length is known without fetching the value.
         sum(octet_length(state))
@@ -42,13 +43,10 @@ measured as (
     from candidates
     window newest_first as (order by payment_id desc)
 )
-select payment_id, is_match, has_more, order_key, state, refunded
+select
+    payment_id, is_match, has_more, order_key, state,
+    case when reserved_amount = 0 then 0 else refunded_amount($1, order_key, payment_id) end as refunded
 from measured
-cross join lateral (
-    select order_key, state, refunded from attempts_with_refunds
-    where merchant = $1 and payment_id = measured.payment_id
-    limit 1
-) as attempt
 where coalesce(bytes_before, 0) < $11::bigint
 order by payment_id desc
 limit $9

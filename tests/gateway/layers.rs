@@ -10,7 +10,7 @@ const LAYERS: &str = "main lib cli app http reviews events books actors merchant
 const TABLES: [(&str, &str); 4] = [
     (
         "store",
-        "order_journal journal_clock journal_shift orders payment_attempts refunds attempts_with_refunds unreadable_orders",
+        "order_journal journal_clock journal_shift orders payment_attempts refunds unreadable_orders",
     ),
     ("providers", "provider_pauses"),
     ("events", "event_endpoints parked_orders relay_processes skipped_events"),
