@@ -159,8 +159,8 @@ from journal_clock;
 -- write to the journal: a commit locks the journal before it gets its id, so a transaction with an
 -- id and without that lock either never writes there or has just ended. Read the journal in a LATER
 -- statement, which is sure to see the rows of one that has just ended.
-create or replace function journal_horizon() returns bigint language sql volatile
-return (
+create or replace function journal_horizon() returns bigint language plpgsql volatile
+as $$ begin return ( -- In PL/pgSQL, because it keeps the plan.
     select shift + least(
         pg_snapshot_xmax(pg_current_snapshot())::text::bigint,
         (
@@ -180,6 +180,6 @@ return (
         )
     )
     from journal_shift
-);
+); end $$;
 
 select rebase_positions();

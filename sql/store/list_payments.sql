@@ -1,9 +1,19 @@
 -- Newest first, between two payment ids. A null filter matches everything. The inner filters are
 -- those that an index serves; the others look through at most $10 payments, and the last of those
 -- is returned whether it matches or not, to say where the next page begins.
--- A page ends after $9 payments, or with the one that brings it to $11 bytes.
+-- `state` is null once the payments before it have $11 bytes.
 -- $12 and $13 repeat $5 and $6 when payment_attempts_unusual holds such payments.
-with examined as (
+select
+    payment_id,
+    order_key,
+    is_match,
+    is_last,
+    -- A length is known without fetching the value.
+    case when sum(octet_length(state)) over (order by payment_id desc rows unbounded preceding)
+        - octet_length(state) < $11 then state
+    end as state,
+    case when reserved_amount = 0 then 0 else refunded_amount($1, order_key, payment_id) end as refunded
+from (
     select
         payment_id,
         order_key,
@@ -29,24 +39,7 @@ with examined as (
         and ($13::text is null or saga_state = $13)
     order by payment_id desc
     limit $10
-),
-candidates as (
-    select * from examined where is_match or is_last order by payment_id desc limit $9::bigint + 1
-),
-measured as (
-    select
-        *,
-        is_last or lead(true, 1, false) over newest_first as has_more,
-        -- A length is known without fetching the value.
-        sum(octet_length(state))
-            over (newest_first rows between unbounded preceding and 1 preceding) as bytes_before
-    from candidates
-    window newest_first as (order by payment_id desc)
-)
-select
-    payment_id, is_match, has_more, order_key, state,
-    case when reserved_amount = 0 then 0 else refunded_amount($1, order_key, payment_id) end as refunded
-from measured
-where coalesce(bytes_before, 0) < $11::bigint
+) as examined
+where is_match or is_last
 order by payment_id desc
 limit $9

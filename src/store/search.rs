@@ -60,14 +60,16 @@ impl Store {
             &filter.saga_state.map(<&str>::from),
             &filter.provider,
             &filter.currency.as_ref().map(Currency::as_str),
-            &i64::from(limit),
+            &(i64::from(limit) + 1),
             &EXAMINED_PER_PAGE,
             &PAGE_BYTES,
             &filter.status.filter(|it| !USUAL_STATUSES.contains(it)).map(<&str>::from),
             &filter.saga_state.filter(|it| !USUAL_SAGA_STATES.contains(it)).map(<&str>::from),
         ];
-        let rows = self.query(sql!("store/list_payments"), parameters).await?;
-        let last = rows.last().filter(|last| last.get("has_more"));
+        let mut rows = self.query(sql!("store/list_payments"), parameters).await?;
+        let fitting = rows.partition_point(|row| row.get::<_, Option<&str>>("state").is_some());
+        let has_more = rows.drain(fitting.min(limit.into())..).len() > 0;
+        let last = rows.last().filter(|last| has_more || last.get("is_last"));
         let mut payments = Vec::with_capacity(rows.len());
         for row in rows.iter().filter(|row| row.get("is_match")) {
             payments.extend(self.unreadables.decode(merchant, row, ShownPayment::of).await);
