@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Answered;
-use crate::Rejection::{OrderAlreadyPaid, OrderMismatch};
 use crate::{Attempt, Awaited, Checkout, Order, OrderStatus, Recognition, Rejection};
 
 /// Another process may have moved an order on, so "in progress" and "paid" are believed this long.
@@ -37,11 +36,11 @@ impl Snapshot {
                 let (reply, awaited) = (answer.clone().into(), Awaited::Checkout(*id));
                 Recalled::Answer(Ok(Answered { reply, awaited, replayed: true, order }))
             }
-            Recognition::Rejected(why @ (OrderAlreadyPaid(_) | OrderMismatch(_)))
-                if is_paid && !is_recent =>
-            {
-                Recalled::WasPaid(why)
+            Recognition::Rejected(Rejection::KeyReused) => {
+                Recalled::Answer(Err(Rejection::KeyReused))
             }
+            // Even a 403 needs the read: a `PUT` in another process may have made the secret.
+            Recognition::Rejected(why) if is_paid && !is_recent => Recalled::WasPaid(why),
             Recognition::Rejected(why) => Recalled::Answer(Err(why)),
             Recognition::Repeat(_) | Recognition::Nothing => Recalled::Nothing,
         }
