@@ -45,7 +45,7 @@ async fn reads_count_refunds_without_loading_them() {
 
     // A read that fetched these would fail.
     spoil(&world, "refunds", "amount <> 100").await;
-    shown(AMOUNT as u64, "REFUNDED").await;
+    shown(AMOUNT, "REFUNDED").await;
     let read = gateway.get(&format!("/refunds/{}", first.string("refundId"))).await;
     assert_eq!(read.json, first.json);
     assert_eq!(queue(gateway).await, json!([]));
