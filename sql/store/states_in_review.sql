@@ -1,4 +1,4 @@
 select review_id, merchant, order_key, state from payment_attempts
-where review_id > $1 and (order_key, merchant) not in (select order_key, merchant from unreadable_orders)
+where review_id > $1
 order by review_id
 limit $2

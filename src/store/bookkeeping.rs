@@ -1,7 +1,7 @@
 //! What the books read from the store's tables. They pass their own connection, which has no time
 //! limit.
 
-use payonce_core::stored::AttemptSummary;
+use payonce_core::stored;
 use tokio_postgres::{Client, Error, Row};
 use uuid::Uuid;
 
@@ -43,7 +43,7 @@ pub async fn restore_order_ids(
     let states: foldhash::HashMap<Uuid, &str> =
         rows.iter().map(|row| (row.get(0), row.get(1))).collect();
     for (payment, key) in payments.iter().zip(keys) {
-        let id = states.get(payment).and_then(|state| AttemptSummary::of(state).order_id);
+        let id = states.get(payment).and_then(|state| stored::order_id_of(state));
         if let Some(id) = id.filter(|id| id.eq_ignore_ascii_case(key)) {
             *key = id;
         }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use payonce_core::stored::{self, Stored};
-use payonce_core::{Attempt, Audience, Order, OrderId, OrderTerms, OrderView, PaymentView, Refund};
+use payonce_core::{
+    Attempt, Audience, Order, OrderId, OrderTerms, OrderView, PaymentView, Refund, ReviewReason,
+};
 use tokio_postgres::Row;
 use uuid::Uuid;
 
@@ -91,6 +93,10 @@ pub fn attempt(row: &Row) -> Result<Attempt, Unreadable> {
 /// The refund and its payment. The payment's own list of refunds is left empty.
 pub fn refund(row: &Row) -> Result<(Refund, Attempt), Unreadable> {
     Ok((state(row.get("state"))?, state(row.get("attempt"))?))
+}
+
+pub fn review_reason(row: &Row) -> Result<Option<ReviewReason>, Unreadable> {
+    Ok(state::<Attempt>(row.get("state"))?.review.map(|review| review.reason))
 }
 
 fn states<T: Stored>(row: &Row, column: &str) -> Result<Vec<Arc<T>>, Unreadable> {

@@ -1,14 +1,12 @@
 //! Lists, searches and counts across all merchants, using only the indexes that checkouts need.
 
 use jiff::Timestamp;
-use payonce_core::stored::AttemptSummary;
 use payonce_core::{OrderId, ReviewReason};
 use serde::Serialize;
 use tokio_postgres::Row;
 use uuid::Uuid;
 
-use super::Store;
-use super::decode::Unreadable;
+use super::{Store, decode};
 use crate::error::Error;
 
 /// Bounds a count's cost. The payments left out are due last, such as holds that await a capture.
@@ -87,14 +85,14 @@ impl Store {
 
     /// One for each payment in review. An unreadable one becomes its own case.
     pub(crate) async fn review_reasons(&self) -> Result<Vec<ReviewReason>, Error> {
-        let reason =
-            |row: &Row| AttemptSummary::of(row.get("state")).review_reason().ok_or(Unreadable);
         let (mut reasons, mut after) = (Vec::new(), Uuid::nil());
         loop {
             let rows =
                 self.query(sql!("store/states_in_review"), &[&after, &STATES_AT_ONCE]).await?;
             for row in &rows {
-                reasons.extend(self.unreadables.decode(row.get("merchant"), row, reason).await);
+                let reason =
+                    self.unreadables.decode(row.get("merchant"), row, decode::review_reason);
+                reasons.extend(reason.await.ok().flatten());
             }
             let Some(last) = rows.get(STATES_AT_ONCE as usize - 1) else { return Ok(reasons) };
             after = last.get("review_id");

@@ -33,23 +33,14 @@ pub fn from_json<T: Stored>(json: &str) -> serde_json::Result<T> {
     serde_json::from_str(json).map(T::load)
 }
 
-/// The parts of a stored attempt that lists need, and that no column repeats.
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct AttemptSummary {
-    pub order_id: Option<String>,
-    review: Option<ReviewForm>,
-}
-
-impl AttemptSummary {
-    /// Empty if the state is unreadable, so that one such row does not fail a list.
-    pub fn of(attempt_json: &str) -> Self {
-        serde_json::from_str(attempt_json).unwrap_or_default()
+/// A stored attempt's order id, as the merchant spelled it, without decoding the rest.
+pub fn order_id_of(attempt_json: &str) -> Option<String> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Named {
+        order_id: String,
     }
-
-    pub fn review_reason(&self) -> Option<ReviewReason> {
-        Some(self.review.as_ref()?.reason)
-    }
+    serde_json::from_str(attempt_json).ok().map(|it: Named| it.order_id)
 }
 
 /// For plain values, and for those whose spelling the API or the configuration already fixes.

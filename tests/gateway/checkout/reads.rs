@@ -113,7 +113,7 @@ async fn an_unreadable_refund_or_terms_are_a_case_too() {
 
 #[tokio::test]
 async fn an_unreadable_case_hides_no_other_and_is_counted_once() {
-    let world = World::with("retry.review_after = '300ms'").await;
+    let mut world = World::with("retry.review_after = '300ms'").await;
     let gateway = &world.gateway;
     keep_failing(&world.sandbox, "authorize", "act_then_drop").await;
     keep_failing(&world.sandbox, "lookup", "wrong_amount").await;
@@ -122,12 +122,14 @@ async fn an_unreadable_case_hides_no_other_and_is_counted_once() {
     }
     until("both are in review", async || each(&queue(gateway).await, "reason").len() == 2).await;
 
-    // An actor that still has the order may write its row again.
-    let cases = eventually("the order is found unreadable", async || {
-        spoil(&world, "payment_attempts", "order_key = 'bad'").await;
-        Some(queue(gateway).await).filter(|cases| cases[1]["reason"] == "state_unreadable")
-    });
-    assert_eq!(each(&cases.await, "orderId"), ["good", "bad"]);
+    // A process that has the order in memory would write its row again, and so repair it.
+    world.gateway.terminate().await;
+    spoil(&world, "payment_attempts", "order_key = 'bad'").await;
+    world.gateway.restart().await;
+    let gateway = &world.gateway;
+    let cases = queue(gateway).await;
+    assert_eq!(each(&cases, "orderId"), ["good", "bad"]);
+    assert_eq!(each(&cases, "reason"), ["payment_unknown", "state_unreadable"]);
     until("the metrics count each once", async || {
         let metrics = gateway.admin("GET", "/metrics").await.text();
         ["reviews_open 2", "payment_reviews{reason=\"state_unreadable\"} 1"]
@@ -135,4 +137,9 @@ async fn an_unreadable_case_hides_no_other_and_is_counted_once() {
             .all(|series| metrics.contains(&format!("payonce_{series}")))
     })
     .await;
+
+    // The payment's own case is back even before anyone closes the other.
+    repair(&world, "payment_attempts").await;
+    let reasons = each(&queue(gateway).await, "reason");
+    assert_eq!(reasons, ["payment_unknown", "payment_unknown", "state_unreadable"]);
 }
