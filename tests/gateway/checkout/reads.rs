@@ -113,7 +113,7 @@ async fn an_unreadable_refund_or_terms_are_a_case_too() {
 
 #[tokio::test]
 async fn an_unreadable_case_hides_no_other_and_is_counted_once() {
-    let mut world = World::with("retry.review_after = '300ms'").await;
+    let mut world = World::with(&format!("{SHORT_WAIT}retry.review_after = '300ms'")).await;
     let gateway = &world.gateway;
     keep_failing(&world.sandbox, "authorize", "act_then_drop").await;
     keep_failing(&world.sandbox, "lookup", "wrong_amount").await;
