@@ -17,6 +17,8 @@ pub enum Error {
     ProviderUnavailable(&'static str),
     #[error("the database is not available; send the same request again")]
     DatabaseUnavailable,
+    #[error("a newer release of the gateway has stored this; send the same request again")]
+    NewerFormat,
     #[error("the gateway could not process this request, and has logged why")]
     Internal,
 }
@@ -26,7 +28,10 @@ impl Error {
     pub fn is_temporary(&self) -> bool {
         matches!(
             self,
-            Self::Overloaded(_) | Self::ProviderUnavailable(_) | Self::DatabaseUnavailable
+            Self::Overloaded(_)
+                | Self::ProviderUnavailable(_)
+                | Self::DatabaseUnavailable
+                | Self::NewerFormat
         )
     }
 }

@@ -1,2 +1,2 @@
-select coalesce(min(position), $2) from unsettled_movements
+select coalesce(min(position), $2) from movements_to_settle
 where merchant = $1 and position <= $2 and booked_at >= $3

@@ -7,7 +7,7 @@ select distinct subject from (
         and day <= (select closed_through from merchant_books where merchant = $1)
     union all
     select payment_id, kind, amount, currency, 1
-    from unsettled_movements
+    from movements_to_settle
     where merchant = $1 and provider = $2 and booked_at >= $5 and booked_at < $6
     union all
     select subject, kind, amount, currency, -1

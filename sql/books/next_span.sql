@@ -2,7 +2,6 @@
 select max(position) from (
     select position from order_journal
     where merchant = $1 and position > $2 and position <= $3
-        and (events is not null or movements is not null)
     order by position
     limit $4
 ) as span

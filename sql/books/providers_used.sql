@@ -1,7 +1,7 @@
 -- All of a merchant's providers, and whether we booked anything at each in the period.
 with unsettled as (
     select distinct provider, booked_at >= $4 and booked_at < $5 as is_in_period
-    from unsettled_movements where merchant = $1
+    from movements_to_settle where merchant = $1
 ),
 used as (
     insert into merchant_providers (merchant, provider)

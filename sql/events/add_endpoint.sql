@@ -4,7 +4,7 @@ select $1, $2::text, $3, $4, $5, position, order_key, sequence
 from (
     (
         select position, order_key, sequence from order_journal
-        where merchant = $2::text and events is not null and position < $6
+        where merchant = $2::text and event_types is not null and position < $6
         order by position desc
         fetch first row with ties
     )

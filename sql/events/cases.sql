@@ -1,6 +1,6 @@
 -- Deliveries to the endpoints $1 that have waited for $2 seconds, oldest first.
-select merchant, label, review_id, since, last_error,
-    order_event(merchant, order_key, next_sequence) as event
+select merchant, label, review_id, since, last_error, oldest.order_key, next_sequence,
+    order_id, sequence, at, event_types, events, verbatim_events
 from (
     select merchant, label, parked.*
     from event_endpoints, lateral (
@@ -14,3 +14,4 @@ from (
     order by since
     limit $3
 ) as oldest
+left join lateral change_with_event(merchant, oldest.order_key, next_sequence) on true

@@ -1,11 +1,11 @@
 -- Each endpoint prefers one living process, by rendezvous hashing. Process $1 takes those that
 -- prefer it and are free, and gets back every lease that it holds.
 with living as (
-    select id, endpoints from relay_processes where alive_until > now()
+    select id, offered from relay_processes where alive_until > now()
 ),
 preferences as (
     select distinct on (endpoint) endpoint, id as process
-    from living, unnest(endpoints) as endpoint
+    from living, unnest(offered) as endpoint
     order by endpoint, md5(id::text || endpoint::text)
 ),
 claimed as (

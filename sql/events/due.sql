@@ -1,5 +1,4 @@
--- Parked orders to try again, apart from those in $3. One with nothing left is unparked, and comes
--- back without an event.
+-- Parked orders to try again, apart from those in $3. One with nothing left is unparked.
 with due as (
     select order_key, next_sequence, last_sequence, failures
     from parked_orders
@@ -12,7 +11,8 @@ unparked as (
     where endpoint = $1 and order_key = any(array(select order_key from due))
         and next_sequence > last_sequence
 )
-select order_key, next_sequence, failures, case
-    when next_sequence <= last_sequence then order_event($2, order_key, next_sequence)
-end as event
+select
+    due.order_key, next_sequence, failures, next_sequence > last_sequence as is_unparked,
+    order_id, sequence, at, event_types, events, verbatim_events
 from due
+left join lateral change_with_event($2, due.order_key, next_sequence) on true

@@ -25,7 +25,7 @@ select
     $1, parked.order_key,
     -- One of them may have parked an order whose earlier events another has yet to read.
     least(next_sequence, (
-        select min(sequence - cardinality(events) + 1) from order_journal
+        select min(sequence - length(event_types) + 1) from order_journal
         where merchant || '' = successor.merchant and order_key = parked.order_key
             and (position, order_key, sequence) > (successor.position, successor.order_key, successor.sequence)
     )),

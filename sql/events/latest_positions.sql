@@ -1,7 +1,7 @@
 -- Each merchant's latest position below the horizon $2.
 select name, (
     select position from order_journal
-    where merchant = name and events is not null and position < $2
+    where merchant = name and event_types is not null and position < $2
     order by position desc
     limit 1
 )

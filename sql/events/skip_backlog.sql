@@ -17,7 +17,7 @@ unparked as (
 ),
 unread as (
     select page.*
-    from endpoint, outbox_page(
+    from endpoint, event_page(
         merchant, endpoint.position, endpoint.order_key, endpoint.sequence, owed + 1, $4
     ) as page
     where not exists (select from unparked)
@@ -36,7 +36,7 @@ skipped as (
     union all
     select unread.order_key, each_sequence
     from endpoint, unread,
-        generate_series(unread.sequence - cardinality(events) + 1, unread.sequence) as each_sequence
+        generate_series(unread.sequence - length(event_types) + 1, unread.sequence) as each_sequence
     where (unread.position, unread.order_key, each_sequence)
         > (endpoint.position, endpoint.order_key, endpoint.sequence)
 ),

@@ -1,9 +1,16 @@
 -- Many orders' changes in one statement, which src/store/commit.rs puts together. It adds
--- `on conflict do nothing` here when a version or key may be taken, and goes on with commit.sql.
+-- commit_each.sql here when a version or key may be taken, and goes on with commit.sql.
 with won as (
     insert into order_journal (
-        merchant, order_key, version, sequence, write_token, at, cause, note, payment_id, status,
-        saga_state, key_scope, key, events, movements, position
+        at, write_token, captured, version, sequence, key_hint, key_digest, customer_digest,
+        payment_id, status, saga_state, merchant, order_key, order_id, cause, note, key, details,
+        provider, currency, movements, event_types, events, position
     )
-    select entry.*, (select pg_current_xact_id()::text::bigint + shift from journal_shift)
-    from unnest($1::journal_write[]) as entry
+    select
+        at, write_token, captured, version, sequence, key_hint, key_digest, customer_digest,
+        payment_id, status::payment_status, saga_state::saga_state, merchant, order_key, order_id,
+        cause, note, key, details, provider, currency, movements, event_types, events,
+        case when events is not null or captured is not null or movements is not null then
+            (select pg_current_xact_id()::text::bigint + shift from journal_shift)
+        end
+    from unnest($1::journal_write[])

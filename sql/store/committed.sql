@@ -2,7 +2,7 @@
 -- any standby has it. The row lock goes into the WAL, so this statement waits until the standby has both.
 select coalesce(array_agg(wanted.write_token), '{}')
 from (select from journal_clock for key share) as logged
-cross join unnest($1::text[], $2::text[], $3::integer[], $4::uuid[])
+cross join unnest($1::text[], $2::text[], $3::integer[], $4::bigint[])
     as wanted (merchant, order_key, version, write_token)
 where wanted.write_token = (
     select write_token from order_journal

@@ -1,7 +1,7 @@
 -- All that we know of these payments, in one snapshot: a row for each movement, made or in flight.
 select
     attempt.payment_id, attempt.status in ('FAILED', 'VOIDED') as is_given_up,
-    attempt.order_key,
+    coalesce(attempt.order_id, attempt.order_key) as order_id,
     exists (
         select from payment_attempts as other
         where other.merchant = attempt.merchant and other.order_key = attempt.order_key
@@ -10,17 +10,15 @@ select
     attempt.currency, moved.kind, moved.refund_id, moved.amount, moved.at
 from payment_attempts as attempt
 left join lateral (
-    select made.kind, made.refund_id, made.amount, journal.at
-    from order_journal as journal, unnest(journal.movements) as made
-    where journal.merchant = attempt.merchant and journal.order_key = attempt.order_key
-        and made.payment_id = attempt.payment_id
+    select kind, refund_id, amount, at from money_movements
+    where merchant || '' = attempt.merchant -- not by position, which holds all of its history
+        and order_key = attempt.order_key and payment_id = attempt.payment_id
     union all
     select 'CAPTURE', null, attempt.amount, null
     where attempt.status in ('AUTHORIZING', 'UNKNOWN', 'REQUIRES_ACTION', 'AUTHORIZED')
     union all
     select 'REFUND', refund_id, amount, null from refunds
-    where merchant = attempt.merchant and order_key = attempt.order_key
-        and payment_id = attempt.payment_id and status = 'PENDING'
+    where payment_id = attempt.payment_id and status = 'PENDING'
 ) as moved on true
 where attempt.merchant = $1 and attempt.payment_id = any($2)
 order by moved.at

@@ -2,7 +2,7 @@
 select attempt.*
 from merchants
 cross join lateral (
-    select merchant, order_key, payment_id, status, saga_state, provider, amount, currency
+    select merchant, order_key, payment_id, status::text, saga_state::text, provider, amount, currency
     from payment_attempts
     where merchant = name and payment_id < $2
     order by payment_id desc

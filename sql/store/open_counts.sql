@@ -8,7 +8,7 @@ select
 from (
     select status, saga_state, due_at
     from payment_attempts
-    where due_at is not null
-    order by due_at
+    where wake_at is not null
+    order by wake_at
     limit $1
 ) as attempt

@@ -2,11 +2,9 @@ select wanted.place, attempt.*
 from unnest($1::text[], $2::uuid[]) with ordinality as wanted (merchant, payment_id, place)
 cross join lateral (
     select
-        order_key,
-        state,
-        case when reserved_amount = 0 then 0 else refunded_amount(merchant, order_key, payment_id) end
-            as refunded
-    from payment_attempts
+        payment_id, order_key, order_id, idempotency_key, amount, currency, provider, provider_order_id,
+        pg_payment_id, due_at, details_version, details, refunded_amount, record
+    from stored_attempts
     where merchant = wanted.merchant and payment_id = wanted.payment_id
     limit 1
 ) as attempt

@@ -7,4 +7,5 @@ select
         select distinct objid from pg_locks
         where locktype = 'advisory' and classid = x'70617973'::int and objsubid = 2
             and database = (select oid from pg_database where datname = current_database())
-    ) as processes
+    ) as processes,
+    (select count from erasures) as erasures

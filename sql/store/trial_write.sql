@@ -2,8 +2,8 @@
 -- table already has, even on a full disk.
 do $$
 begin
-    insert into order_journal (merchant, order_key, version, sequence, write_token, at, cause, note, position)
-    select '', gen_random_uuid()::text, 0, 0, gen_random_uuid(), now(), 'trial', repeat('x', 1000), 0
+    insert into order_journal (merchant, order_key, version, sequence, write_token, at, cause, note)
+    select '', gen_random_uuid()::text, 0, 0, 0, now(), 'trial', repeat('x', 1000)
     from generate_series(1, 1000);
     raise sqlstate 'PO000';
 exception when sqlstate 'PO000' then

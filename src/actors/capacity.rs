@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::error::Error;
 use crate::merchants::Merchant;
 
+const FEW_ORDERS: usize = 32;
+
 pub(super) struct Capacity {
     active: AtomicUsize,
     /// The active orders that a request started. Due work is not counted; its supervisor bounds it.
@@ -13,19 +15,27 @@ pub(super) struct Capacity {
     admitted: AtomicUsize,
     limit: usize,
     equal_share: usize,
+    merchants: usize,
 }
 
 impl Capacity {
     pub fn new(limit: usize, merchants: usize) -> Self {
-        let equal_share = limit.div_ceil(merchants.max(1));
-        Self { active: 0.into(), admitted: 0.into(), limit, equal_share }
+        let merchants = merchants.max(1);
+        let equal_share = limit.div_ceil(merchants);
+        Self { active: 0.into(), admitted: 0.into(), limit, equal_share, merchants }
     }
 
     pub fn active(&self) -> usize {
         self.active.load(Relaxed)
     }
 
-    pub fn take(&self, merchant: &Merchant, is_due_work: bool) -> Result<(), Error> {
+    /// While the order's shard `is_behind`, only merchants with few active orders get a slot.
+    pub fn take(
+        &self,
+        merchant: &Merchant,
+        is_due_work: bool,
+        is_behind: bool,
+    ) -> Result<(), Error> {
         if !is_due_work {
             let (all, own) = (self.admitted.load(Relaxed), merchant.admitted_orders.load(Relaxed));
             let has_room = all < self.limit / 4 * 3
@@ -33,6 +43,9 @@ impl Capacity {
                 || (all < self.limit && own < self.equal_share);
             if !has_room {
                 return Err(Error::Overloaded("too many orders are in progress"));
+            }
+            if is_behind && own >= FEW_ORDERS.max(all / self.merchants) {
+                return Err(Error::Overloaded("too many orders are waiting for the database"));
             }
             self.admitted.fetch_add(1, Relaxed);
             merchant.admitted_orders.fetch_add(1, Relaxed);

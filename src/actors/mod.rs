@@ -1,5 +1,6 @@
 //! One actor for each active order, and supervisors that wake the orders whose work is due.
 
+mod backlog;
 mod calls;
 mod capacity;
 mod order;

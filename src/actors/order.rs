@@ -15,6 +15,7 @@ use payonce_platform::traces::Trace;
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
+use super::backlog::Backlog;
 use super::orders::Orders;
 use super::shards::Shard;
 use super::{calls, report};
@@ -71,14 +72,13 @@ impl Handler<Request> for OrderActor {
 }
 
 impl OrderActor {
-    /// Starts the actor on the next shard.
     pub fn spawn(
         orders: Arc<Orders>,
+        shard: &Arc<Shard>,
         merchant: Arc<Merchant>,
         order_ref: OrderRef,
         guess: Arc<Order>,
-    ) -> (Addr<Self>, Arc<Shard>) {
-        let shard = orders.shards.next();
+    ) -> Addr<Self> {
         let actor = Self {
             driver: Driver::new(guess, orders.wait, Instant::now()),
             orders,
@@ -90,7 +90,7 @@ impl OrderActor {
             received: 0,
             has_stopped: false,
         };
-        (Self::start_in_arbiter(&shard.arbiter, |_| actor), shard)
+        Self::start_in_arbiter(&shard.arbiter, |_| actor)
     }
 
     /// Gives the driver an event, then carries out its actions. Every event comes through here.
@@ -121,10 +121,10 @@ impl OrderActor {
     }
 
     fn next_action(&mut self) -> Option<Action<Origin, Error>> {
-        let (now, store) = (clock::now(), &self.orders.store);
+        let (now, presence) = (clock::now(), &self.orders.store.presence);
         // A payment's id begins with its `createdAt`, so the two sort alike.
         let seed = uuid::Builder::from_unix_timestamp_millis(now.0.unsigned_abs(), &rand::random());
-        let process = Process { id: store.process_id(), peers: &store.peers() };
+        let process = Process { id: presence.process_id, peers: &presence.heard().peers };
         let env = Env::new(now, seed.into_uuid(), &self.orders.policy, &*self.merchant, process);
         self.driver.next_action(Instant::now(), &env)
     }
@@ -133,7 +133,7 @@ impl OrderActor {
         match action {
             Action::Load { was_guessed_new } => {
                 let load =
-                    self.orders.store.order(&self.order_ref.merchant, &self.driver.order().id);
+                    self.shard.channel.order(&self.order_ref.merchant, &self.driver.order().id);
                 self.when_done(load, ctx, move |actor, loaded| {
                     if let (true, Ok(order)) = (was_guessed_new, &loaded) {
                         actor.orders.read_before_claim.note(order.exists());
@@ -182,7 +182,9 @@ impl OrderActor {
             trace.tag(attempt);
         }
         let write = Write { at: self.order_ref.clone(), order, change: change.clone(), token };
-        self.when_done(self.orders.store.commit(write), ctx, move |actor, result| {
+        let place = Backlog::join(&self.shard.backlog);
+        self.when_done(self.shard.channel.commit(write), ctx, move |actor, result| {
+            place.leave();
             if result == Ok(Commit::Won) {
                 span.end();
                 report::change(&actor.order_ref.merchant, actor.driver.order(), &change);

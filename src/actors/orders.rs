@@ -35,10 +35,10 @@ pub struct Orders {
 }
 
 impl Orders {
-    pub fn new(config: &Config, store: Arc<Store>) -> Result<Self, Error> {
+    pub fn new(config: &Config, store: Arc<Store>) -> Result<Arc<Self>, Error> {
         let retry = &config.retry;
-        Ok(Self {
-            shards: Shards::start(config.actors.shards)?,
+        let orders = Arc::new(Self {
+            shards: Shards::start(config.actors.shards, store.clone())?,
             policy: RetryPolicy {
                 first_delay: retry.first_delay,
                 max_delay: retry.max_delay,
@@ -48,7 +48,9 @@ impl Orders {
             wait: config.server.wait,
             registry: Registry::new(config.server.max_active_orders, config.merchants.len()),
             read_before_claim: ReadBeforeClaim::default(),
-        })
+        });
+        tokio::spawn(orders.clone().forget_erased_orders());
+        Ok(orders)
     }
 
     /// Sends `input` to the order's actor, and waits for the outcome or until `server.wait` ends.
@@ -86,6 +88,14 @@ impl Orders {
         self.registry.capacity.active()
     }
 
+    /// Erasures are rare, so each simply empties the cache.
+    async fn forget_erased_orders(self: Arc<Self>) {
+        loop {
+            self.store.presence.next_erasure().await;
+            self.registry.empty_cache();
+        }
+    }
+
     async fn read_into_cache(&self, at: &OrderRef, id: &OrderId) -> Result<(), Error> {
         let confirmed_at = Instant::now();
         let order = Arc::new(self.store.order(&at.merchant, id).await?);
@@ -97,10 +107,12 @@ impl Orders {
     /// While one click is being paid, its next commit usually answers the other clicks. So they
     /// wait briefly for that commit on their own threads, which saves the actor a message each.
     async fn recall(&self, at: &OrderRef, checkout: &Checkout) -> Recalled {
-        let mut until = None;
+        let (presence, mut until) = (&self.store.presence, None);
+        presence.catch_up().await;
         loop {
             let (snapshot, has_actor, next_snapshot) = self.registry.snapshot(at);
             let recalled = snapshot
+                .filter(|it| it.confirmed_at >= presence.heard().last_erasure)
                 .map_or(Recalled::Nothing, |it| it.recall(checkout, has_actor, Instant::now()));
             let (Recalled::Nothing, Some(next)) = (&recalled, next_snapshot) else {
                 return recalled;
@@ -125,9 +137,9 @@ impl Orders {
             let (reply, answer) = oneshot::channel();
             let origin = Origin { reply: Some(reply), trace: Trace::current() };
             let request = Request { input: input.clone(), origin, arrived: Instant::now() };
-            self.registry.deliver(at, merchant, request, |cached| {
+            self.registry.deliver(at, merchant, request, &self.shards, |shard, cached| {
                 let guess = cached.unwrap_or_else(|| Arc::new(Order::new(id.clone())));
-                OrderActor::spawn(self.clone(), merchant.clone(), at.clone(), guess)
+                OrderActor::spawn(self.clone(), shard, merchant.clone(), at.clone(), guess)
             })?;
             match timeout(self.wait + LONGEST_QUEUE_TIME, answer).await {
                 Ok(Ok(answer)) => return answer,

@@ -15,7 +15,7 @@ use tokio::sync::futures::OwnedNotified;
 
 use super::capacity::Capacity;
 use super::order::{OrderActor, Request};
-use super::shards::Shard;
+use super::shards::{Shard, Shards};
 use crate::error::Error;
 use crate::merchants::Merchant;
 use crate::store::OrderRef;
@@ -49,6 +49,10 @@ impl Registry {
         Self { slots: DashMap::default(), cache, capacity }
     }
 
+    pub fn empty_cache(&self) {
+        self.cache.clear();
+    }
+
     pub fn knows(&self, at: &OrderRef) -> bool {
         self.cache.contains_key(at) || self.slots.contains_key(at)
     }
@@ -70,20 +74,22 @@ impl Registry {
         }
     }
 
-    /// If the order has no actor, `start` makes one from the cached order.
+    /// If the order has no actor, `start` makes one on the next shard, from the cached order.
     pub fn deliver(
         &self,
         at: &OrderRef,
         merchant: &Merchant,
         request: Request,
-        start: impl FnOnce(Option<Arc<Order>>) -> (Addr<OrderActor>, Arc<Shard>),
+        shards: &Shards,
+        start: impl FnOnce(&Arc<Shard>, Option<Arc<Order>>) -> Addr<OrderActor>,
     ) -> Result<(), Error> {
         let mut slot = match self.slots.entry(at.clone()) {
             Entry::Occupied(slot) => slot.into_ref(),
             Entry::Vacant(vacant) => {
                 let is_due_work = matches!(*request.input, Input::Due);
-                self.capacity.take(merchant, is_due_work)?;
-                let (actor, shard) = start(self.cache.peek(at).map(|cached| cached.order));
+                let shard = shards.next();
+                self.capacity.take(merchant, is_due_work, shard.is_behind())?;
+                let actor = start(&shard, self.cache.peek(at).map(|cached| cached.order));
                 shard.actors.fetch_add(1, Relaxed);
                 let watchers = matches!(*request.input, Input::Checkout(_)).then(Arc::default);
                 vacant.insert(Slot { actor, shard, sent: 0, is_due_work, snapshot: None, watchers })

@@ -1,18 +1,23 @@
 //! The threads that order actors run on.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
 use actix::{Arbiter, ArbiterHandle};
+use arc_swap::ArcSwap;
 use payonce_platform::config::MAX_SHARDS;
 use serde::Serialize;
 use tokio::runtime::Handle;
 
+use super::backlog::Backlog;
 use crate::error::{Error, invalid};
+use crate::store::{Channel, Store};
 
 /// The count only decides where new actors start, so it can change under load with no hand-over.
 pub struct Shards {
-    state: RwLock<State>,
+    state: ArcSwap<State>,
+    /// Locked during a resize.
+    store: Mutex<Arc<Store>>,
     next_index: AtomicUsize,
 }
 
@@ -25,10 +30,12 @@ struct State {
 
 pub(super) struct Shard {
     pub arbiter: ArbiterHandle,
+    pub channel: Arc<Channel>,
     pub actors: AtomicUsize,
     /// Messages sent to its actors and not yet received.
     pub queued: AtomicUsize,
-    runtime: OnceLock<Handle>,
+    pub backlog: Arc<Backlog>,
+    runtime: Handle,
 }
 
 #[derive(Serialize)]
@@ -44,9 +51,9 @@ pub struct ShardLoad {
 }
 
 impl Shards {
-    /// Without a `count`, half the cores: HTTP workers and the store need the rest.
-    pub fn start(count: Option<usize>) -> Result<Self, Error> {
-        let shards = Self { state: RwLock::default(), next_index: AtomicUsize::new(0) };
+    /// Without a `count`, half the cores: HTTP workers need the rest.
+    pub fn start(count: Option<usize>, store: Arc<Store>) -> Result<Self, Error> {
+        let shards = Self { state: ArcSwap::default(), store: store.into(), next_index: 0.into() };
         shards.resize(count.unwrap_or_else(|| half_the_cores().min(MAX_SHARDS)))?;
         Ok(shards)
     }
@@ -55,52 +62,58 @@ impl Shards {
         if !(1..=MAX_SHARDS).contains(&count) {
             return Err(invalid(format!("count must be from 1 to {MAX_SHARDS}")));
         }
-        let mut state = self.state.write().unwrap_or_else(PoisonError::into_inner);
-        while state.started.len() < count {
-            state.started.push(Shard::start());
+        let store = self.store.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut started = self.state.load().started.clone();
+        while started.len() < count {
+            started.push(Shard::start(started.len(), &store).map(Arc::new).map_err(|error| {
+                tracing::error!("a shard could not start: {error:#}");
+                Error::Internal
+            })?);
         }
-        state.count = count;
+        self.state.store(State { count, started }.into());
         Ok(())
     }
 
     pub fn count(&self) -> usize {
-        self.read().count
+        self.state.load().count
     }
 
     pub fn loads(&self) -> Vec<ShardLoad> {
-        let state = self.read();
-        let busy_seconds = |it: &Handle| it.metrics().worker_total_busy_duration(0).as_secs_f64();
+        let state = self.state.load();
         let loads = state.started.iter().enumerate().map(|(index, shard)| ShardLoad {
             shard: index,
             accepting: index < state.count,
             actors: shard.actors.load(Relaxed),
             queued: shard.queued.load(Relaxed),
-            busy_seconds: shard.runtime.get().map_or(0.0, busy_seconds),
+            busy_seconds: shard.runtime.metrics().worker_total_busy_duration(0).as_secs_f64(),
         });
         loads.filter(|load| load.accepting || load.actors > 0).collect()
     }
 
     pub(super) fn next(&self) -> Arc<Shard> {
-        let state = self.read();
+        let state = self.state.load();
         state.started[self.next_index.fetch_add(1, Relaxed) % state.count].clone()
-    }
-
-    fn read(&self) -> std::sync::RwLockReadGuard<'_, State> {
-        self.state.read().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Shard {
-    fn start() -> Arc<Self> {
-        let shard = Arc::new(Self {
-            arbiter: Arbiter::new().handle(),
+    fn start(index: usize, store: &Store) -> anyhow::Result<Self> {
+        let (arbiter, (sender, runtime)) = (Arbiter::new().handle(), mpsc::channel());
+        arbiter.spawn_fn(move || drop(sender.send(Handle::current())));
+        let runtime = runtime.recv()?;
+        Ok(Self {
+            arbiter,
+            channel: store.open_channel(index, &runtime)?,
             actors: 0.into(),
             queued: 0.into(),
-            runtime: OnceLock::new(),
-        });
-        let itself = shard.clone();
-        shard.arbiter.spawn_fn(move || drop(itself.runtime.set(Handle::current())));
-        shard
+            backlog: Arc::default(),
+            runtime,
+        })
+    }
+
+    /// A new order would wait too long for its commit.
+    pub fn is_behind(&self) -> bool {
+        self.backlog.is_too_long_with(self.queued.load(Relaxed))
     }
 }
 

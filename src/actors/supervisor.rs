@@ -1,5 +1,5 @@
-//! Finds due work in PostgreSQL and wakes its orders. It holds no payment logic, and it is safe for
-//! every process to run one: the order's version decides who acts.
+//! Finds due work in PostgreSQL and wakes its orders. It holds no payment logic, and every process
+//! runs one. They take turns at the work, and the order's version decides who acts if two meet.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -8,25 +8,25 @@ use std::time::Duration;
 use actix::prelude::*;
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
-use payonce_core::{Input, PaymentId, Time};
+use payonce_core::{Input, Time};
 use payonce_platform::clock;
+use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
 use super::Orders;
 use crate::merchants::{Merchant, Merchants};
-use crate::store::{DueOrder, Duty, Lane, Store};
+use crate::store::{Duty, Lane, Store};
 
 const TICK: Duration = Duration::from_millis(200);
-/// Every finished checkout leaves a dead index entry until the next vacuum, so most ticks read only
-/// recently due work, and one tick in this many reads all of it.
+/// A long backlog is slow to read, so most ticks read only recently due work, and one tick in this
+/// many reads all of it.
 const TICKS_PER_FULL_SCAN: u32 = 15;
 const RECENT: Duration = Duration::from_secs(1);
 /// For each lane, so that a backlog drains without a stampede and delays no other lane.
-const ORDERS_AT_ONCE: usize = 64;
+const ORDERS_AT_ONCE: u16 = 64;
 /// The gap between one lane's compensation retries, so that thousands of sagas stuck on a dead
 /// service do not slow other work. A first try never waits for a supervisor.
 const COMPENSATION_PACE: Duration = Duration::from_millis(8);
-const PAGE: u16 = 1024;
 
 pub struct Supervisor {
     store: Arc<Store>,
@@ -68,7 +68,12 @@ impl Supervisor {
         };
         self.ticks = self.ticks.wrapping_add(1);
 
-        let found = async move { store.due_lanes(duty, from, now).await };
+        let found = async move {
+            if duty == Duty::Polling {
+                store.schedule_calls_in_flight(now).await?;
+            }
+            store.due_lanes(duty, from, now).await
+        };
         ctx.spawn(found.into_actor(self).map(|found, supervisor, ctx| {
             match found {
                 Ok(lanes) => lanes
@@ -116,20 +121,23 @@ async fn wake_due_orders(
     lane: Lane,
     since: Timestamp,
 ) {
-    let (mut after, until) = ((since, PaymentId::default()), clock::timestamp());
-    while let Ok(page) = store.due_orders(&lane, after, until, PAGE).await {
-        let began = tokio::time::Instant::now();
-        let wake = async |(due, index): (&DueOrder, u32)| {
-            if duty == Duty::Compensation {
-                tokio::time::sleep_until(began + COMPENSATION_PACE * index).await;
-            }
-            // If this fails, the work stays due and a later scan finds it.
-            let _ = orders.submit(&owner, &due.id, Input::Due).await;
-        };
-        stream::iter(page.iter().zip(0..)).for_each_concurrent(ORDERS_AT_ONCE, wake).await;
-        match page.get(usize::from(PAGE) - 1) {
-            Some(last) => after = last.place,
-            None => break,
-        }
-    }
+    // Each page is taken only when there is room for it, so that other processes can take the rest.
+    let pages = stream::unfold(Some(since), async |since| {
+        let now = clock::timestamp();
+        let page = store.take_due_orders(&lane, since?, now, ORDERS_AT_ONCE).await.ok()?;
+        let next = page.get(usize::from(ORDERS_AT_ONCE) - 1).map(|last| last.since);
+        Some((stream::iter(page), next))
+    });
+    let mut pace = tokio::time::interval(COMPENSATION_PACE);
+    pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let turns = stream::poll_fn(|context| match duty {
+        Duty::Compensation => pace.poll_tick(context).map(|_| Some(())),
+        Duty::Polling => Some(()).into(),
+    });
+    let due = pages.flatten().zip(turns);
+    due.for_each_concurrent(usize::from(ORDERS_AT_ONCE), async |(due, ())| {
+        // If this fails, the work stays due and a later scan finds it.
+        let _ = orders.submit(&owner, &due.id, Input::Due).await;
+    })
+    .await;
 }

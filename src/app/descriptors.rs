@@ -5,8 +5,9 @@ use payonce_platform::config::Config;
 use rlimit::Resource;
 
 use super::half_the_cores;
+use crate::store::CONNECTIONS_PER_CHANNEL;
 
-/// For the database connections beyond `pool_size`, Kafka, traces, the listeners and files.
+/// For the database connections beyond `pool_size` and the shards', Kafka, traces, the listeners and files.
 const RESERVED: usize = 64;
 /// Each thread's event loop.
 const PER_THREAD: usize = 4;
@@ -34,6 +35,7 @@ impl Budget {
         let admin_connections = MIN_ADMIN_CONNECTIONS.max(open_files / 64);
         let set_aside = (RESERVED + slack + admin_connections)
             .saturating_add(config.database.pool_size)
+            .saturating_add(config.database.max_writers.min(threads[1]) * CONNECTIONS_PER_CHANNEL)
             .saturating_add(threads.iter().sum::<usize>().saturating_mul(PER_THREAD));
         // A checkout in progress is one connection in and one out.
         let half = open_files.saturating_sub(set_aside) / 2;

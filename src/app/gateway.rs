@@ -42,7 +42,7 @@ impl Gateway {
         let providers = Arc::new(providers::connect_all(&config.providers)?);
         let broker = config.kafka.as_ref().map(Broker::connect).transpose()?;
         let merchants = Arc::new(Merchants::new(&config, &providers, broker.as_ref()));
-        let orders = Arc::new(Orders::new(&config, store.clone())?);
+        let orders = Orders::new(&config, store.clone())?;
         let (config, stopping) = (Arc::new(config), CancellationToken::new());
         let books = Arc::new(Books {
             config: config.clone(),

@@ -103,7 +103,7 @@ impl Reconciler<'_> {
             let history = histories.entry(row.get("payment_id")).or_default();
             history.owner = Owner {
                 merchant: Some(self.merchant.into()),
-                order_id: row.get("order_key"),
+                order_id: row.get("order_id"),
                 payment_id: row.get("payment_id"),
                 is_order_paid: row.get("is_order_paid"),
                 is_given_up: row.get("is_given_up"),
@@ -112,9 +112,6 @@ impl Reconciler<'_> {
                 history.ours.push(Ours::from_row(&row)?);
             }
         }
-        let keys =
-            histories.iter_mut().filter_map(|(id, it)| Some((*id, it.owner.order_id.as_mut()?)));
-        bookkeeping::restore_order_ids(db, self.merchant, keys).await.map_err(failed)?;
         if self.provider.connector.lists_voids_as_refunds() {
             histories
                 .values_mut()

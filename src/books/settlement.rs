@@ -10,11 +10,11 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::calendar::{Period, day_of};
-use super::session::{BooksState, POLL_INTERVAL, Session, failed};
+use super::session::{BooksState, POLL_INTERVAL, Session};
 use super::totals::{Line, Settlement, Totals};
 use super::{Books, column};
 use crate::error::Error;
-use crate::store::{self, bookkeeping};
+use crate::store;
 
 /// Journal rows to settle in one write. This many take some tens of milliseconds.
 const ROWS_PER_SPAN: i64 = 4000;
@@ -155,10 +155,6 @@ impl Settler<'_> {
                 let day = day_of(row.get("at"), self.zone).max(first_open_day);
                 lines.push(Line::from_row(&row, day, None)?);
             }
-            let keys = lines.iter_mut().map(|line| (line.payment_id, &mut line.order_id));
-            bookkeeping::restore_order_ids(&session.client, merchant, keys)
-                .await
-                .map_err(failed)?;
             let providers: BTreeSet<_> = lines.iter().map(|line| &line.provider).collect();
             for provider in providers.into_iter().cloned().collect::<Vec<_>>() {
                 self.add_fees(&provider, &mut lines).await?;

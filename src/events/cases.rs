@@ -1,6 +1,6 @@
 //! Deliveries in the review queue: one case for each order and endpoint.
 
-use payonce_core::{Note, Rejection, ReviewOutcome};
+use payonce_core::{Json, Note, Rejection, ReviewOutcome};
 use serde::Deserialize;
 use tokio_postgres::Row;
 use uuid::Uuid;
@@ -9,12 +9,21 @@ use super::Deliveries;
 use super::outbox::EventHeader;
 use crate::case::{Action, Case, LISTED};
 use crate::error::Error;
+use crate::store::events;
+
+/// Bounds the memory of a list. Cases beyond it name neither their event's type nor its payment.
+const CASE_BYTES: usize = 32 << 20;
 
 impl Deliveries {
     pub async fn cases(&self) -> Result<Vec<Case>, Error> {
         let Self { store, endpoints, review_after_seconds: age } = self;
         let rows = store.query(sql!("events/cases"), &[endpoints, age, &i64::from(LISTED)]).await?;
-        Ok(rows.iter().map(case).chain(self.stranded_cases().await?).collect())
+        let changes: Vec<_> = rows.iter().map(|row| (row.get("merchant"), row)).collect();
+        let mut rendered = events::render(&store.general, &changes, CASE_BYTES).await?.into_iter();
+        let mut event = |row| events::pick(row, rendered.next()?, row.get("next_sequence"));
+        let mut cases: Vec<_> = rows.iter().map(|row| case(row, event(row))).collect();
+        cases.extend(self.stranded_cases().await?);
+        Ok(cases)
     }
 
     pub async fn count_cases(&self) -> Result<i64, Error> {
@@ -45,7 +54,7 @@ impl Deliveries {
     }
 }
 
-fn case(row: &Row) -> Case {
+fn case(row: &Row, event: Option<Json>) -> Case {
     #[derive(Deserialize)]
     struct Event {
         data: EventData,
@@ -56,14 +65,14 @@ fn case(row: &Row) -> Case {
         payment_id: Option<Uuid>,
     }
 
-    let event = row.get::<_, Option<&str>>("event").unwrap_or_default();
+    let event = event.as_ref().map_or("", Json::as_str);
     let header = serde_json::from_str::<EventHeader>(event).ok();
     let kind = header.as_ref().map_or("event", |header| header.kind);
     let (endpoint, error): (&str, &str) = (row.get("label"), row.get("last_error"));
     Case {
         review_id: row.get("review_id"),
         merchant: row.get("merchant"),
-        order_id: header.map(|header| header.order_id.into()),
+        order_id: row.get::<_, Option<String>>("order_id").or_else(|| row.get("order_key")),
         payment_id: serde_json::from_str(event).ok().and_then(|it: Event| it.data.payment_id),
         reason: "delivery_failed".into(),
         since: row.get("since"),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use payonce_core::Note;
+use payonce_core::{Json, Note};
 use payonce_platform::config::{Config, WebhookConfig};
 use payonce_platform::kafka::{self, Broker};
 use payonce_platform::signing::signed_post;
@@ -93,7 +93,9 @@ impl Endpoint {
         }
     }
 
-    pub async fn deliver(&self, order_key: &str, event: Bytes) -> Result<(), Undelivered> {
+    pub async fn deliver(&self, order_key: &str, event: Option<Json>) -> Result<(), Undelivered> {
+        let event = event.ok_or_else(|| Note::new("the stored event cannot be read"))?;
+        let event = Bytes::from_owner(event);
         let header: EventHeader = serde_json::from_slice(&event).map_err(note)?;
         match &self.target {
             Target::Webhook(WebhookConfig { url, keys, .. }) => {

@@ -4,20 +4,20 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use bytes::Bytes;
 use payonce_core::Json;
 
 use super::outbox::{self, Cursor, Entries, Page};
 use crate::error::{Error, invalid};
 use crate::store::Store;
 
-/// The events after a cursor, and the cursor that follows them.
+/// The events after a cursor, and the cursor that follows them. One that cannot be read is left out,
+/// and becomes a case.
 pub async fn read(
     store: &Store,
     merchant: &str,
     after: Option<&str>,
     limit: u16,
-) -> Result<(Vec<Bytes>, String), Error> {
+) -> Result<(Vec<Json>, String), Error> {
     let after = match after.map(str::trim) {
         None | Some("") => Cursor::default(),
         Some(cursor) => decode(merchant, cursor)
@@ -30,7 +30,7 @@ pub async fn read(
     entries.truncate(limit.into());
 
     let next = encode(merchant, entries.last().map_or(&after, |last| &last.cursor));
-    Ok((entries.into_iter().map(|entry| entry.json).collect(), next))
+    Ok((entries.into_iter().filter_map(|entry| entry.json).collect(), next))
 }
 
 /// A cursor names its merchant, because using another merchant's would silently skip events.

@@ -1,19 +1,18 @@
 //! The journal, read as one stream of events for each merchant.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use jiff::Timestamp;
+use payonce_core::Json;
 use serde::Deserialize;
 use tokio_postgres::Row;
 use uuid::Uuid;
 
 use crate::error::Error;
-use crate::store::{Connections, HORIZON, Parameters};
+use crate::store::{Connections, HORIZON, Parameters, events};
 
 /// A page ends with the change that brings it to this size. 1,000 ordinary events fit.
-const PAGE_BYTES: i64 = 1 << 20;
+const PAGE_BYTES: usize = 1 << 20;
 
 /// Where an event stands in its merchant's stream. The default comes before all of them.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,7 +26,8 @@ pub struct Cursor {
 pub struct Entry {
     pub cursor: Cursor,
     pub at: Timestamp,
-    pub json: Bytes,
+    /// `None` if it cannot be read.
+    pub json: Option<Json>,
     /// Its order is waiting for a retry at [`Page::endpoint`].
     pub is_parked: bool,
 }
@@ -54,8 +54,6 @@ pub struct EventHeader<'a> {
     pub id: &'a str,
     #[serde(rename = "type")]
     pub kind: &'a str,
-    #[serde(borrow)]
-    pub order_id: Cow<'a, str>,
 }
 
 impl Cursor {
@@ -73,24 +71,26 @@ impl Page<'_> {
         let Self { merchant, after, horizon, size, endpoint } = self;
         let Cursor { position, order_key, sequence } = after;
         let order = &&**order_key;
-        let with: Parameters =
-            &[merchant, position, order, sequence, horizon, size, &PAGE_BYTES, endpoint];
+        let with: Parameters = &[merchant, position, order, sequence, horizon, size, endpoint];
         let rows = db.query(sql!("events/page"), with).await?;
 
-        let (mut entries, mut bytes) = (Vec::with_capacity(rows.len()), 0);
-        for row in &rows {
-            let (last, events) = (Cursor::from_row(row), row.get::<_, Vec<String>>("events"));
+        let changes: Vec<_> = rows.iter().map(|row| (*merchant, row)).collect();
+        let rendered = events::render(db, &changes, PAGE_BYTES).await?;
+        let is_full = rendered.len() < rows.len() || rows.len() as i64 >= *size;
+
+        let mut entries = Vec::with_capacity(rendered.len());
+        for (row, events) in rows.iter().zip(rendered) {
+            let last = Cursor::from_row(row);
             let (at, is_parked) = (row.get("at"), row.get("is_parked"));
             let sequences = last.sequence + 1 - events.len() as i32..;
             for (sequence, json) in sequences.zip(events) {
-                bytes += json.len() as i64;
                 let cursor = Cursor { sequence, ..last.clone() };
                 if cursor > *self.after {
-                    entries.push(Entry { cursor, at, json: json.into(), is_parked });
+                    entries.push(Entry { cursor, at, json, is_parked });
                 }
             }
         }
-        Ok(Entries { entries, is_full: rows.len() as i64 >= *size || bytes >= PAGE_BYTES })
+        Ok(Entries { entries, is_full })
     }
 }
 

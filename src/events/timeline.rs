@@ -1,14 +1,14 @@
 //! One order's changes and events, with the deliveries that an operator skipped.
 
 use jiff::Timestamp;
-use payonce_core::OrderKey;
+use payonce_core::{Details, Json, Note, OrderKey};
 use serde::Serialize;
-use serde_json::value::RawValue;
 use tokio_postgres::Row;
 use uuid::Uuid;
 
 use crate::error::Error;
 use crate::store::Store;
+use crate::store::events::{self, Rendered};
 
 const PAGE: i64 = 1000;
 
@@ -23,7 +23,7 @@ pub struct Entry {
     status: Option<String>,
     saga_state: Option<String>,
     idempotency_key: Option<String>,
-    events: Vec<Box<RawValue>>,
+    events: Vec<Json>,
 }
 
 /// The latest entries before a version, oldest first.
@@ -35,20 +35,22 @@ pub async fn read(
 ) -> Result<Vec<Entry>, Error> {
     let rows =
         store.query(sql!("events/timeline"), &[&merchant, &order.as_str(), &before, &PAGE]).await?;
-    Ok(rows.iter().rev().map(entry).collect())
+    let changes: Vec<_> = rows.iter().map(|row| (merchant, row)).collect();
+    let rendered = events::render(&store.general, &changes, usize::MAX).await?;
+    Ok(rows.iter().zip(rendered).rev().map(|(row, events)| entry(row, events)).collect())
 }
 
-fn entry(row: &Row) -> Entry {
-    let events = row.get::<_, Option<Vec<&str>>>("events").unwrap_or_default();
+fn entry(row: &Row, events: Rendered) -> Entry {
+    let cancel_reason = Details::load(row.get("cancel_details")).ok().and_then(|it| it.reason);
     Entry {
         version: row.get("version"),
         at: row.get("at"),
         cause: row.get("cause"),
-        note: row.get("note"),
+        note: cancel_reason.map(|it| Note::new(it).to_string()).or_else(|| row.get("note")),
         payment_id: row.get("payment_id"),
         status: row.get("status"),
         saga_state: row.get("saga_state"),
-        idempotency_key: row.get("key"),
-        events: events.into_iter().filter_map(|event| serde_json::from_str(event).ok()).collect(),
+        idempotency_key: row.get("idempotency_key"),
+        events: events.into_iter().flatten().collect(),
     }
 }

@@ -61,7 +61,7 @@ impl Error {
             Self::Overloaded(_) => (429, "overloaded"),
             Self::Internal => (500, "internal_error"),
             Self::ProviderUnavailable(_) => (503, "provider_unavailable"),
-            Self::DatabaseUnavailable => (503, "database_unavailable"),
+            Self::DatabaseUnavailable | Self::NewerFormat => (503, "database_unavailable"),
         };
         let mut problem = Problem::new(status, code, self.to_string());
         if let Self::Rejected(rejection) = self {
@@ -80,6 +80,7 @@ fn status_of(rejection: &Rejection) -> u16 {
         | Rejection::OrderAlreadyPaid(_)
         | Rejection::OrderCancelled
         | Rejection::InvalidState(_) => 409,
+        Rejection::Pruned(_) => 410,
         Rejection::KeyReused
         | Rejection::OrderMismatch(_)
         | Rejection::RefundExceedsBalance(_)

@@ -30,30 +30,42 @@ pub struct Write {
     pub token: Uuid,
 }
 
+impl Write {
+    /// The token's random half, which is enough to tell the writers of one version apart.
+    pub(super) fn stored_token(&self) -> i64 {
+        self.token.as_u64_pair().1.cast_signed()
+    }
+}
+
 /// A plain insert into the journal spares the database its searches for a conflict, but one lost race
 /// rolls the whole batch back. So it is tried only after this many writes in a row have won.
 const WINS_BEFORE_PLAIN_INSERTS: usize = 2000;
 
-/// The commit statement in two forms: without and with the tables `refunds` and `orders`.
+/// The commit statement in three forms: alone, with the tables `refunds` and `orders`, and with
+/// erasures too.
 macro_rules! statements {
-    ($on_conflict:literal) => {
-        [statements!($on_conflict, ""), statements!($on_conflict, sql!("store/commit_rare"))]
+    ($each:expr) => {
+        [
+            statements!($each, ""),
+            statements!($each, sql!("store/commit_rare")),
+            statements!($each, concat!(sql!("store/commit_rare"), sql!("store/commit_erasures"))),
+        ]
     };
-    ($on_conflict:literal, $rare:expr) => {
+    ($each:expr, $rare:expr) => {
         concat!(
             sql!("store/commit_journal"),
-            $on_conflict,
+            $each,
             sql!("store/commit"),
             $rare,
-            "select array(table won)"
+            "select confirm_writes($1, array(table won))"
         )
     };
 }
-const ALL_OR_NONE: [&str; 2] = statements!("");
-const EACH_ON_ITS_OWN: [&str; 2] = statements!("on conflict do nothing\n");
+const ALL_OR_NONE: [&str; 3] = statements!("");
+const EACH_ON_ITS_OWN: [&str; 3] = statements!(sql!("store/commit_each"));
 
 type Job = batch::Job<Write, Commit>;
-type Tokens = HashSet<Uuid, foldhash::fast::RandomState>;
+type Tokens = HashSet<i64, foldhash::fast::RandomState>;
 
 pub struct Writer {
     connections: Arc<Connections>,
@@ -78,7 +90,7 @@ async fn try_batch(writer: Arc<Writer>, mut jobs: Vec<Job>, in_doubt: bool) {
     let failure = match write(&writer, &jobs, in_doubt).await {
         Ok(won) => {
             for job in jobs {
-                let has_won = won.contains(&job.request.token);
+                let has_won = won.contains(&job.request.stored_token());
                 job.finish(Ok(if has_won { Commit::Won } else { Commit::Lost }));
             }
             return;
@@ -94,7 +106,9 @@ async fn try_batch(writer: Arc<Writer>, mut jobs: Vec<Job>, in_doubt: bool) {
             retry(writer.clone(), jobs, in_doubt, Duration::ZERO);
             retry(writer, second_half, in_doubt, Duration::ZERO);
         }
-        FailureKind::Contended => retry(writer, jobs, in_doubt, Duration::ZERO),
+        FailureKind::Contended | FailureKind::Pruned => {
+            retry(writer, jobs, in_doubt, Duration::ZERO)
+        }
         FailureKind::InDoubt if !in_doubt => retry(writer, jobs, true, Duration::ZERO),
         FailureKind::InDoubt | FailureKind::Unavailable if in_doubt => {
             retry(writer, jobs, true, PAUSE_WHILE_IN_DOUBT)
@@ -124,14 +138,23 @@ async fn write(writer: &Writer, jobs: &[Job], in_doubt: bool) -> Result<Tokens, 
     let Writer { connections, wins_in_a_row, .. } = writer;
     connections.check_after_timeout().await?;
     let writes = || jobs.iter().map(|job| &job.request);
-    let Rows { journal, attempts, refunds, orders } = Rows::of(writes());
-    let tables: [&(dyn ToSql + Sync); _] = [&journal, &attempts, &refunds, &orders];
-    let is_common = refunds.is_empty() && orders.is_empty();
-    let (variant, tables) = if is_common { (0, &tables[..2]) } else { (1, &tables[..]) };
+    let Rows { journal, new_attempts, changed_attempts, calls, refunds, orders } =
+        Rows::of(writes());
+    let tables: [&(dyn ToSql + Sync); _] =
+        [&journal, &new_attempts, &changed_attempts, &calls, &refunds, &orders];
+    let (variant, tables) = if writes().any(|write| write.change.erases) {
+        (2, &tables[..])
+    } else if refunds.is_empty() && orders.is_empty() {
+        (0, &tables[..4])
+    } else {
+        (1, &tables[..])
+    };
 
     if !in_doubt && wins_in_a_row.load(Relaxed) >= WINS_BEFORE_PLAIN_INSERTS {
         match connections.query(ALL_OR_NONE[variant], tables).await {
-            Err(failure) if failure.kind == FailureKind::Refused => wins_in_a_row.store(0, Relaxed),
+            Err(Failure { kind: FailureKind::Refused | FailureKind::Pruned, .. }) => {
+                wins_in_a_row.store(0, Relaxed);
+            }
             result => return Ok(tokens_in(&result?)),
         }
     }
@@ -142,7 +165,7 @@ async fn write(writer: &Writer, jobs: &[Job], in_doubt: bool) -> Result<Tokens, 
         let merchants: Vec<&str> = writes().map(|write| &*write.at.merchant).collect();
         let keys: Vec<&str> = writes().map(|write| write.at.key.as_str()).collect();
         let versions: Vec<i32> = writes().map(|write| write.order.version).collect();
-        let tokens: Vec<Uuid> = writes().map(|write| write.token).collect();
+        let tokens: Vec<i64> = writes().map(Write::stored_token).collect();
         let sql = sql!("store/committed");
         rows = connections.query(sql, &[&merchants, &keys, &versions, &tokens]).await?;
     }
@@ -156,5 +179,5 @@ async fn write(writer: &Writer, jobs: &[Job], in_doubt: bool) -> Result<Tokens, 
 }
 
 fn tokens_in(rows: &[Row]) -> Tokens {
-    rows.iter().flat_map(|row| row.get::<_, Vec<Uuid>>(0)).collect()
+    rows.iter().flat_map(|row| row.get::<_, Vec<i64>>(0)).collect()
 }

@@ -22,6 +22,8 @@ const LOG_INTERVAL: Duration = Duration::from_secs(5);
 /// Classes of SQLSTATE: insufficient resources, such as a full disk; I/O errors; and internal
 /// errors, which is how PostgreSQL reports a disk quota.
 const STORAGE_FAULTS: [&str; 3] = ["53", "58", "XX"];
+/// The SQLSTATE that `confirm_writes()` raises.
+const PRUNED: &str = "PO410";
 
 pub type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
@@ -48,6 +50,8 @@ pub enum FailureKind {
     Contended,
     /// It did nothing, because of one of its values.
     Refused,
+    /// It did nothing, because one of its orders or keys was pruned. The next try will see that.
+    Pruned,
     /// It may have committed.
     InDoubt,
 }
@@ -131,13 +135,14 @@ impl Connections {
             Some(&SqlState::LOCK_NOT_AVAILABLE | &SqlState::T_R_DEADLOCK_DETECTED) => {
                 FailureKind::Contended
             }
+            Some(state) if state.code() == PRUNED => FailureKind::Pruned,
             Some(state) if is_in(state, &["21", "22", "23", "54"]) => FailureKind::Refused,
             Some(_) => FailureKind::Unavailable,
         };
-        lease.is_reusable = matches!(kind, FailureKind::Contended | FailureKind::Refused);
+        lease.is_reusable = !matches!(kind, FailureKind::Unavailable | FailureKind::InDoubt);
         let cause = database::describe(&error);
         // Usually a lost race, which is not worth a log line. Otherwise `From<Failure>` logs it.
-        if error.code() == Some(&SqlState::UNIQUE_VIOLATION) {
+        if error.code() == Some(&SqlState::UNIQUE_VIOLATION) || kind == FailureKind::Pruned {
             return Err(Failure { kind, is_storage_fault: false, cause });
         }
         let is_storage_fault = error.code().is_some_and(|state| is_in(state, &STORAGE_FAULTS));

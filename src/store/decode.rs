@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use payonce_core::stored::{self, Stored};
+use jiff::Timestamp;
+use payonce_core::stored::{AttemptColumns, OrderColumns, RefundColumns, Unreadable};
 use payonce_core::{
-    Attempt, Audience, Order, OrderId, OrderTerms, OrderView, PaymentView, Refund, ReviewReason,
+    Amount, Attempt, Audience, Currency, Details, IdempotencyKey, Order, OrderId, OrderKey,
+    OrderTerms, OrderView, PaymentId, PaymentView, Pruned, Refund, RefundId, Rejection,
 };
+use postgres_types::FromSql;
 use tokio_postgres::Row;
 use uuid::Uuid;
-
-/// Stored state that does not parse. Its order must be reported to `Unreadables`.
-pub struct Unreadable;
 
 /// A payment without its refunds, which can be many and large. So it can only be shown.
 pub struct ShownPayment {
@@ -21,89 +21,147 @@ pub struct ShownPayment {
 /// An order without its refunds, for the same reason.
 pub struct ShownOrder {
     order: Order,
-    /// Each refund's payment id, and the amount that it gave back.
-    refunded: Vec<(Uuid, i64)>,
+    refunded: Vec<(PaymentId, i64)>,
+}
+
+#[derive(FromSql)]
+#[postgres(name = "refund_read")]
+struct RefundRow {
+    refund_id: Uuid,
+    amount: i64,
+    details_version: Option<i32>,
+    details: Option<String>,
+    record: Vec<u8>,
 }
 
 impl ShownPayment {
     pub(super) fn of(row: &Row) -> Result<Self, Unreadable> {
-        Ok(Self { attempt: state(row.get("state"))?, refunded: row.get("refunded") })
+        Ok(Self { attempt: attempt(row)?, refunded: row.get("refunded_amount") })
     }
 
     pub fn order_id(&self) -> &OrderId {
         &self.attempt.order_id
     }
 
-    pub fn view(&self, audience: Audience) -> PaymentView<'_> {
+    pub fn view(&self, audience: Audience) -> PaymentView {
         self.attempt.view_with(self.refunded, audience)
     }
 }
 
 impl ShownOrder {
-    pub(super) fn of(asked_as: OrderId, row: &Row) -> Result<Self, Unreadable> {
-        let payments: Vec<Uuid> = row.get("refunded_payments");
-        let amounts: Vec<i64> = row.get("refunded_amounts");
-        let refunded = payments.into_iter().zip(amounts).collect();
-        Ok(Self { order: order(asked_as, row)?, refunded })
+    pub(super) fn of(order: Order, rows: &[Row]) -> Result<Self, Rejection> {
+        order.require_history()?;
+        let refunded = |row: &Row| {
+            Some((PaymentId(row.get::<_, Option<_>>("payment_id")?), row.get("refunded_amount")))
+        };
+        Ok(Self { order, refunded: rows.iter().filter_map(refunded).collect() })
     }
 
-    pub fn view(&self, audience: Audience) -> OrderView<'_> {
+    pub fn view(&self, audience: Audience) -> OrderView {
         let refunded = |attempt: &Attempt| {
-            let own = self.refunded.iter().filter(|(payment, _)| *payment == attempt.id.0);
-            own.map(|(_, amount)| amount).sum()
+            self.refunded.iter().find(|(id, _)| *id == attempt.id).map_or(0, |(_, amount)| *amount)
         };
         self.order.view_with(refunded, audience)
     }
 }
 
-pub fn order(asked_as: OrderId, row: &Row) -> Result<Order, Unreadable> {
-    let order_terms: Option<Arc<OrderTerms>> =
-        row.get::<_, Option<&str>>("order_terms").map(state).transpose()?.map(Arc::new);
-    let mut attempts: Vec<Arc<Attempt>> = states(row, "attempts")?;
-    attempts.sort_unstable_by_key(|attempt| attempt.number);
-
-    let payments: Vec<Uuid> = row.get("refunded_payments");
-    let refunds: Vec<Arc<Refund>> = states(row, "refunds")?;
-    let mut refunds: Vec<_> = payments.into_iter().zip(refunds).collect();
-    refunds.sort_unstable_by_key(|(_, refund)| refund.number);
-    for (payment, refund) in refunds {
-        if let Some(attempt) = attempts.iter_mut().find(|attempt| attempt.id.0 == payment) {
-            Arc::make_mut(attempt).tender.refunds.push(refund);
+/// From the rows of `orders.sql`. Without any, the order is new and keeps the id that was asked for.
+pub fn order(asked_as: OrderId, key: &OrderKey, rows: &[Row]) -> Result<Order, Unreadable> {
+    let Some(first) = rows.first() else { return Ok(Order::new(asked_as)) };
+    let pruned = pruned(first);
+    let id = match first.get("order_id") {
+        Some(spelling) => OrderId::from_stored(spelling),
+        None if pruned.is_some() || asked_as.as_str() == key.as_str() => asked_as,
+        None => OrderId::from_stored(key.as_str()),
+    };
+    let mut attempts = Vec::with_capacity(rows.len());
+    for row in rows {
+        if let Some(payment) = row.get("payment_id") {
+            attempts.push(Arc::new(with_refunds(
+                attempt_of(PaymentId(payment), id.clone(), row)?,
+                row,
+            )?));
         }
     }
-    let first_spelling =
-        attempts.first().map(|it| &it.order_id).or(order_terms.as_ref().map(|it| &it.order_id));
+    attempts.sort_unstable_by_key(|attempt| attempt.number);
     Ok(Order {
-        id: first_spelling.cloned().unwrap_or(asked_as),
-        version: row.get("version"),
-        sequence: row.get("sequence"),
-        order_terms,
+        id,
+        version: first.get("version"),
+        sequence: first.get("sequence"),
+        order_terms: order_terms(first)?.map(Arc::new),
         attempts,
+        pruned,
     })
 }
 
-/// From a row with an attempt's `state` and its `refunds`.
+fn pruned(row: &Row) -> Option<Pruned> {
+    if row.get::<_, Option<bool>>("was_cancelled")? {
+        return Some(Pruned::Cancelled);
+    }
+    let paid = |payment| Pruned::Paid {
+        payment: PaymentId(payment),
+        amount: Amount::from_stored(row.get("pruned_amount")),
+        currency: Currency::from_stored(row.get("pruned_currency")),
+    };
+    Some(row.get::<_, Option<Uuid>>("pruned_payment_id").map_or(Pruned::Open, paid))
+}
+
+fn order_terms(row: &Row) -> Result<Option<OrderTerms>, Unreadable> {
+    let Some(revision) = row.get("revision") else { return Ok(None) };
+    let columns = OrderColumns {
+        revision,
+        details_version: row.get("terms_details_version"),
+        cancel_details_version: row.get("cancel_details_version"),
+    };
+    // Details that the row's attempt shares are fetched only once.
+    let is_shared = columns.details_version == row.get("details_version");
+    let details = Details::load(row.get(if is_shared { "details" } else { "terms_details" }))?;
+    let cancel_details = Details::load(row.get("cancel_details"))?;
+    OrderTerms::load(columns, row.get("terms_record"), details, cancel_details).map(Some)
+}
+
+/// Without its refunds.
 pub fn attempt(row: &Row) -> Result<Attempt, Unreadable> {
-    let mut attempt: Attempt = state(row.get("state"))?;
-    attempt.tender.refunds = states(row, "refunds")?;
-    attempt.tender.refunds.sort_unstable_by_key(|refund| refund.number);
+    attempt_of(PaymentId(row.get("payment_id")), order_id(row), row)
+}
+
+/// With the refunds that the row has.
+pub fn attempt_and_refunds(row: &Row) -> Result<Attempt, Unreadable> {
+    with_refunds(attempt(row)?, row)
+}
+
+/// As the merchant first spelled it.
+pub fn order_id(row: &Row) -> OrderId {
+    OrderId::from_stored(
+        row.get::<_, Option<&str>>("order_id").unwrap_or_else(|| row.get("order_key")),
+    )
+}
+
+fn attempt_of(id: PaymentId, order_id: OrderId, row: &Row) -> Result<Attempt, Unreadable> {
+    let due_at: Option<Timestamp> = row.try_get("due_at").map_err(|_| Unreadable::Damaged)?;
+    let columns = AttemptColumns {
+        id,
+        order_id,
+        key: IdempotencyKey::from_stored(row.get("idempotency_key")),
+        amount: Amount::from_stored(row.get("amount")),
+        currency: Currency::from_stored(row.get("currency")),
+        provider: row.get::<_, &str>("provider").into(),
+        provider_order_id: row.get("provider_order_id"),
+        pg_payment_id: row.get::<_, Option<&str>>("pg_payment_id").map(Arc::from),
+        due_at: due_at.map(Into::into),
+        details_version: row.get("details_version"),
+    };
+    Attempt::load(columns, row.get("record"), Details::load(row.get("details"))?)
+}
+
+fn with_refunds(mut attempt: Attempt, row: &Row) -> Result<Attempt, Unreadable> {
+    let refunds = &mut attempt.tender.refunds;
+    for row in row.get::<_, Option<Vec<RefundRow>>>("refunds").unwrap_or_default() {
+        let (id, amount) = (RefundId(row.refund_id), Amount::from_stored(row.amount));
+        let columns = RefundColumns { id, amount, details_version: row.details_version };
+        let details = Details::load(row.details.as_deref())?;
+        refunds.push(Refund::load(columns, &row.record, details)?.into());
+    }
+    refunds.sort_unstable_by_key(|refund| refund.number);
     Ok(attempt)
-}
-
-/// The refund and its payment. The payment's own list of refunds is left empty.
-pub fn refund(row: &Row) -> Result<(Refund, Attempt), Unreadable> {
-    Ok((state(row.get("state"))?, state(row.get("attempt"))?))
-}
-
-pub fn review_reason(row: &Row) -> Result<Option<ReviewReason>, Unreadable> {
-    Ok(state::<Attempt>(row.get("state"))?.review.map(|review| review.reason))
-}
-
-fn states<T: Stored>(row: &Row, column: &str) -> Result<Vec<Arc<T>>, Unreadable> {
-    row.get::<_, Vec<&str>>(column).into_iter().map(|json| state(json).map(Arc::new)).collect()
-}
-
-/// The parser's error is dropped, since its text could quote a token.
-fn state<T: Stored>(json: &str) -> Result<T, Unreadable> {
-    stored::from_json(json).map_err(|_| Unreadable)
 }

@@ -1,11 +1,18 @@
 //! Finds open work by the due time that its last commit stored.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
-use payonce_core::{MerchantName, OrderId, PaymentId};
+use payonce_core::{MerchantName, OrderId, Time};
 use tokio_postgres::Row;
 
 use super::{Parameters, Store};
 use crate::error::Error;
+
+/// How long other processes leave work alone once one has taken it. Taking it again is harmless.
+const LEASE: Duration = Duration::from_secs(2);
+/// Rows of `calls_in_flight` in one statement. Each lists at most a batch of payments.
+const LISTS_AT_ONCE: i64 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Duty {
@@ -24,11 +31,20 @@ pub struct Lane {
 
 pub struct DueOrder {
     pub id: OrderId,
-    /// Where the next page begins.
-    pub place: (Timestamp, PaymentId),
+    pub since: Timestamp,
 }
 
 impl Store {
+    /// Makes due work of the calls that should have been answered by `now`, and were not.
+    pub async fn schedule_calls_in_flight(&self, now: Timestamp) -> Result<(), Error> {
+        loop {
+            let rows = self.query(sql!("store/schedule_calls"), &[&now, &LISTS_AT_ONCE]).await?;
+            if rows.iter().all(|row| row.get::<_, i64>(0) < LISTS_AT_ONCE) {
+                return Ok(());
+            }
+        }
+    }
+
     /// The lanes with work that fell due in this span, each with its earliest due time.
     pub async fn due_lanes(
         &self,
@@ -46,20 +62,22 @@ impl Store {
         Ok(rows.iter().map(|row| (lane(row), row.get("since"))).collect())
     }
 
-    pub async fn due_orders(
+    /// Takes a lane's work that fell due from `since` to `now`, longest due first.
+    pub async fn take_due_orders(
         &self,
         lane: &Lane,
-        after: (Timestamp, PaymentId),
-        to: Timestamp,
+        since: Timestamp,
+        now: Timestamp,
         limit: u16,
     ) -> Result<Vec<DueOrder>, Error> {
         let (merchant, limit) = (&*lane.merchant, i64::from(limit));
+        let until = Timestamp::from(Time::from(now) + LEASE);
         let parameters: Parameters =
-            &[&merchant, &lane.provider, &lane.saga_state, &after.0, &after.1.0, &to, &limit];
-        let rows = self.query(sql!("store/due_orders"), parameters).await?;
+            &[&merchant, &lane.provider, &lane.saga_state, &since, &now, &limit, &until];
+        let rows = self.query(sql!("store/take_due_orders"), parameters).await?;
         let due = |row: &Row| DueOrder {
             id: OrderId::from_stored(row.get("order_key")),
-            place: (row.get("due_at"), PaymentId(row.get("payment_id"))),
+            since: row.get("wake_at"),
         };
         Ok(rows.iter().map(due).collect())
     }

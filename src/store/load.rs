@@ -13,7 +13,7 @@ use super::OrderRef;
 use super::batch::Job;
 use super::connections::Connections;
 
-type Read<Q> = Job<Q, Option<Row>>;
+type Read<Q> = Job<Q, Vec<Row>>;
 pub type PaymentRef = (MerchantName, PaymentId);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -52,24 +52,31 @@ async fn by_payment(connections: &Connections, sql: &str, jobs: Vec<Read<Payment
 }
 
 /// The distinct requests, so that many readers of a large order fetch one copy, and each job's
-/// place among them, counted from 1.
-fn distinct<Q: Eq + Hash>(jobs: &[Read<Q>]) -> (Vec<&Q>, Vec<i64>) {
+/// place among them.
+fn distinct<Q: Eq + Hash>(jobs: &[Read<Q>]) -> (Vec<&Q>, Vec<usize>) {
     let (mut wanted, mut seen) = (Vec::new(), HashMap::default());
     seen.reserve(jobs.len());
     let places = jobs.iter().map(|job| {
         *seen.entry(&job.request).or_insert_with(|| {
             wanted.push(&job.request);
-            wanted.len() as i64
+            wanted.len() - 1
         })
     });
     let places = places.collect();
     (wanted, places)
 }
 
-/// A row's first column is its request's place. Clones of a row share their bytes.
-fn hand_out<Q>(rows: Vec<Row>, jobs: Vec<Read<Q>>, places: Vec<i64>) {
-    let rows: HashMap<i64, Row> = rows.into_iter().map(|row| (row.get(0), row)).collect();
+/// A row's first column is its request's place, counted from 1. Clones of a row share their bytes.
+fn hand_out<Q>(rows: Vec<Row>, jobs: Vec<Read<Q>>, places: Vec<usize>) {
+    let mut by_place = vec![Vec::new(); places.len()];
+    for row in rows {
+        by_place[row.get::<_, i64>(0) as usize - 1].push(row);
+    }
+    let mut readers = vec![0; places.len()];
+    places.iter().for_each(|place| readers[*place] += 1);
     for (job, place) in jobs.into_iter().zip(places) {
-        job.finish(Ok(rows.get(&place).cloned()));
+        readers[place] -= 1;
+        let rows = &mut by_place[place];
+        job.finish(Ok(if readers[place] == 0 { std::mem::take(rows) } else { rows.clone() }));
     }
 }

@@ -2,12 +2,15 @@
 
 mod batch;
 pub(crate) mod bookkeeping;
+mod channel;
 mod checks;
 mod commit;
 mod connections;
 mod decode;
+mod digests;
 mod disk_space;
 mod due;
+pub(crate) mod events;
 mod load;
 mod migrate;
 mod overview;
@@ -16,36 +19,39 @@ mod rows;
 mod search;
 mod unreadable;
 
-use std::sync::{Arc, RwLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use arc_swap::ArcSwap;
 use deadpool_postgres::Pool;
-use payonce_core::{MerchantName, Order, OrderId, OrderKey, PaymentId, ProcessId, Rejection};
+use jiff::Timestamp;
+use payonce_core::{MerchantName, Order, OrderId, OrderKey, PaymentId, Rejection};
 use payonce_platform::config::DatabaseConfig;
+use tokio::runtime::Handle;
 use tokio_postgres::Row;
+use uuid::Uuid;
 
 use crate::error::Error;
-use batch::Batcher;
+pub(crate) use channel::CONNECTIONS as CONNECTIONS_PER_CHANNEL;
+pub use channel::Channel;
 pub use commit::{Commit, Write};
 pub(crate) use connections::{Connections, Parameters};
 pub(crate) use decode::{ShownOrder, ShownPayment};
 use disk_space::DiskSpace;
 pub use due::{DueOrder, Duty, Lane};
-use load::{PaymentRef, Refunds};
 pub(crate) use overview::OpenCounts;
+use presence::Presence;
 pub(crate) use search::PaymentFilter;
 pub(crate) use unreadable::UnreadableOrder;
 use unreadable::Unreadables;
 
 const SESSION: &str = sql!("store/session");
-const BATCH_SESSION: &str = concat!(sql!("store/session"), sql!("store/batch_session"));
 
 /// A read misses no journal row if it starts after this returns and stays below that position.
 pub(crate) const HORIZON: &str = "select journal_horizon()";
 
 /// How many batches of one kind run at once, so that a slow one does not hold up the next.
 const BATCHES_AT_ONCE: usize = 2;
-/// Commits and the three kinds of read are seldom all slow together.
-const BATCH_CONNECTIONS: usize = 3 * BATCHES_AT_ONCE;
 
 /// One order of one merchant.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -55,60 +61,58 @@ pub struct OrderRef {
 }
 
 pub struct Store {
-    /// For everything but the batches.
-    pub(crate) general: Connections,
+    /// For everything but the batches and the heartbeat.
+    pub(crate) general: Arc<Connections>,
+    pub(crate) presence: Presence,
+    config: DatabaseConfig,
+    channels: ArcSwap<Vec<Arc<Channel>>>,
     disk_space: Arc<DiskSpace>,
-    writes: Batcher<Write, Commit>,
-    orders: Batcher<(OrderRef, Refunds), Option<Row>>,
-    payments: Batcher<PaymentRef, Option<Row>>,
-    owners: Batcher<PaymentRef, Option<Row>>,
     unreadables: Unreadables,
-    process_id: ProcessId,
-    peers: RwLock<Arc<[ProcessId]>>,
 }
 
 impl Store {
-    /// Connects on first use. The store's work runs on the calling runtime.
+    /// Connects on first use. All but its channels' work runs on the calling runtime.
     pub fn new(config: &DatabaseConfig) -> anyhow::Result<Self> {
-        let batches = Arc::new(Connections::new(config, BATCH_CONNECTIONS, BATCH_SESSION)?);
-        let disk_space = Arc::<DiskSpace>::default();
-        let writer = commit::Writer::new(batches.clone(), disk_space.clone());
+        let general = Arc::new(Connections::new(config, config.pool_size, SESSION)?);
         Ok(Self {
-            general: Connections::new(config, config.pool_size, SESSION)?,
-            disk_space,
-            writes: Batcher::start(writer.into(), commit::commit),
-            orders: Batcher::start(batches.clone(), load::orders),
-            payments: Batcher::start(batches.clone(), load::payments),
-            owners: Batcher::start(batches.clone(), load::owners),
-            unreadables: Unreadables::start(batches),
-            process_id: rand::random(),
-            peers: RwLock::default(),
+            unreadables: Unreadables::start(general.clone()),
+            general,
+            presence: Presence::new(config)?,
+            config: config.clone(),
+            channels: ArcSwap::default(),
+            disk_space: Arc::default(),
         })
     }
 
-    /// Resolves only once the outcome is certain: after an error, nothing was written.
-    pub fn commit(&self, write: Write) -> impl Future<Output = Result<Commit, Error>> + use<> {
-        self.writes.submit(write)
+    /// Call it for one shard after another, from zero. Past `max_writers`, shards share channels.
+    pub fn open_channel(&self, shard: usize, runtime: &Handle) -> anyhow::Result<Arc<Channel>> {
+        let mut channels = Vec::clone(&self.channels.load());
+        if let Some(shared) = channels.get(shard % self.config.max_writers) {
+            return Ok(shared.clone());
+        }
+        let _on_the_shard = runtime.enter();
+        let channel = Channel::start(&self.config, self.disk_space.clone(), self.unreadables.clone());
+        let channel = Arc::new(channel?);
+        channels.push(channel.clone());
+        self.channels.store(channels.into());
+        Ok(channel)
     }
 
-    /// The order as committed; at version zero if nothing has happened to it.
+    /// Threads take the channels in turn, and each keeps its own so that its reads share batches.
+    fn read<T>(&self, read: impl FnOnce(&Channel) -> T) -> T {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static TURN: usize = THREADS.fetch_add(1, Relaxed));
+        let channels = self.channels.load();
+        read(&channels[TURN.with(|turn| turn % channels.len())])
+    }
+
+    /// See [`Channel::order`]. This and the reads below need an open channel.
     pub fn order(
         &self,
         merchant: &MerchantName,
         id: &OrderId,
     ) -> impl Future<Output = Result<Order, Error>> + use<> {
-        let at = OrderRef { merchant: merchant.clone(), key: id.key() };
-        let row = self.orders.submit((at.clone(), Refunds::Whole));
-        let (id, unreadables) = (id.clone(), self.unreadables.clone());
-        async move {
-            let Some(row) = row.await? else { return Ok(Order::new(id)) };
-            #[cfg(feature = "failpoints")]
-            fail::fail_point!("order_is_decoded");
-            let Ok(order) = decode::order(id, &row) else {
-                return Err(unreadables.report(at).await);
-            };
-            Ok(order)
-        }
+        self.read(|channel| channel.order(merchant, id))
     }
 
     pub(crate) async fn shown_order(
@@ -116,12 +120,7 @@ impl Store {
         merchant: &MerchantName,
         id: OrderId,
     ) -> Result<ShownOrder, Error> {
-        let at = OrderRef { merchant: merchant.clone(), key: id.key() };
-        let row = self.orders.submit((at.clone(), Refunds::AmountsOnly)).await?;
-        let Ok(order) = ShownOrder::of(id, &row.ok_or(Rejection::NotFound("order"))?) else {
-            return Err(self.unreadables.report(at).await);
-        };
-        Ok(order)
+        self.read(|channel| channel.shown_order(merchant, id)).await
     }
 
     pub(crate) async fn shown_payment(
@@ -129,9 +128,10 @@ impl Store {
         merchant: &MerchantName,
         id: PaymentId,
     ) -> Result<ShownPayment, Error> {
-        let row = self.payments.submit((merchant.clone(), id)).await?;
-        let row = row.ok_or(Rejection::NotFound("payment"))?;
-        self.unreadables.decode(merchant, &row, ShownPayment::of).await
+        match self.read(|channel| channel.payment(merchant, id)).await?.first() {
+            Some(row) => self.unreadables.decode(merchant, row, ShownPayment::of).await,
+            None => Err(self.why_missing(merchant, "payment", id.0).await),
+        }
     }
 
     pub(crate) async fn order_of_payment(
@@ -139,8 +139,22 @@ impl Store {
         merchant: &MerchantName,
         id: PaymentId,
     ) -> Result<OrderId, Error> {
-        let row = self.owners.submit((merchant.clone(), id)).await?;
-        Ok(OrderId::from_stored(row.ok_or(Rejection::NotFound("payment"))?.get("order_key")))
+        match self.read(|channel| channel.owner(merchant, id)).await?.first() {
+            Some(row) => Ok(OrderId::from_stored(row.get("order_key"))),
+            None => Err(self.why_missing(merchant, "payment", id.0).await),
+        }
+    }
+
+    /// Pruned ids are not kept, but an id begins with the time of its creation.
+    async fn why_missing(&self, merchant: &str, what: &'static str, id: Uuid) -> Error {
+        let Some(created_at) = created_at(id) else { return Rejection::NotFound(what).into() };
+        match self.query(sql!("store/pruned_through"), &[&merchant]).await {
+            Ok(rows) if rows.iter().any(|row| created_at <= row.get::<_, Timestamp>(0)) => {
+                Rejection::Pruned(what).into()
+            }
+            Ok(_) => Rejection::NotFound(what).into(),
+            Err(error) => error,
+        }
     }
 
     /// Runs one statement, planned for these parameters, within five seconds.
@@ -160,4 +174,9 @@ impl Store {
     pub(crate) async fn is_writable(&self) -> bool {
         self.general.is_writable().await && self.disk_space.is_available(&self.general).await
     }
+}
+
+fn created_at(id: Uuid) -> Option<Timestamp> {
+    let (seconds, nanoseconds) = id.get_timestamp()?.to_unix();
+    Timestamp::new(seconds.try_into().ok()?, nanoseconds.try_into().ok()?).ok()
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use tokio_postgres::Row;
 use uuid::Uuid;
 
-use super::{Store, decode};
+use super::{Store, created_at, decode, digests};
 use crate::error::Error;
 
 /// Bounds a count's cost. The payments left out are due last, such as holds that await a capture.
@@ -68,7 +68,9 @@ impl Store {
     pub(crate) async fn search(&self, text: &str, limit: i64) -> Result<Vec<Summary>, Error> {
         let (order, id) = (OrderId::from_stored(text).key(), text.parse::<Uuid>().ok());
         let sql = concat!(sql!("store/with_merchants"), sql!("store/search"));
-        let rows = self.query(sql, &[&text, &order.as_str(), &id, &limit]).await?;
+        let rows = self
+            .query(sql, &[&text, &order.as_str(), &id, &limit, &digests::key_hint(text)])
+            .await?;
         Ok(rows.iter().map(|row| Summary { matched: row.get("matched"), ..summary(row) }).collect())
     }
 
@@ -87,12 +89,10 @@ impl Store {
     pub(crate) async fn review_reasons(&self) -> Result<Vec<ReviewReason>, Error> {
         let (mut reasons, mut after) = (Vec::new(), Uuid::nil());
         loop {
-            let rows =
-                self.query(sql!("store/states_in_review"), &[&after, &STATES_AT_ONCE]).await?;
+            let rows = self.query(sql!("store/review_reasons"), &[&after, &STATES_AT_ONCE]).await?;
             for row in &rows {
-                let reason =
-                    self.unreadables.decode(row.get("merchant"), row, decode::review_reason);
-                reasons.extend(reason.await.ok().flatten());
+                let attempt = self.unreadables.decode(row.get("merchant"), row, decode::attempt);
+                reasons.extend(attempt.await.ok().and_then(|it| Some(it.review?.reason)));
             }
             let Some(last) = rows.get(STATES_AT_ONCE as usize - 1) else { return Ok(reasons) };
             after = last.get("review_id");
@@ -114,9 +114,4 @@ fn summary(row: &Row) -> Summary {
         created_at: payment_id.and_then(created_at),
         matched: None,
     }
-}
-
-fn created_at(payment: Uuid) -> Option<Timestamp> {
-    let (seconds, nanoseconds) = payment.get_timestamp()?.to_unix();
-    Timestamp::new(seconds.try_into().ok()?, nanoseconds.try_into().ok()?).ok()
 }

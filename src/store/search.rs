@@ -2,23 +2,19 @@
 
 use jiff::Timestamp;
 use payonce_core::{
-    Attempt, Currency, MerchantName, OrderId, PaymentId, PaymentStatus, Refund, RefundId,
-    Rejection, SagaState,
+    Attempt, Currency, MerchantName, OrderId, PaymentId, PaymentStatus, RefundId, RefundView,
+    SagaState,
 };
 use uuid::Uuid;
 
+use super::rows::{USUAL_SAGA_STATES, USUAL_STATUSES};
 use super::{Parameters, ShownPayment, Store, decode};
 use crate::error::Error;
 
 /// Keeps a page quick when its filters match little and no index serves them.
 const EXAMINED_PER_PAGE: i64 = 100_000;
-/// Counted in stored state, which is larger than the answer. 200 ordinary payments fit.
+/// Counted in stored records and details. 200 ordinary payments fit.
 const PAGE_BYTES: i64 = 1 << 20;
-
-/// A checkout that simply succeeds has only these. The index `payment_attempts_unusual` leaves them
-/// out, and serves a filter on any other.
-const USUAL_STATUSES: [PaymentStatus; 2] = [PaymentStatus::Authorizing, PaymentStatus::Captured];
-const USUAL_SAGA_STATES: [SagaState; 2] = [SagaState::OrderCreated, SagaState::Completed];
 
 pub struct FoundPayments {
     /// Newest first. One that is unreadable is left out, and becomes a case.
@@ -63,29 +59,34 @@ impl Store {
             &(i64::from(limit) + 1),
             &EXAMINED_PER_PAGE,
             &PAGE_BYTES,
-            &filter.status.filter(|it| !USUAL_STATUSES.contains(it)).map(<&str>::from),
-            &filter.saga_state.filter(|it| !USUAL_SAGA_STATES.contains(it)).map(<&str>::from),
+            &(filter.status.is_some_and(|it| !USUAL_STATUSES.contains(&it))
+                || filter.saga_state.is_some_and(|it| !USUAL_SAGA_STATES.contains(&it))),
         ];
         let mut rows = self.query(sql!("store/list_payments"), parameters).await?;
-        let fitting = rows.partition_point(|row| row.get::<_, Option<&str>>("state").is_some());
+        let fitting = rows.partition_point(|row| row.get("fits"));
         let has_more = rows.drain(fitting.min(limit.into())..).len() > 0;
         let last = rows.last().filter(|last| has_more || last.get("is_last"));
         let mut payments = Vec::with_capacity(rows.len());
         for row in rows.iter().filter(|row| row.get("is_match")) {
-            payments.extend(self.unreadables.decode(merchant, row, ShownPayment::of).await);
+            match self.unreadables.decode(merchant, row, ShownPayment::of).await {
+                Err(Error::NewerFormat) => return Err(Error::NewerFormat),
+                payment => payments.extend(payment),
+            }
         }
         Ok(FoundPayments { payments, next: last.map(|last| PaymentId(last.get("payment_id"))) })
     }
 
-    /// The refund and its payment. The payment's own list of refunds is left empty.
     pub(crate) async fn refund(
         &self,
         merchant: &MerchantName,
         refund: RefundId,
-    ) -> Result<(Refund, Attempt), Error> {
+    ) -> Result<RefundView, Error> {
         let rows = self.query(sql!("store/refund"), &[&&**merchant, &refund.0]).await?;
-        let row = rows.first().ok_or(Rejection::NotFound("refund"))?;
-        self.unreadables.decode(merchant, row, decode::refund).await
+        let Some(row) = rows.first() else {
+            return Err(self.why_missing(merchant, "refund", refund.0).await);
+        };
+        let attempt = self.unreadables.decode(merchant, row, decode::attempt_and_refunds).await?;
+        attempt.tender.refunds.first().map(|refund| refund.view(&attempt)).ok_or(Error::Internal)
     }
 
     /// The attempt that `provider` knows by `reference`: its payment id or its `providerOrderId`.
@@ -111,7 +112,9 @@ impl Store {
         let mut attempts = Vec::with_capacity(rows.len());
         for row in &rows {
             let merchant = row.get("merchant");
-            if let Ok(attempt) = self.unreadables.decode(merchant, row, decode::attempt).await {
+            if let Ok(attempt) =
+                self.unreadables.decode(merchant, row, decode::attempt_and_refunds).await
+            {
                 attempts.push((merchant.into(), attempt));
             }
         }

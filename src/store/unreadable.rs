@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use payonce_core::stored::Unreadable;
 use payonce_core::{MerchantName, OrderId};
 use tokio_postgres::Row;
 use uuid::Uuid;
 
 use super::batch::{Batcher, Job};
 use super::connections::Connections;
-use super::decode::Unreadable;
 use super::{OrderRef, Store};
 use crate::error::Error;
 
@@ -29,7 +29,10 @@ impl Unreadables {
         Self(Batcher::start(connections, open_cases).into())
     }
 
-    pub async fn report(&self, at: OrderRef) -> Error {
+    pub async fn report(&self, at: OrderRef, why: Unreadable) -> Error {
+        if why == Unreadable::Newer {
+            return Error::NewerFormat;
+        }
         let (merchant, order) = (&*at.merchant, at.key.as_str());
         tracing::error!(merchant, orderId = order, "stored state is unreadable");
         // If this fails, the next read reports it again.
@@ -44,11 +47,12 @@ impl Unreadables {
         row: &Row,
         decode: impl FnOnce(&Row) -> Result<T, Unreadable>,
     ) -> Result<T, Error> {
-        if let Ok(value) = decode(row) {
-            return Ok(value);
-        }
+        let why = match decode(row) {
+            Ok(value) => return Ok(value),
+            Err(why) => why,
+        };
         let key = OrderId::from_stored(row.get("order_key")).key();
-        Err(self.report(OrderRef { merchant: merchant.into(), key }).await)
+        Err(self.report(OrderRef { merchant: merchant.into(), key }, why).await)
     }
 }
 

@@ -41,7 +41,7 @@ macro_rules! names {
     ($($name:ident),*) => {$(
         /// As the configuration calls it.
         #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        pub struct $name(Arc<str>);
+        pub struct $name(pub(crate) Arc<str>);
 
         impl From<&str> for $name {
             fn from(name: &str) -> Self {

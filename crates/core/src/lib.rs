@@ -1,6 +1,7 @@
 //! The payment rules, as pure functions: `(order, input, now) → (next order, effects)`, and the
 //! [`driver`] that runs them. No I/O, no clock and no randomness.
 
+mod details;
 pub mod driver;
 mod env;
 mod failure;
@@ -15,6 +16,7 @@ mod terms;
 mod time;
 mod values;
 
+pub use details::*;
 pub use env::*;
 pub use failure::*;
 pub use ids::*;

@@ -12,6 +12,8 @@ pub enum Rejection {
     Forbidden(&'static str),
     #[error("there is no such {0}")]
     NotFound(&'static str),
+    #[error("this {0}'s history was pruned")]
+    Pruned(&'static str),
     #[error("another request is paying this order")]
     OrderInProgress(PaymentId),
     #[error("this order is already paid")]

@@ -20,7 +20,7 @@ fn require(is_valid: bool, reason: &'static str) -> Result<(), Invalid> {
 
 /// A positive number of minor units.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Amount(i64);
+pub struct Amount(pub(crate) i64);
 
 impl Amount {
     /// The largest integer that JavaScript reads exactly.
@@ -51,7 +51,7 @@ macro_rules! text_value {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        pub struct $name(Arc<str>);
+        pub struct $name(pub(crate) Arc<str>);
 
         impl $name {
             pub fn as_str(&self) -> &str {
@@ -147,7 +147,7 @@ impl Note {
 
 /// A payment method token. It has no `Display`, and its `Debug` shows nothing.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Token(Arc<str>);
+pub struct Token(pub(crate) Arc<str>);
 
 impl Token {
     pub fn parse(token: &str) -> Result<Self, Invalid> {
@@ -170,7 +170,7 @@ impl fmt::Debug for Token {
 
 /// JSON text that is kept, compared and sent byte for byte.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Json(Arc<RawValue>);
+pub struct Json(pub(crate) Arc<RawValue>);
 
 impl Json {
     /// For our own types, which have only string keys and so always serialize.

@@ -3,13 +3,12 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use payonce_core::RetryPolicy;
+use payonce_core::{Json, RetryPolicy};
 
 use super::window::ToPark;
 use crate::error::Error;
 use crate::events::endpoint::{Endpoint, Undelivered};
-use crate::store::Connections;
+use crate::store::{Connections, events};
 
 pub struct Parking {
     pub db: Rc<Connections>,
@@ -20,6 +19,8 @@ pub struct Parking {
 /// A parked order's next event.
 pub struct Retry {
     pub order: Arc<str>,
+    /// `None` if it cannot be read.
+    pub event: Option<Json>,
     sequence: i32,
     failures: i32,
 }
@@ -39,19 +40,20 @@ impl Parking {
         Ok(())
     }
 
-    /// The retries that are due. An order that has no event left is unparked, and comes with `None`.
-    pub async fn due(
-        &self,
-        except: &[&str],
-        limit: i64,
-    ) -> Result<Vec<(Retry, Option<Bytes>)>, Error> {
+    /// The retries that are due. An order that has no event left is unparked, and gives `None`.
+    pub async fn due(&self, except: &[&str], limit: i64) -> Result<Vec<Option<Retry>>, Error> {
         let Endpoint { id, merchant, .. } = &*self.endpoint;
         let rows = self.db.query(sql!("events/due"), &[id, merchant, &except, &limit]).await?;
-        let due = rows.iter().map(|row| {
-            let order = row.get::<_, &str>("order_key").into();
-            let retry =
-                Retry { order, sequence: row.get("next_sequence"), failures: row.get("failures") };
-            (retry, row.get::<_, Option<String>>("event").map(Bytes::from))
+        let changes: Vec<_> = rows.iter().map(|row| (merchant.as_str(), row)).collect();
+        let rendered = events::render(&self.db, &changes, usize::MAX).await?;
+        let due = rows.iter().zip(rendered).map(|(row, rendered)| {
+            let sequence = row.get("next_sequence");
+            (!row.get::<_, bool>("is_unparked")).then(|| Retry {
+                order: row.get::<_, &str>("order_key").into(),
+                event: events::pick(row, rendered, sequence),
+                sequence,
+                failures: row.get("failures"),
+            })
         });
         Ok(due.collect())
     }
@@ -59,7 +61,7 @@ impl Parking {
     pub async fn record(&self, tried: &[(Retry, Option<Undelivered>)]) -> Result<(), Error> {
         let (orders, sequences, (errors, delays)): (Vec<_>, Vec<_>, (Vec<_>, Vec<_>)) = tried
             .iter()
-            .map(|(Retry { order, sequence, failures }, failure)| {
+            .map(|(Retry { order, sequence, failures, .. }, failure)| {
                 (&**order, *sequence, self.error_and_delay(failure.as_ref(), *failures))
             })
             .collect();

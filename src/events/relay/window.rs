@@ -98,7 +98,7 @@ mod tests {
 
     fn entry(position: i64, order: &str, sequence: i32) -> Entry {
         let cursor = Cursor { position, order_key: order.into(), sequence };
-        Entry { cursor, at: jiff::Timestamp::UNIX_EPOCH, json: "{}".into(), is_parked: false }
+        Entry { cursor, at: jiff::Timestamp::UNIX_EPOCH, json: None, is_parked: false }
     }
 
     #[test]

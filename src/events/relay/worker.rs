@@ -8,7 +8,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use payonce_core::RetryPolicy;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::{JoinError, JoinHandle, JoinSet};
@@ -229,9 +228,9 @@ impl DeliveryLoop {
         if due.is_empty() && self.parking.is_empty().await? {
             self.retry_at = None;
         }
-        for (retry, event) in due {
-            match event {
-                Some(event) => self.send_again(retry, event),
+        for retry in due {
+            match retry {
+                Some(retry) => self.send_again(retry),
                 None => self.retry_at = Some(Instant::now()),
             }
         }
@@ -248,11 +247,11 @@ impl DeliveryLoop {
         });
     }
 
-    fn send_again(&mut self, retry: Retry, event: Bytes) {
+    fn send_again(&mut self, retry: Retry) {
         let endpoint = self.endpoint.clone();
         self.retrying.insert(retry.order.clone());
         self.sending.spawn(async move {
-            let result = endpoint.deliver(&retry.order, event).await;
+            let result = endpoint.deliver(&retry.order, retry.event.clone()).await;
             (Try::Again(retry), result)
         });
     }

@@ -1,6 +1,6 @@
 use actix_web::HttpRequest;
 use actix_web::web::Data;
-use payonce_core::{OrderId, OrderView, RefundView, Rejection};
+use payonce_core::{OrderId, OrderView, RefundView};
 use serde::{Deserialize, Serialize};
 
 use super::auth::Operator;
@@ -24,10 +24,10 @@ struct Query {
 struct OrderDetails<'a> {
     merchant: &'a str,
     #[serde(flatten)]
-    order: OrderView<'a>,
+    order: OrderView,
     /// `metadata` as text, because JavaScript rounds large integers when it parses them.
     metadata_text: Option<&'a str>,
-    refunds: Vec<RefundView<'a>>,
+    refunds: Vec<RefundView>,
     /// The latest changes, oldest first.
     timeline: Vec<timeline::Entry>,
 }
@@ -43,9 +43,7 @@ pub async fn get(store: Data<Store>, _: Operator, request: HttpRequest) -> Respo
     };
 
     let order = store.order(&merchant.into(), &id).await?;
-    if !order.exists() {
-        return Err(Rejection::NotFound("order").into());
-    }
+    order.require_history()?;
     let before = before.unwrap_or(order.version + 1);
     let timeline = timeline::read(&store, merchant, &id.key(), before).await?;
     let refunds = order
@@ -55,7 +53,7 @@ pub async fn get(store: Data<Store>, _: Operator, request: HttpRequest) -> Respo
     Ok(respond::json(&OrderDetails {
         merchant,
         order: order.view(),
-        metadata_text: order.terms().map(|terms| terms.metadata.as_str()),
+        metadata_text: order.terms().map(|(terms, _)| terms.metadata.as_str()),
         refunds: refunds.collect(),
         timeline,
     }))

@@ -1,12 +1,11 @@
 use actix_web::HttpRequest;
 use actix_web::web::{Data, Payload};
-use payonce_core::{Event, Problem};
+use payonce_core::{Event, Json, Problem};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use super::auth::SecretKey;
 use crate::actors::Orders;
-use crate::error::{Error, invalid};
+use crate::error::invalid;
 use crate::events::feed;
 use crate::events::inbox::{self, StepResult};
 use crate::http::respond::{self, Response};
@@ -28,9 +27,9 @@ struct Query {
 
 #[derive(Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct EventPage<'a> {
+struct EventPage {
     #[schema(value_type = Vec<Event>)]
-    items: Vec<&'a RawValue>,
+    items: Vec<Json>,
     /// Present even when there are no items. A page of large events is short, and more may follow.
     next_cursor: String,
 }
@@ -56,9 +55,7 @@ pub async fn get(
         .map_or(Some(DEFAULT_LIMIT), |text| text.parse().ok())
         .filter(|limit| (1..=MAX_LIMIT).contains(limit))
         .ok_or_else(|| invalid(format!("limit must be a number from 1 to {MAX_LIMIT}")))?;
-    let (events, next_cursor) = feed::read(&store, &merchant.name, after.as_deref(), limit).await?;
-    let items = events.iter().map(|json| serde_json::from_slice(json));
-    let items = items.collect::<Result<_, _>>().map_err(|_| Error::Internal)?;
+    let (items, next_cursor) = feed::read(&store, &merchant.name, after.as_deref(), limit).await?;
     Ok(respond::json(&EventPage { items, next_cursor }))
 }
 

@@ -20,9 +20,9 @@ const ID_SEGMENT: usize = 2;
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct OrderWithSecret<'a> {
+struct OrderWithSecret {
     #[serde(flatten)]
-    order: OrderView<'a>,
+    order: OrderView,
     /// Lets a browser pay and read this order.
     client_secret: String,
     #[schema(format = DateTime)]

@@ -24,8 +24,8 @@ use crate::store::Store;
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct PaymentPage<'a> {
-    items: Vec<PaymentView<'a>>,
+struct PaymentPage {
+    items: Vec<PaymentView>,
     /// Null on the last page. An earlier page can be short, or empty.
     next_cursor: Option<Uuid>,
 }
@@ -228,8 +228,7 @@ pub async fn get_refund(
     SecretKey(merchant): SecretKey,
     request: HttpRequest,
 ) -> Response {
-    let (refund, payment) = store.refund(&merchant.name, params::id(&request, "refund")?).await?;
-    Ok(respond::json(&refund.view(&payment)))
+    Ok(respond::json(&store.refund(&merchant.name, params::id(&request, "refund")?).await?))
 }
 
 async fn payment_in_path(

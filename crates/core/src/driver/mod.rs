@@ -21,7 +21,7 @@ use crate::{
     Awaited, Change, Decision, Effect, Env, Input, Order, PaymentId, Recognition, Rejection, Time,
 };
 use snapshot::is_recent;
-pub use snapshot::{Recalled, Snapshot};
+pub use snapshot::{Recalled, SNAPSHOT_TTL, Snapshot};
 pub use waiters::Answered;
 use waiters::{Handled, Waiter};
 
@@ -221,11 +221,9 @@ impl<C: Default, E> Driver<C, E> {
         if let Input::Checkout(checkout) = &*command.input {
             let is_recent = self.confirmed_at.is_some_and(|at| is_recent(at, now));
             match self.order.recognize(checkout, is_recent) {
-                // "The buyer must act" is answered at once, so it has to be current.
-                Recognition::Repeat(attempt)
-                    if attempt.answer.is_some()
-                        || (is_recent && attempt.next_action().is_none()) =>
-                {
+                // An older copy may since have been erased. "The buyer must act" is answered at
+                // once, so it has to be current.
+                Recognition::Repeat(attempt) if is_recent && attempt.next_action().is_none() => {
                     return self.add_waiter(
                         command,
                         Awaited::Checkout(attempt.id),

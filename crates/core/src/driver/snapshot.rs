@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Answered;
-use crate::{Attempt, Awaited, Checkout, Order, OrderStatus, Recognition, Rejection};
+use crate::{Awaited, Checkout, Order, OrderStatus, Recognition, Rejection};
 
 /// Another process may have moved an order on, so "in progress" and "paid" are believed this long.
-const SNAPSHOT_TTL: Duration = Duration::from_secs(1);
+pub const SNAPSHOT_TTL: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Snapshot {
@@ -32,8 +32,8 @@ impl Snapshot {
         let is_recent = is_recent(confirmed_at, now);
         let is_paid = order.status() == OrderStatus::Paid;
         match order.recognize(checkout, is_paid || (is_recent && has_driver)) {
-            Recognition::Repeat(Attempt { id, answer: Some(answer), .. }) => {
-                let (reply, awaited) = (answer.clone().into(), Awaited::Checkout(*id));
+            Recognition::Repeat(attempt) if let Some(answer) = attempt.checkout_answer() => {
+                let (reply, awaited) = (answer.into(), Awaited::Checkout(attempt.id));
                 Recalled::Answer(Ok(Answered { reply, awaited, replayed: true, order }))
             }
             Recognition::Rejected(Rejection::KeyReused) => {

@@ -1,9 +1,13 @@
-//! What callers are told. A final answer is rendered once and stored, so it never changes.
+//! What callers are told. A final answer keeps the facts that can change later, and is rendered from
+//! those each time. So it has the same bytes for good, and repeats nothing that its payment holds.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 
-use crate::{Attempt, Audience, Failure, Json, Order, PaymentId, PaymentView, Problem, Refund};
+use crate::{
+    Attempt, Audience, Failure, Json, Note, Order, PaymentId, PaymentStatus, PaymentView, Problem,
+    Refund, RefundStatus, RefundView, SagaState,
+};
 
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
@@ -11,6 +15,30 @@ const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 pub struct Answer {
     pub status: u16,
     pub body: Json,
+}
+
+/// How a payment stood when a checkout or a capture got its final answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PaymentAnswer {
+    pub(crate) audience: Audience,
+    pub(crate) status: PaymentStatus,
+    pub(crate) saga_state: SagaState,
+    pub(crate) captured: i64,
+    pub(crate) refunded: i64,
+    // A payment gets each of these two once, and keeps it.
+    pub(crate) has_pg_payment_id: bool,
+    pub(crate) has_failure: bool,
+    /// Why a capture failed, if the payment itself did not.
+    pub(crate) refusal: Option<Note>,
+    /// The body, where an upgrade found one that these facts do not give.
+    pub(crate) verbatim: Option<Json>,
+}
+
+/// The same for a refund.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct RefundAnswer {
+    pub failure: Option<Box<Failure>>,
+    pub verbatim: Option<Json>,
 }
 
 /// What a request is waiting for.
@@ -44,27 +72,68 @@ impl Answer {
         Self { status: 200, body: Json::of(body) }
     }
 
-    pub(crate) fn to_checkout(attempt: &Attempt) -> Self {
-        let payment = attempt.view_for(attempt.audience());
-        Self::about_payment(&payment, "payment_failed", attempt.failure())
+    fn problem(problem: &Problem) -> Self {
+        Self { status: problem.status, body: Json::of(problem) }
     }
 
-    pub(crate) fn to_capture(attempt: &Attempt, failure: Option<&Failure>) -> Self {
-        Self::about_payment(&attempt.view(), "capture_failed", failure)
+    fn unless(self, verbatim: &Option<Json>) -> Self {
+        Self { body: verbatim.clone().unwrap_or(self.body), ..self }
+    }
+}
+
+impl PaymentAnswer {
+    pub(crate) fn now(attempt: &Attempt, audience: Audience) -> Self {
+        Self {
+            audience,
+            status: attempt.status(),
+            saga_state: attempt.saga_state(),
+            captured: attempt.tender.captured(),
+            refunded: attempt.tender.refunded(),
+            has_pg_payment_id: attempt.tender.pg_payment_id.is_some(),
+            has_failure: attempt.failure().is_some(),
+            refusal: None,
+            verbatim: None,
+        }
     }
 
-    pub(crate) fn to_refund(attempt: &Attempt, refund: &Refund) -> Self {
-        let Some(failure) = &refund.failure else { return Self::success(&refund.view(attempt)) };
+    fn render(&self, attempt: &Attempt, code: &'static str) -> Answer {
+        let today = attempt.view_with(self.refunded, self.audience);
+        let payment = PaymentView {
+            status: self.status,
+            saga_state: self.saga_state,
+            captured_amount: self.captured,
+            pg_payment_id: today.pg_payment_id.filter(|_| self.has_pg_payment_id),
+            failure: today.failure.filter(|_| self.has_failure),
+            next_action: None,
+            ..today
+        };
+        let why = self.refusal.as_ref().or(payment.failure.as_ref().map(|it| &it.message));
+        let Some(why) = why else { return Answer::success(&payment).unless(&self.verbatim) };
+        let mut problem = Problem::new(402, code, why.to_string());
+        problem.payment = Some(Json::of(&payment));
+        Answer::problem(&problem).unless(&self.verbatim)
+    }
+}
+
+impl Attempt {
+    pub fn checkout_answer(&self) -> Option<Answer> {
+        Some(self.answer.as_ref()?.render(self, "payment_failed"))
+    }
+
+    pub(crate) fn capture_answer(&self, index: usize) -> Option<Answer> {
+        Some(self.captures.get(index)?.answer.as_ref()?.render(self, "capture_failed"))
+    }
+}
+
+impl Refund {
+    pub(crate) fn final_answer(&self, attempt: &Attempt) -> Option<Answer> {
+        let RefundAnswer { failure, verbatim } = self.answer.as_ref()?;
+        let status = if failure.is_some() { RefundStatus::Failed } else { RefundStatus::Succeeded };
+        let refund = RefundView { status, failure: failure.clone(), ..self.view(attempt) };
+        let Some(failure) = failure else { return Some(Answer::success(&refund).unless(verbatim)) };
         let mut problem = Problem::new(402, "refund_failed", failure.message.to_string());
-        problem.refund = Some(Json::of(&refund.view(attempt)));
-        Self { status: problem.status, body: Json::of(&problem) }
-    }
-
-    fn about_payment(payment: &PaymentView, code: &'static str, failure: Option<&Failure>) -> Self {
-        let Some(failure) = failure else { return Self::success(payment) };
-        let mut problem = Problem::new(402, code, failure.message.to_string());
-        problem.payment = Some(Json::of(payment));
-        Self { status: problem.status, body: Json::of(&problem) }
+        problem.refund = Some(Json::of(&refund));
+        Some(Answer::problem(&problem).unless(verbatim))
     }
 }
 
@@ -83,13 +152,12 @@ impl Order {
                 if attempt.next_action().is_some() {
                     return Some(self.interim_reply(awaited));
                 }
-                attempt.answer.clone()?
+                attempt.checkout_answer()?
             }
-            Awaited::Capture(payment, index) => {
-                self.attempt(payment)?.captures.get(index)?.answer.clone()?
-            }
+            Awaited::Capture(payment, index) => self.attempt(payment)?.capture_answer(index)?,
             Awaited::Refund(payment, number) => {
-                self.attempt(payment)?.tender.refunds.get(number)?.answer.clone()?
+                let attempt = self.attempt(payment)?;
+                attempt.tender.refunds.get(number)?.final_answer(attempt)?
             }
             Awaited::End(payment, audience) => {
                 let ended = self.attempt(payment).filter(|it| it.has_ended())?;

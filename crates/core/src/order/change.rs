@@ -4,12 +4,13 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
-    Attempt, Audience, Env, IdempotencyKey, Input, Json, Note, Order, OrderId, Outcome, Refund,
-    RefundId, RefundStatus, Resolution, SagaPhase, StepOutcome, Time,
+    Attempt, Details, Env, IdempotencyKey, Input, Note, Order, OrderId, OrderView, Outcome,
+    PaymentView, Refund, RefundId, RefundStatus, RefundView, Resolution, SagaPhase, StepOutcome,
+    Time,
 };
 
 #[derive(Clone, Debug)]
@@ -20,7 +21,15 @@ pub struct Change {
     pub note: Option<String>,
     /// Claimed together with the order's version, or not at all.
     pub key: Option<RequestKey>,
+    /// Those that the order did not have before.
+    pub details: Option<Details>,
+    /// It removes the details and notes of every earlier change.
+    pub erases: bool,
+    /// Its calls' results will change the order again, usually well before its due time.
+    pub releases_calls: bool,
     pub order_terms_changed: bool,
+    /// The last of `attempts` is new.
+    pub begins_attempt: bool,
     pub attempts: Vec<Arc<Attempt>>,
     pub refunds: Vec<(Arc<Attempt>, Arc<Refund>)>,
     pub events: Vec<Event>,
@@ -49,10 +58,18 @@ pub struct Event {
     pub sequence: i32,
     /// The payment, refund or order.
     #[schema(value_type = Object)]
-    pub data: Json,
+    pub data: EventData,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub enum EventData {
+    Payment(PaymentView),
+    Refund(RefundView),
+    Order(OrderView),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub enum EventType {
     #[serde(rename = "payment.action_required")]
     PaymentActionRequired,
@@ -91,19 +108,17 @@ pub enum MovementKind {
 }
 
 impl Change {
-    pub(crate) fn between(
-        before: &Order,
-        after: &Order,
-        input: &Input,
-        key: Option<RequestKey>,
-        env: &Env,
-    ) -> Self {
+    pub(crate) fn between(before: &Order, after: &Order, input: &Input, env: &Env) -> Self {
         let mut change = Self {
             at: env.now,
             cause: input.into(),
             note: note(input, after),
-            key,
+            key: None,
+            details: None,
+            erases: matches!(input, Input::Erase),
+            releases_calls: false,
             order_terms_changed: before.order_terms != after.order_terms,
+            begins_attempt: after.attempts.len() > before.attempts.len(),
             attempts: Vec::new(),
             refunds: Vec::new(),
             events: Vec::new(),
@@ -111,7 +126,7 @@ impl Change {
         };
         let mut news = Vec::new();
         if after.is_cancelled() && !before.is_cancelled() {
-            news.push((EventType::OrderCancelled, Json::of(&after.view())));
+            news.push((EventType::OrderCancelled, EventData::Order(after.view())));
         }
         for attempt in &after.attempts {
             let old = before.attempts.get(attempt.number);
@@ -131,7 +146,7 @@ impl Change {
         &mut self,
         old: Option<&Attempt>,
         new: &Arc<Attempt>,
-        news: &mut Vec<(EventType, Json)>,
+        news: &mut Vec<(EventType, EventData)>,
     ) {
         use RefundStatus::{Failed, Pending, Succeeded};
 
@@ -163,19 +178,12 @@ impl Change {
             }
             // A compensation is announced once, as `payment.compensated`.
             if !refund.is_compensation() {
-                news.push((event, Json::of(&refund.view(new))));
+                news.push((event, EventData::Refund(refund.view(new))));
             }
         }
         if let Some(event) = milestone(new).filter(|event| old.and_then(milestone) != Some(*event))
         {
-            // If this change stored the merchant's answer, reuse its body: it is the same JSON.
-            let fresh_answer = new.answer.as_ref().filter(|answer| {
-                answer.is_success()
-                    && new.audience() == Audience::Merchant
-                    && old.is_none_or(|old| old.answer.is_none())
-            });
-            let data = fresh_answer.map_or_else(|| Json::of(&new.view()), |it| it.body.clone());
-            news.push((event, data));
+            news.push((event, EventData::Payment(new.view())));
         }
     }
 }
@@ -219,7 +227,6 @@ fn note(input: &Input, order: &Order) -> Option<String> {
                 | StepOutcome::Unknown(error) => format!("{name} {action}: {error}"),
             })
         }
-        Input::Cancel { reason } => reason.as_ref().map(|reason| Note::new(reason).to_string()),
         Input::Resolve { resolution: Resolution { outcome, step, operator, note }, .. } => {
             let outcome: &str = outcome.into();
             let step = step.as_ref().map(|step| format!(" ({step})")).unwrap_or_default();

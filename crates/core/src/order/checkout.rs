@@ -5,9 +5,9 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use crate::{
-    Attempt, Audience, Awaited, CheckoutAsked, Draft, IdempotencyKey, Order, OrderStatus,
-    PaymentId, Plan, ProviderName, Rejection, RequestKey, SagaPhase, StatedTerms, Step, StepState,
-    Tender, Token,
+    Attempt, Audience, Awaited, CheckoutAsked, Draft, Fingerprint, IdempotencyKey, Order,
+    OrderStatus, PaymentId, Plan, ProviderName, Rejection, RequestKey, SagaPhase, StatedTerms,
+    Step, StepState, Tender, Token,
 };
 
 /// Enough for a buyer with a drawer full of cards, too few to test stolen ones.
@@ -78,8 +78,13 @@ impl Order {
             }
             return Ok(Some(attempt));
         }
-        self.require_current(checkout.caller)?;
-        self.require_open_for(checkout.terms.amount, checkout.terms.currency.as_ref())?;
+        let is_open =
+            self.require_open_for(checkout.terms.amount, checkout.terms.currency.as_ref());
+        // A pruned order has no terms left for a client secret to match.
+        if self.pruned.is_none() || is_open.is_ok() {
+            self.require_current(checkout.caller)?;
+        }
+        is_open?;
 
         let by_this_secret =
             self.attempts.iter().filter(|attempt| attempt.checkout.client_secret == secret);
@@ -109,8 +114,9 @@ impl Draft<'_> {
             self.replayed = true;
             return Ok(Awaited::Checkout(id));
         }
+        let terms = checkout.terms.resolve(self.order.agreed_terms())?;
+        let details_version = self.keep_details_of(&terms);
         let (order, env) = (&self.order, self.env);
-        let terms = checkout.terms.resolve(order.agreed_terms())?;
         let Plan { route, steps } =
             env.setup.plan(checkout.provider.as_deref(), &terms, &checkout.token)?;
         let steps = steps.iter().map(|plan| Step { plan: plan.clone(), state: StepState::Waiting });
@@ -124,11 +130,13 @@ impl Draft<'_> {
             checkout: CheckoutAsked {
                 key: checkout.key.clone(),
                 client_secret: checkout.caller.secret(),
-                fingerprint: checkout.fingerprint().as_str().into(),
+                fingerprint: checkout.fingerprint(),
                 inherits_terms: order.agreed_terms().is_some(),
                 return_url: checkout.return_url.clone(),
+                is_erased: false,
             },
             terms,
+            details_version,
             steps: steps.collect(),
             tender: Tender::new(id.0, route, checkout.token.clone(), order.provider_order_id()),
             captures: Vec::new(),
@@ -156,18 +164,30 @@ impl Checkout {
             Some(provider) => *provider == attempt.tender.route.provider,
             None => !attempt.tender.route.chosen,
         };
-        let terms = self.terms.resolve(attempt.checkout.inherits_terms.then_some(&attempt.terms));
-        same_provider
-            && terms.is_ok_and(|terms| terms == attempt.terms)
-            && self.return_url == attempt.checkout.return_url
-            && self.fingerprint() == *attempt.checkout.fingerprint
+        let asked = &attempt.checkout;
+        let agreed = asked.inherits_terms.then_some(&attempt.terms);
+        let same_terms = if asked.is_erased {
+            // What was erased can no longer be compared.
+            let stated = StatedTerms {
+                metadata: None,
+                description: None,
+                customer_id: None,
+                ..self.terms.clone()
+            };
+            stated.resolve(agreed).is_ok_and(|terms| terms == attempt.terms)
+        } else {
+            self.return_url == asked.return_url
+                && self.terms.resolve(agreed).is_ok_and(|terms| terms == attempt.terms)
+        };
+        same_provider && same_terms && self.fingerprint() == asked.fingerprint
     }
 
     /// Salted with the key, so that stored rows do not show which payments share a card.
-    fn fingerprint(&self) -> String {
-        let mut hasher = blake3::Hasher::new();
+    fn fingerprint(&self) -> Fingerprint {
+        let (mut hasher, mut fingerprint) = (blake3::Hasher::new(), Fingerprint::default());
         hasher.update(self.key.as_str().as_bytes()).update(self.token.expose().as_bytes());
-        hex::encode(&hasher.finalize().as_bytes()[..12])
+        hasher.finalize_xof().fill(&mut fingerprint);
+        fingerprint
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use crate::{
-    Attempt, Awaited, Call, Change, Effect, Env, Input, Order, PaymentId, ProviderCall, Rejection,
-    RequestKey, Saga, StepCall, Ticket,
+    Attempt, Awaited, Call, Change, Details, DetailsVersion, Effect, Env, Input, Order, PaymentId,
+    ProviderCall, Rejection, RequestKey, Saga, StepCall, Terms, Ticket, is_default,
 };
 
 pub struct Decision {
@@ -26,18 +26,27 @@ pub(crate) struct Draft<'a> {
     pub env: &'a Env<'a>,
     pub key: Option<RequestKey>,
     pub replayed: bool,
+    details: Option<Details>,
     effects: Vec<Effect>,
 }
 
 impl Order {
     pub fn decide(&self, input: &Input, env: &Env) -> Result<Decision, Rejection> {
-        let mut draft =
-            Draft { order: self.clone(), env, key: None, replayed: false, effects: Vec::new() };
+        let (order, effects) = (self.clone(), Vec::new());
+        let mut draft = Draft { order, env, key: None, replayed: false, details: None, effects };
         let awaited = draft.apply(input)?;
-        let Draft { mut order, key, replayed, effects, .. } = draft;
+        let Draft { mut order, key, replayed, details, effects, .. } = draft;
 
-        let change = (order != *self).then(|| {
-            let change = Change::between(self, &order, input, key, env);
+        // An erasure also clears the timeline's notes, which the order does not hold.
+        let change = (order != *self || matches!(input, Input::Erase)).then(|| {
+            let releases_calls = !effects.is_empty();
+            let change = Change {
+                key,
+                details,
+                releases_calls,
+                ..Change::between(self, &order, input, env)
+            };
+            order.pruned = None;
             order.version += 1;
             order.sequence = change.events.last().map_or(order.sequence, |event| event.sequence);
             change
@@ -56,6 +65,7 @@ impl Draft<'_> {
             Input::Void { payment, caller } => self.void(*payment, *caller),
             Input::Refund(request) => self.refund(request),
             Input::Cancel { reason } => self.cancel(reason.as_ref()),
+            Input::Erase => self.erase(),
             Input::Due => {
                 let is_due =
                     |attempt: &&Arc<Attempt>| attempt.due_at.is_some_and(|at| at <= self.env.now);
@@ -94,6 +104,26 @@ impl Draft<'_> {
 
     pub fn attempt(&self, payment: PaymentId) -> Result<&Attempt, Rejection> {
         self.order.attempt(payment).map(Arc::as_ref).ok_or(Rejection::NotFound("payment"))
+    }
+
+    /// Stores the details with this change, and returns where they are.
+    pub fn keep_details(&mut self, details: Details) -> DetailsVersion {
+        self.details = Some(details).filter(|details| !is_default(details));
+        self.details.as_ref().map(|_| self.order.version + 1)
+    }
+
+    /// Likewise for terms, unless the order has their details already.
+    pub fn keep_details_of(&mut self, terms: &Terms) -> DetailsVersion {
+        let (order, details) = (&self.order, terms.details());
+        let agreed = order
+            .order_terms
+            .iter()
+            .filter_map(|it| Some((it.terms.as_ref()?, it.details_version)));
+        let tried = order.attempts.iter().map(|attempt| (&attempt.terms, attempt.details_version));
+        match agreed.chain(tried).find(|(known, _)| known.details() == details) {
+            Some((_, version)) => version,
+            None => self.keep_details(details),
+        }
     }
 
     /// Lets `edit` record its facts in one attempt, then moves that saga along.

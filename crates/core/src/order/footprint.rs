@@ -1,6 +1,6 @@
 //! Roughly how many bytes an order takes in memory, so that a cache can be bounded in bytes.
 
-use crate::{Answer, Attempt, Order, Refund, Step, Terms};
+use crate::{Attempt, Order, Refund, Step, Terms};
 
 /// Ids, keys and other short texts, each in an allocation of its own.
 const SMALL_PARTS: usize = 400;
@@ -20,17 +20,16 @@ impl Attempt {
         let refunds = self.tender.refunds.iter().map(|refund| {
             let metadata =
                 refund.request.as_ref().map_or(0, |request| request.metadata.as_str().len());
-            size_of::<Refund>() + SMALL_PARTS + metadata + answer(&refund.answer)
+            size_of::<Refund>() + SMALL_PARTS + metadata
         });
-        let captures = self.captures.iter().map(|request| SMALL_PARTS + answer(&request.answer));
         size_of::<Self>()
             + SMALL_PARTS
             + self.checkout.key.as_str().len()
             + self.checkout.return_url.as_deref().map_or(0, str::len)
             + self.terms.footprint()
             + self.steps.len() * size_of::<Step>()
-            + answer(&self.answer)
-            + refunds.chain(captures).sum::<usize>()
+            + self.captures.len() * SMALL_PARTS
+            + refunds.sum::<usize>()
     }
 }
 
@@ -38,8 +37,4 @@ impl Terms {
     fn footprint(&self) -> usize {
         self.metadata.as_str().len() + self.description.as_deref().map_or(0, str::len)
     }
-}
-
-fn answer(answer: &Option<Answer>) -> usize {
-    answer.as_ref().map_or(0, |answer| answer.body.as_str().len())
 }

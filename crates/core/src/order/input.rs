@@ -26,6 +26,7 @@ pub enum Input {
     Cancel {
         reason: Option<Arc<str>>,
     },
+    Erase,
     /// Some of the order's work may be due.
     Due,
     /// The provider says that the payment has changed.

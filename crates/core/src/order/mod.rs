@@ -5,24 +5,30 @@ mod change;
 mod checkout;
 mod decide;
 mod footprint;
+mod forget;
 mod input;
 mod requests;
 mod view;
 
-pub use answer::{Answer, Awaited, Reply};
-pub use change::{Change, Event, EventType, Movement, MovementKind, RequestKey};
+pub(crate) use answer::RefundAnswer;
+pub use answer::{Answer, Awaited, PaymentAnswer, Reply};
+pub use change::{Change, Event, EventData, EventType, Movement, MovementKind, RequestKey};
 pub use checkout::{Caller, Checkout, Recognition};
 pub use decide::Decision;
 pub(crate) use decide::Draft;
+pub use forget::Pruned;
 pub use input::{Effect, Input, RefundRequest};
+pub(crate) use view::OptionalTerms;
 pub use view::{Audience, NextAction, OrderView, PaymentView, RefundView};
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Amount, Attempt, Currency, OrderId, PaymentId, Rejection, Terms, Time};
+use crate::{
+    Amount, Attempt, Currency, DetailsVersion, OrderId, PaymentId, Rejection, Terms, Time,
+};
 
 /// One order and all that was tried for it. Cheap to clone.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,20 +42,23 @@ pub struct Order {
     pub order_terms: Option<Arc<OrderTerms>>,
     /// Oldest first. Only the last can be live.
     pub attempts: Vec<Arc<Attempt>>,
+    /// If this is set, the order has neither terms nor attempts.
+    pub pruned: Option<Pruned>,
 }
 
 /// What a `PUT` or a cancel has said about an order. One that was only checked out has none.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OrderTerms {
-    pub order_id: OrderId,
     pub terms: Option<Terms>,
+    pub details_version: DetailsVersion,
     /// New whenever the terms change; a client secret pays only under the one it was made for.
     pub revision: Uuid,
     pub cancelled_at: Option<Time>,
     pub cancel_reason: Option<Arc<str>>,
+    pub cancel_details_version: DetailsVersion,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum OrderStatus {
     Open,
@@ -61,7 +70,7 @@ pub enum OrderStatus {
 impl Order {
     /// An order that nothing has happened to.
     pub fn new(id: OrderId) -> Self {
-        Self { id, version: 0, sequence: 0, order_terms: None, attempts: Vec::new() }
+        Self { id, version: 0, sequence: 0, order_terms: None, attempts: Vec::new(), pruned: None }
     }
 
     pub fn exists(&self) -> bool {
@@ -82,6 +91,9 @@ impl Order {
         if self.is_cancelled() {
             return Err(Rejection::OrderCancelled);
         }
+        if let Some(Pruned::Paid { payment, .. }) = self.pruned {
+            return Err(Rejection::OrderAlreadyPaid(payment));
+        }
         match self.live_attempt() {
             Some(live) if live.has_completed() => Err(Rejection::OrderAlreadyPaid(live.id)),
             Some(live) => Err(Rejection::OrderInProgress(live.id)),
@@ -96,11 +108,15 @@ impl Order {
         amount: Option<Amount>,
         currency: Option<&Currency>,
     ) -> Result<(), Rejection> {
-        match self.live_attempt().filter(|_| !self.is_cancelled()).map(|live| &live.terms) {
-            Some(paid) if amount.is_some_and(|amount| amount != paid.amount) => {
+        let price = match &self.pruned {
+            Some(Pruned::Paid { amount, currency, .. }) => Some((*amount, currency)),
+            _ => self.live_attempt().map(|live| (live.terms.amount, &live.terms.currency)),
+        };
+        match price.filter(|_| !self.is_cancelled()) {
+            Some((paid, _)) if amount.is_some_and(|amount| amount != paid) => {
                 Err(Rejection::OrderMismatch("amount"))
             }
-            Some(paid) if currency.is_some_and(|currency| *currency != paid.currency) => {
+            Some((_, paid)) if currency.is_some_and(|currency| currency != paid) => {
                 Err(Rejection::OrderMismatch("currency"))
             }
             _ => self.require_open(),
@@ -117,6 +133,7 @@ impl Order {
 
     pub fn is_cancelled(&self) -> bool {
         self.order_terms.as_ref().is_some_and(|order_terms| order_terms.cancelled_at.is_some())
+            || self.pruned == Some(Pruned::Cancelled)
     }
 
     /// The terms that a `PUT` set.

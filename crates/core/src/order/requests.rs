@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Amount, Awaited, Caller, CaptureRequest, Draft, Failure, IdempotencyKey, Money, OrderTerms,
-    PaymentId, RefundAsked, RefundRequest, Rejection, RequestKey, Terms,
+    Amount, Awaited, Caller, CaptureRequest, Details, Draft, Failure, IdempotencyKey, Money,
+    OrderTerms, PaymentId, Pruned, RefundAsked, RefundRequest, Rejection, RequestKey, Terms,
 };
 
 /// These two bound what one payment costs to load.
@@ -19,20 +19,27 @@ impl Draft<'_> {
             if !matches_live_attempt {
                 self.order.require_open_for(Some(terms.amount), Some(&terms.currency))?;
             }
-            let revision = self.env.new_id();
+            let (revision, details_version) = (self.env.new_id(), self.keep_details_of(terms));
             let order_terms = self.order_terms();
             order_terms.terms = Some(terms.clone());
+            order_terms.details_version = details_version;
             order_terms.revision = revision;
         }
         Ok(Awaited::Order)
     }
 
     pub(crate) fn cancel(&mut self, reason: Option<&Arc<str>>) -> Result<Awaited, Rejection> {
+        // Its payment can no longer be refunded, nor its cancellation shown.
+        if let Some(Pruned::Paid { .. } | Pruned::Cancelled) = self.order.pruned {
+            return Err(Rejection::Pruned("order"));
+        }
         if !self.order.is_cancelled() {
-            let now = self.env.now;
+            let details = Details { reason: reason.cloned(), ..Details::default() };
+            let (now, details_version) = (self.env.now, self.keep_details(details));
             let order_terms = self.order_terms();
             order_terms.cancelled_at = Some(now);
             order_terms.cancel_reason = reason.cloned();
+            order_terms.cancel_details_version = details_version;
             if let Some(live) = self.order.live_attempt().map(|live| live.id) {
                 self.run(live, |saga| {
                     saga.fail(Failure::gateway("order_cancelled", "the order was cancelled"));
@@ -112,13 +119,14 @@ impl Draft<'_> {
 
     pub(crate) fn refund(&mut self, request: &RefundRequest) -> Result<Awaited, Rejection> {
         let RefundRequest { payment, key, amount, reason, metadata } = request.clone();
-        let requested = RefundAsked { key: key.clone(), amount, reason, metadata };
+        let requested =
+            RefundAsked { key: key.clone(), amount, reason, metadata, is_erased: false };
         let attempt = self.attempt(payment)?;
         let earlier = self.order.attempts.iter().find_map(|attempt| {
             let mut refunds = attempt.tender.refunds.iter();
             let refund =
                 refunds.find(|refund| refund.request.as_ref().is_some_and(|it| it.key == key))?;
-            let is_same = attempt.id == payment && refund.request.as_ref() == Some(&requested);
+            let is_same = attempt.id == payment && requested.repeats(refund.request.as_ref()?);
             Some((refund.number, is_same))
         });
         if let Some((number, is_same)) = earlier {
@@ -138,8 +146,11 @@ impl Draft<'_> {
         }
 
         self.key = Some(RequestKey { scope: "refund".into(), key });
+        let details_version = self.keep_details(requested.details());
         self.run(payment, |saga| {
-            Ok(Awaited::Refund(payment, saga.add_refund(amount, Some(requested))))
+            let number = saga.add_refund(amount, Some(requested));
+            saga.attempt.tender.refund_mut(number).details_version = details_version;
+            Ok(Awaited::Refund(payment, number))
         })
     }
 
@@ -152,11 +163,12 @@ impl Draft<'_> {
         let (order, env) = (&mut self.order, self.env);
         Arc::make_mut(order.order_terms.get_or_insert_with(|| {
             Arc::new(OrderTerms {
-                order_id: order.id.clone(),
                 terms: None,
+                details_version: None,
                 revision: env.new_id(),
                 cancelled_at: None,
                 cancel_reason: None,
+                cancel_details_version: None,
             })
         }))
     }

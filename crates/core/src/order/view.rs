@@ -1,111 +1,139 @@
 //! Payments, refunds and orders as merchants see them, in answers and in events.
+//!
+//! Final answers and events are rendered again whenever they are read. So a new field must be one
+//! that those which are already stored leave out.
+
+use std::sync::Arc;
 
 use serde::Serialize;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::{
-    Attempt, CaptureMode, Failure, Metadata, Order, OrderStatus, PaymentStatus, Refund,
-    RefundStatus, SagaState, Terms, Time,
+    Attempt, CaptureMode, Currency, Details, DetailsVersion, EventData, Failure, Metadata, Order,
+    OrderId, OrderStatus, PaymentStatus, ProviderName, Refund, RefundStatus, SagaState, Terms,
+    Time, is_default,
 };
 
 /// Who reads a view. `metadata` and `customerId` are for the merchant alone.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Audience {
     Merchant,
     /// The holder of a client secret.
     Buyer,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = Payment)]
-pub struct PaymentView<'a> {
-    payment_id: Uuid,
-    order_id: &'a str,
-    status: PaymentStatus,
-    saga_state: SagaState,
-    amount: i64,
-    currency: &'a str,
-    captured_amount: i64,
-    refunded_amount: i64,
-    provider: &'a str,
-    pg_payment_id: Option<&'a str>,
-    failure: Option<&'a Failure>,
-    next_action: Option<NextAction<'a>>,
+pub struct PaymentView {
+    pub(crate) payment_id: Uuid,
+    #[schema(value_type = String)]
+    pub(crate) order_id: OrderId,
+    pub(crate) status: PaymentStatus,
+    pub(crate) saga_state: SagaState,
+    pub(crate) amount: i64,
+    #[schema(value_type = String)]
+    pub(crate) currency: Currency,
+    pub(crate) captured_amount: i64,
+    pub(crate) refunded_amount: i64,
+    #[schema(value_type = String)]
+    pub(crate) provider: ProviderName,
+    #[schema(value_type = Option<String>)]
+    pub(crate) pg_payment_id: Option<Arc<str>>,
+    pub(crate) failure: Option<Box<Failure>>,
+    pub(crate) next_action: Option<NextAction>,
     #[serde(flatten)]
-    details: Details<'a>,
+    pub(crate) terms: OptionalTerms,
     #[serde(serialize_with = "crate::time::as_text")]
     #[schema(value_type = String, format = DateTime)]
-    created_at: Time,
+    pub(crate) created_at: Time,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct NextAction<'a> {
+pub struct NextAction {
     #[serde(rename = "type")]
-    kind: &'static str,
-    url: &'a str,
+    pub(crate) kind: &'static str,
+    #[schema(value_type = String)]
+    pub(crate) url: Arc<str>,
     #[serde(serialize_with = "crate::time::as_text")]
     #[schema(value_type = String, format = DateTime)]
-    expires_at: Time,
+    pub(crate) expires_at: Time,
 }
 
 /// The optional terms, each present only if it was given.
-#[derive(Default, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct Details<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    capture: Option<CaptureMode>,
+#[schema(as = Details)]
+pub(crate) struct OptionalTerms {
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = Option<CaptureMode>)]
+    pub capture: CaptureMode,
     /// Never shown to a client secret.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "is_default")]
     #[schema(value_type = Option<Object>)]
-    metadata: Option<&'a Metadata>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    description: Option<&'a str>,
+    pub metadata: Metadata,
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = Option<String>)]
+    pub description: Option<Arc<str>>,
     /// Never shown to a client secret.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    customer_id: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    off_session: Option<bool>,
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = Option<String>)]
+    pub customer_id: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = Option<bool>)]
+    pub off_session: bool,
+    #[serde(skip)]
+    pub details_version: DetailsVersion,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = Refund)]
-pub struct RefundView<'a> {
-    refund_id: Uuid,
-    payment_id: Uuid,
-    order_id: &'a str,
-    amount: i64,
-    currency: &'a str,
-    status: RefundStatus,
-    reason: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+pub struct RefundView {
+    pub(crate) refund_id: Uuid,
+    pub(crate) payment_id: Uuid,
+    #[schema(value_type = String)]
+    pub(crate) order_id: OrderId,
+    pub(crate) amount: i64,
+    #[schema(value_type = String)]
+    pub(crate) currency: Currency,
+    pub(crate) status: RefundStatus,
+    #[schema(value_type = Option<String>)]
+    pub(crate) reason: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "is_default")]
     #[schema(value_type = Option<Object>)]
-    metadata: Option<&'a Metadata>,
-    failure: Option<&'a Failure>,
+    pub(crate) metadata: Metadata,
+    #[serde(skip)]
+    pub(crate) details_version: DetailsVersion,
+    pub(crate) failure: Option<Box<Failure>>,
     #[serde(serialize_with = "crate::time::as_text")]
     #[schema(value_type = String, format = DateTime)]
-    created_at: Time,
+    pub(crate) created_at: Time,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = Order)]
-pub struct OrderView<'a> {
-    order_id: &'a str,
-    status: OrderStatus,
+pub struct OrderView {
+    #[schema(value_type = String)]
+    pub(crate) order_id: OrderId,
+    pub(crate) status: OrderStatus,
     /// From the `PUT`, or else from the latest checkout.
-    amount: Option<i64>,
-    currency: Option<&'a str>,
+    pub(crate) amount: Option<i64>,
+    #[schema(value_type = Option<String>)]
+    pub(crate) currency: Option<Currency>,
     #[serde(flatten)]
-    details: Details<'a>,
-    provider_order_id: Option<Uuid>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cancel_reason: Option<&'a str>,
+    pub(crate) terms: OptionalTerms,
+    pub(crate) provider_order_id: Option<Uuid>,
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = Option<String>)]
+    pub(crate) cancel_reason: Option<Arc<str>>,
+    #[serde(skip)]
+    pub(crate) cancel_details_version: DetailsVersion,
     /// Oldest first.
-    payments: Vec<PaymentView<'a>>,
+    pub(crate) payments: Vec<PaymentView>,
 }
 
 impl Audience {
@@ -114,58 +142,63 @@ impl Audience {
     }
 }
 
+impl NextAction {
+    pub(crate) const REDIRECT: &str = "redirect";
+}
+
 impl Attempt {
     /// Who sent its checkout, and so who can be given that checkout's answer.
     pub(crate) fn audience(&self) -> Audience {
         Audience::of(self.checkout.client_secret)
     }
 
-    pub fn view(&self) -> PaymentView<'_> {
+    pub fn view(&self) -> PaymentView {
         self.view_for(Audience::Merchant)
     }
 
-    pub(crate) fn view_for(&self, audience: Audience) -> PaymentView<'_> {
+    pub(crate) fn view_for(&self, audience: Audience) -> PaymentView {
         self.view_with(self.tender.refunded(), audience)
     }
 
     /// A view needs only the sum of the refunds that succeeded, so its reader need not load them.
-    pub fn view_with(&self, refunded: i64, audience: Audience) -> PaymentView<'_> {
+    pub fn view_with(&self, refunded: i64, audience: Audience) -> PaymentView {
         PaymentView {
             payment_id: self.id.0,
-            order_id: self.order_id.as_str(),
+            order_id: self.order_id.clone(),
             status: self.tender.status_after_refunds_of(refunded),
             saga_state: self.saga_state(),
             amount: self.terms.amount.get(),
-            currency: self.terms.currency.as_str(),
+            currency: self.terms.currency.clone(),
             captured_amount: self.tender.captured(),
             refunded_amount: refunded,
-            provider: &self.tender.route.provider,
-            pg_payment_id: self.tender.pg_payment_id.as_deref(),
-            failure: self.failure(),
+            provider: self.tender.route.provider.clone(),
+            pg_payment_id: self.tender.pg_payment_id.clone(),
+            failure: self.failure().cloned().map(Box::new),
             next_action: self.next_action().map(|(url, expires_at)| NextAction {
-                kind: "redirect",
-                url,
+                kind: NextAction::REDIRECT,
+                url: url.into(),
                 expires_at,
             }),
-            details: Details::of(&self.terms, audience),
+            terms: OptionalTerms::of(&self.terms, self.details_version, audience),
             created_at: self.created_at,
         }
     }
 }
 
 impl Refund {
-    pub fn view<'a>(&'a self, attempt: &'a Attempt) -> RefundView<'a> {
+    pub fn view(&self, attempt: &Attempt) -> RefundView {
         let request = self.request.as_ref();
         RefundView {
             refund_id: self.id.0,
             payment_id: attempt.id.0,
-            order_id: attempt.order_id.as_str(),
+            order_id: attempt.order_id.clone(),
             amount: self.amount.get(),
-            currency: attempt.terms.currency.as_str(),
+            currency: attempt.terms.currency.clone(),
             status: self.status,
-            reason: request.map_or(Some("compensation"), |request| request.reason.as_deref()),
-            metadata: request.and_then(|request| non_default(&request.metadata)),
-            failure: self.failure.as_deref(),
+            reason: request.map_or_else(|| Some("compensation".into()), |it| it.reason.clone()),
+            metadata: request.map(|request| request.metadata.clone()).unwrap_or_default(),
+            details_version: self.details_version,
+            failure: self.failure.clone(),
             created_at: self.created_at,
         }
     }
@@ -173,47 +206,79 @@ impl Refund {
 
 impl Order {
     /// From the `PUT`, or else from the latest checkout.
-    pub fn terms(&self) -> Option<&Terms> {
-        self.agreed_terms().or(self.attempts.last().map(|attempt| &attempt.terms))
+    pub fn terms(&self) -> Option<(&Terms, DetailsVersion)> {
+        let agreed = self.order_terms.as_ref();
+        let agreed = agreed.and_then(|it| Some((it.terms.as_ref()?, it.details_version)));
+        agreed.or(self.attempts.last().map(|attempt| (&attempt.terms, attempt.details_version)))
     }
 
-    pub fn view(&self) -> OrderView<'_> {
+    pub fn view(&self) -> OrderView {
         self.view_with(|attempt| attempt.tender.refunded(), Audience::Merchant)
     }
 
     /// See [`Attempt::view_with`].
-    pub fn view_with(
-        &self,
-        refunded: impl Fn(&Attempt) -> i64,
-        audience: Audience,
-    ) -> OrderView<'_> {
-        let terms = self.terms();
+    pub fn view_with(&self, refunded: impl Fn(&Attempt) -> i64, audience: Audience) -> OrderView {
+        let (terms, order_terms) = (self.terms(), self.order_terms.as_ref());
+        let optional = terms.map(|(terms, version)| OptionalTerms::of(terms, version, audience));
         OrderView {
-            order_id: self.id.as_str(),
+            order_id: self.id.clone(),
             status: self.status(),
-            amount: terms.map(|terms| terms.amount.get()),
-            currency: terms.map(|terms| terms.currency.as_str()),
-            details: terms.map(|terms| Details::of(terms, audience)).unwrap_or_default(),
+            amount: terms.map(|(terms, _)| terms.amount.get()),
+            currency: terms.map(|(terms, _)| terms.currency.clone()),
+            terms: optional.unwrap_or_default(),
             provider_order_id: self.provider_order_id(),
-            cancel_reason: self.order_terms.as_ref().and_then(|it| it.cancel_reason.as_deref()),
+            cancel_reason: order_terms.and_then(|it| it.cancel_reason.clone()),
+            cancel_details_version: order_terms.and_then(|it| it.cancel_details_version),
             payments: self.attempts.iter().map(|it| it.view_with(refunded(it), audience)).collect(),
         }
     }
 }
 
-impl<'a> Details<'a> {
-    fn of(terms: &'a Terms, audience: Audience) -> Self {
+impl OptionalTerms {
+    fn of(terms: &Terms, details_version: DetailsVersion, audience: Audience) -> Self {
         let is_merchant = audience == Audience::Merchant;
         Self {
-            capture: non_default(&terms.capture).copied(),
-            metadata: non_default(&terms.metadata).filter(|_| is_merchant),
-            description: terms.description.as_deref(),
-            customer_id: terms.customer_id.as_deref().filter(|_| is_merchant),
-            off_session: non_default(&terms.off_session).copied(),
+            capture: terms.capture,
+            metadata: if is_merchant { terms.metadata.clone() } else { Metadata::default() },
+            description: terms.description.clone(),
+            customer_id: terms.customer_id.clone().filter(|_| is_merchant),
+            off_session: terms.off_session,
+            details_version,
+        }
+    }
+
+    fn fill_in(&mut self, details_at: &mut impl FnMut(i32) -> Details) {
+        if let Some(details) = self.details_version.map(details_at) {
+            (self.metadata, self.description, self.customer_id) =
+                (details.metadata, details.description, details.customer_id);
         }
     }
 }
 
-fn non_default<T: Default + PartialEq>(value: &T) -> Option<&T> {
-    (!crate::is_default(value)).then_some(value)
+impl EventData {
+    /// Gives a stored event its details. It asks once for each place where it shows some.
+    pub fn fill_in(&mut self, mut details_at: impl FnMut(i32) -> Details) {
+        match self {
+            Self::Payment(payment) => payment.terms.fill_in(&mut details_at),
+            Self::Refund(refund) => {
+                if let Some(details) = refund.details_version.map(details_at) {
+                    (refund.reason, refund.metadata) = (details.reason, details.metadata);
+                }
+            }
+            Self::Order(order) => {
+                order.terms.fill_in(&mut details_at);
+                order.payments.iter_mut().for_each(|it| it.terms.fill_in(&mut details_at));
+                order.cancel_reason =
+                    order.cancel_details_version.and_then(|it| details_at(it).reason);
+            }
+        }
+    }
+
+    pub fn payment_id(&self) -> Option<Uuid> {
+        match self {
+            Self::Payment(payment) => Some(payment.payment_id),
+            Self::Refund(refund) => Some(refund.payment_id),
+            Self::Order(_) => None,
+        }
+    }
 }

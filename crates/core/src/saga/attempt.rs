@@ -6,8 +6,9 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::{
-    Amount, Answer, CaptureMode, Failure, IdempotencyKey, Money, Note, OrderId, PaymentId,
-    PaymentStatus, ProviderCapabilities, Review, Step, StepPhase, StepState, Tender, Terms, Time,
+    Amount, CaptureMode, DetailsVersion, Failure, IdempotencyKey, Money, Note, OrderId,
+    PaymentAnswer, PaymentId, PaymentStatus, ProviderCapabilities, Review, Step, StepPhase,
+    StepState, Tender, Terms, Time,
 };
 
 /// One try at paying an order: a saga of the merchant's steps around a tender.
@@ -20,12 +21,13 @@ pub struct Attempt {
     pub created_at: Time,
     pub checkout: CheckoutAsked,
     pub terms: Terms,
+    pub details_version: DetailsVersion,
     pub steps: Vec<Step>,
     pub tender: Tender,
     pub(crate) captures: Vec<CaptureRequest>,
     pub phase: SagaPhase,
     /// The checkout's final answer.
-    pub answer: Option<Answer>,
+    pub answer: Option<PaymentAnswer>,
     /// Operators' retries, each of which allows one more compensating refund.
     pub(crate) retries: usize,
     /// When the present stretch of work began, if later than `created_at`.
@@ -58,18 +60,22 @@ pub struct CheckoutAsked {
     pub key: IdempotencyKey,
     /// The client secret that sent it, if a browser did.
     pub client_secret: Option<Uuid>,
-    /// A digest of the token, which is not kept.
-    pub(crate) fingerprint: Arc<str>,
+    pub(crate) fingerprint: Fingerprint,
     /// The terms came from a `PUT`, so a repeat may leave them out.
     pub(crate) inherits_terms: bool,
     pub return_url: Option<Arc<str>>,
+    /// Its details and return URL are gone, so a repeat may have any.
+    pub(crate) is_erased: bool,
 }
+
+/// A digest of the token, which is not kept.
+pub(crate) type Fingerprint = [u8; 12];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct CaptureRequest {
     pub key: IdempotencyKey,
     pub amount: Option<Amount>,
-    pub answer: Option<Answer>,
+    pub answer: Option<PaymentAnswer>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, ToSchema)]

@@ -6,9 +6,11 @@ mod resolution;
 mod review;
 mod step;
 
-use crate::{Answer, Env, Failure, KeyDigest, Money, Note, Operation, Ticket, Time};
-pub(crate) use attempt::CaptureRequest;
+use crate::{
+    Audience, Env, Failure, KeyDigest, Money, Note, Operation, PaymentAnswer, Ticket, Time,
+};
 pub use attempt::{Attempt, CheckoutAsked, SagaPhase, SagaState};
+pub(crate) use attempt::{CaptureRequest, Fingerprint};
 pub use resolution::{Resolution, ReviewOutcome};
 pub use review::{Review, ReviewReason, Stuck, Work};
 pub(crate) use step::Progress;
@@ -145,18 +147,19 @@ impl Saga<'_> {
 
         let is_over = attempt.has_completed() || attempt.has_ended();
         if attempt.answer.is_none() && (is_over || attempt.awaits_manual_capture()) {
-            attempt.answer = Some(Answer::to_checkout(attempt));
+            attempt.answer = Some(PaymentAnswer::now(attempt, attempt.audience()));
         }
         if is_over {
-            let failure = attempt.failure().cloned();
-            self.answer_open_capture(failure.as_ref());
+            self.answer_open_capture(None);
         }
     }
 
-    pub fn answer_open_capture(&mut self, failure: Option<&Failure>) {
+    /// `refusal` says why the capture failed, if the payment itself has not.
+    pub fn answer_open_capture(&mut self, refusal: Option<Note>) {
         let captures = &self.attempt.captures;
         if let Some(open) = captures.iter().position(|request| request.answer.is_none()) {
-            self.attempt.captures[open].answer = Some(Answer::to_capture(self.attempt, failure));
+            let answer = PaymentAnswer::now(self.attempt, Audience::Merchant);
+            self.attempt.captures[open].answer = Some(PaymentAnswer { refusal, ..answer });
         }
     }
 }

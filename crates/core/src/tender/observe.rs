@@ -201,7 +201,7 @@ impl Saga<'_> {
             // The void that follows also settles any earlier try.
             (CaptureMode::Automatic, Some(refusal), _) => self.fail(failure(refusal)),
             (CaptureMode::Manual, _, Some(refusal)) => {
-                self.answer_open_capture(Some(&failure(refusal)));
+                self.answer_open_capture(Some(failure(refusal).message));
                 self.attempt.tender.request = None;
                 self.note_progress();
             }

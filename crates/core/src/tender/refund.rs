@@ -5,8 +5,8 @@ use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
 use crate::{
-    Amount, Answer, Failure, FailureSource, IdempotencyKey, Metadata, RefundId, RefundSeen, Saga,
-    Time, Tries,
+    Amount, Details, DetailsVersion, Failure, FailureSource, IdempotencyKey, Metadata,
+    RefundAnswer, RefundId, RefundSeen, Saga, Time, Tries,
 };
 
 /// A provider that fails this many compensating refunds in a row needs an operator, not another.
@@ -22,13 +22,14 @@ pub struct Refund {
     pub status: RefundStatus,
     /// `None` for a compensation.
     pub(crate) request: Option<RefundAsked>,
+    pub details_version: DetailsVersion,
     pub(crate) tries: Tries,
     /// The provider has it, so it is polled and not resent.
     pub(crate) accepted: bool,
     /// An operator said that the buyer has the money, perhaps by another way than the provider.
     pub(crate) external: Option<ExternalRefund>,
     pub(crate) failure: Option<Box<Failure>>,
-    pub(crate) answer: Option<Answer>,
+    pub(crate) answer: Option<RefundAnswer>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +48,8 @@ pub(crate) struct RefundAsked {
     pub amount: Option<Amount>,
     pub reason: Option<Arc<str>>,
     pub metadata: Metadata,
+    /// Its reason and metadata are gone, so a repeat may have any.
+    pub is_erased: bool,
 }
 
 /// The provider's word only moves it down this list: a bank can send a refund back after it
@@ -79,6 +82,21 @@ impl Refund {
     }
 }
 
+impl RefundAsked {
+    pub fn details(&self) -> Details {
+        Details {
+            metadata: self.metadata.clone(),
+            reason: self.reason.clone(),
+            ..Details::default()
+        }
+    }
+
+    /// `first` has the same key.
+    pub fn repeats(&self, first: &Self) -> bool {
+        self.amount == first.amount && (first.is_erased || self.details() == first.details())
+    }
+}
+
 impl Saga<'_> {
     /// The caller has checked `amount` against the balance.
     pub(crate) fn add_refund(&mut self, amount: Amount, request: Option<RefundAsked>) -> usize {
@@ -90,6 +108,7 @@ impl Saga<'_> {
             amount,
             status: RefundStatus::Pending,
             request,
+            details_version: None,
             tries: Tries::default(),
             accepted: false,
             external: None,
@@ -196,7 +215,7 @@ impl Saga<'_> {
             ..Refund::clone(&self.attempt.tender.refunds[number])
         };
         if !refund.is_compensation() && refund.answer.is_none() {
-            refund.answer = Some(Answer::to_refund(self.attempt, &refund));
+            refund.answer = Some(RefundAnswer { failure: refund.failure.clone(), verbatim: None });
         }
         self.attempt.tender.refunds[number] = Arc::new(refund);
     }

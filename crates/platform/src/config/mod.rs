@@ -130,6 +130,8 @@ pub struct DatabaseConfig {
     pub ca_file: Option<PathBuf>,
     #[serde(default = "values::count::<8>")]
     pub pool_size: usize,
+    #[serde(default = "values::count::<8>")]
+    pub max_writers: usize,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

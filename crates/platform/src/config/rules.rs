@@ -54,6 +54,7 @@ pub fn check(config: &Config, purpose: Purpose, problems: &mut Problems) {
 
 fn database(database: &DatabaseConfig, problems: &mut Problems) {
     count("database.pool_size", Some(database.pool_size), 1000, problems);
+    count("database.max_writers", Some(database.max_writers), MAX_SHARDS, problems);
     for url in database.url.iter() {
         if let Err(cause) = ConnectionString::parse(url, database.ca_file.as_deref()) {
             problems.add("database.url", cause);

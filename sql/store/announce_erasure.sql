@@ -1,0 +1,1 @@
+update erasures set count = count + 1

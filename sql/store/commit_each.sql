@@ -1,0 +1,2 @@
+    where write_token <> all((select writes_to_pruned($1))::bigint[])
+    on conflict do nothing

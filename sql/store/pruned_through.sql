@@ -1,0 +1,1 @@
+select pruned_through from prunings where merchant = $1

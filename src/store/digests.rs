@@ -1,0 +1,40 @@
+//! Digests that stand for texts in indexes. They are stored, so they must never change.
+
+use uuid::Uuid;
+
+/// An idempotency key's [`key_hint`], and the digest that makes it unique.
+pub fn key(merchant: &str, scope: &str, key: &str) -> (i32, Uuid) {
+    (key_hint(key), digest(&[merchant, scope, key]))
+}
+
+/// Narrows a search by key to a few rows.
+pub fn key_hint(key: &str) -> i32 {
+    digest(&[key]).as_fields().0.cast_signed()
+}
+
+pub fn customer(merchant: &str, id: &str) -> Uuid {
+    digest(&[merchant, id])
+}
+
+/// 128 bits of BLAKE3, so that nobody can find a text whose digest is taken.
+fn digest(parts: &[&str]) -> Uuid {
+    let (mut hasher, mut digest) = (blake3::Hasher::new(), [0; 16]);
+    for part in parts {
+        // UTF-8 never has this byte, so it tells where each part ends.
+        hasher.update(part.as_bytes()).update(&[0xff]);
+    }
+    digest.copy_from_slice(&hasher.finalize().as_bytes()[..16]);
+    Uuid::from_bytes(digest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn digests_are_frozen_and_tell_their_parts_apart() {
+        let (hint, digest) = key("shop", "checkout", "key-1");
+        assert_eq!(format!("{hint} {digest} {}", customer("shop", "kim")), "FROZEN");
+        assert_ne!(key("ab", "c", "k").1, key("a", "bc", "k").1);
+    }
+}
