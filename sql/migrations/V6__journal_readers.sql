@@ -36,10 +36,11 @@ insert into erasures (count) values (0);
 
 -- It is a function so that each call is planned for its own order, however few rows the table had
 -- when the commit was prepared.
-create function erase_details(merchant text, order_key text) returns void language sql volatile
+create function erase_details(merchant text, order_key text) returns boolean language sql volatile
 as $$
     update order_journal set details = null, customer_digest = null, note = null, verbatim_events = null
-    where (merchant, order_key) = ($1, $2) and num_nonnulls(details, note, verbatim_events) > 0
+    where (merchant, order_key) = ($1, $2) and num_nonnulls(details, note, verbatim_events) > 0;
+    select true
 $$;
 
 -- What is kept for ever of a pruned order. With a `payment_id`, it was paid.

@@ -30,13 +30,14 @@ struct Pace {
 pub(super) struct Place {
     backlog: Arc<Backlog>,
     ahead: usize,
-    joined: Instant,
+    /// Only in a backlog long enough to measure. In a short one, the wait is mostly the round trip.
+    joined: Option<Instant>,
 }
 
 impl Backlog {
     pub fn join(self: &Arc<Self>) -> Place {
         let ahead = self.changes.fetch_add(1, Relaxed);
-        Place { backlog: self.clone(), ahead, joined: Instant::now() }
+        Place { backlog: self.clone(), ahead, joined: (ahead >= SHORT / 2).then(Instant::now) }
     }
 
     /// `queued` more changes are on their way to it.
@@ -64,11 +65,11 @@ impl Backlog {
 }
 
 impl Place {
-    /// Its commit has ended. In a short backlog, the wait was mostly the round trip.
+    /// Its commit has ended.
     pub fn leave(self) {
-        if self.ahead >= SHORT / 2 {
+        if let Some(joined) = self.joined {
             let now = Instant::now();
-            self.backlog.measure(self.ahead, now - self.joined, now);
+            self.backlog.measure(self.ahead, now - joined, now);
         }
     }
 }

@@ -104,12 +104,13 @@ impl OrderActor {
                 #[cfg(feature = "failpoints")]
                 fail::fail_point!("order_actor_receives");
             }
-            self.driver.handle(event, Instant::now());
-            while let Some(action) = self.next_action() {
+            let now = Instant::now();
+            self.driver.handle(event, now);
+            while let Some(action) = self.next_action(now) {
                 self.carry_out(action, ctx);
             }
             self.last_commit = Default::default();
-            self.stop_or_set_alarm(ctx);
+            self.stop_or_set_alarm(now, ctx);
         }));
         if outcome.is_err() {
             // Callers send their requests again, and the database says what else is due.
@@ -120,13 +121,14 @@ impl OrderActor {
         }
     }
 
-    fn next_action(&mut self) -> Option<Action<Origin, Error>> {
-        let (now, presence) = (clock::now(), &self.orders.store.presence);
+    fn next_action(&mut self, now: Instant) -> Option<Action<Origin, Error>> {
+        let (time, presence) = (clock::at(now), &self.orders.store.presence);
         // A payment's id begins with its `createdAt`, so the two sort alike.
-        let seed = uuid::Builder::from_unix_timestamp_millis(now.0.unsigned_abs(), &rand::random());
+        let seed =
+            uuid::Builder::from_unix_timestamp_millis(time.0.unsigned_abs(), &rand::random());
         let process = Process { id: presence.process_id, peers: &presence.heard().peers };
-        let env = Env::new(now, seed.into_uuid(), &self.orders.policy, &*self.merchant, process);
-        self.driver.next_action(Instant::now(), &env)
+        let env = Env::new(time, seed.into_uuid(), &self.orders.policy, &*self.merchant, process);
+        self.driver.next_action(now, &env)
     }
 
     fn carry_out(&mut self, action: Action<Origin, Error>, ctx: &mut Context<Self>) {
@@ -207,7 +209,7 @@ impl OrderActor {
         }));
     }
 
-    fn stop_or_set_alarm(&mut self, ctx: &mut Context<Self>) {
+    fn stop_or_set_alarm(&mut self, now: Instant, ctx: &mut Context<Self>) {
         if self.driver.is_idle() {
             #[cfg(feature = "failpoints")]
             fail::fail_point!("order_actor_stops");
@@ -217,9 +219,8 @@ impl OrderActor {
             }
             return;
         }
-        let now = Instant::now();
         let is_sooner = |at: &Instant| self.alarm.is_none_or(|(set_for, _)| *at < set_for);
-        let Some(at) = self.driver.alarm(now, clock::now()).filter(is_sooner) else { return };
+        let Some(at) = self.driver.alarm(now, clock::at(now)).filter(is_sooner) else { return };
         let alarm = ctx.run_later(at.saturating_duration_since(now), |actor, ctx| {
             actor.alarm = None;
             actor.drive(ctx, |_| Event::Alarm(clock::now()));

@@ -1,11 +1,12 @@
 //! Batches whatever is already waiting. A lone request leaves at once.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::time::sleep;
 
 use super::BATCHES_AT_ONCE;
 use super::connections::TIMEOUT;
@@ -18,7 +19,6 @@ const LARGEST_BATCH: usize = 512;
 /// One batch costs less than two halves. So the next batch waits until it is full, or until the
 /// one before has ended or run this long.
 const OVERLAP_AFTER: Duration = Duration::from_millis(10);
-const CHECK_QUEUE_EVERY: Duration = Duration::from_micros(500);
 
 /// Its queue is bounded by its callers: the active orders and the open HTTP requests.
 pub struct Batcher<Q, A>(mpsc::UnboundedSender<Job<Q, A>>);
@@ -40,21 +40,21 @@ impl<Q: Send + 'static, A: Send + 'static> Batcher<Q, A> {
         tokio::spawn(async move {
             let mut running = JoinSet::new();
             let mut batch = Vec::new();
-            loop {
+            while !batch.is_empty() || queue.recv_many(&mut batch, 1).await > 0 {
                 let size = (queue.len() / 4).clamp(FULL_BATCH, LARGEST_BATCH);
-                if queue.recv_many(&mut batch, size).await == 0 {
-                    return;
-                }
+                batch.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(size - batch.len()));
                 drop_overdue(&mut batch);
                 if !batch.is_empty() {
                     running.spawn(run(shared.clone(), std::mem::take(&mut batch)));
                 }
-                let sent = Instant::now();
-                while !running.is_empty()
-                    && queue.len() < FULL_BATCH
-                    && sent.elapsed() < OVERLAP_AFTER
-                {
-                    let _ = timeout(CHECK_QUEUE_EVERY, running.join_next()).await;
+                let mut overlap = pin!(sleep(OVERLAP_AFTER));
+                while !running.is_empty() && batch.len() < FULL_BATCH {
+                    let room = FULL_BATCH - batch.len();
+                    tokio::select! {
+                        _ = running.join_next() => {}
+                        1.. = queue.recv_many(&mut batch, room) => {}
+                        () = &mut overlap => break,
+                    }
                 }
                 if running.len() >= BATCHES_AT_ONCE {
                     running.join_next().await;

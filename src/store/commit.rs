@@ -8,7 +8,6 @@ use std::time::Duration;
 pub use payonce_core::driver::Commit;
 use payonce_core::{Change, Order};
 use tokio_postgres::Row;
-use tokio_postgres::types::ToSql;
 use uuid::Uuid;
 
 use super::OrderRef;
@@ -16,6 +15,7 @@ use super::batch::{self, drop_overdue};
 use super::connections::{Connections, Failure, FailureKind};
 use super::disk_space::DiskSpace;
 use super::rows::Rows;
+use super::statement::{self, OnConflict};
 use crate::error::Error;
 
 const PAUSE_WHILE_IN_DOUBT: Duration = Duration::from_millis(200);
@@ -40,29 +40,6 @@ impl Write {
 /// A plain insert into the journal spares the database its searches for a conflict, but one lost race
 /// rolls the whole batch back. So it is tried only after this many writes in a row have won.
 const WINS_BEFORE_PLAIN_INSERTS: usize = 2000;
-
-/// The commit statement in three forms: alone, with the tables `refunds` and `orders`, and with
-/// erasures too.
-macro_rules! statements {
-    ($each:expr) => {
-        [
-            statements!($each, ""),
-            statements!($each, sql!("store/commit_rare")),
-            statements!($each, concat!(sql!("store/commit_rare"), sql!("store/commit_erasures"))),
-        ]
-    };
-    ($each:expr, $rare:expr) => {
-        concat!(
-            sql!("store/commit_journal"),
-            $each,
-            sql!("store/commit"),
-            $rare,
-            "select confirm_writes($1, array(table won))"
-        )
-    };
-}
-const ALL_OR_NONE: [&str; 3] = statements!("");
-const EACH_ON_ITS_OWN: [&str; 3] = statements!(sql!("store/commit_each"));
 
 type Job = batch::Job<Write, Commit>;
 type Tokens = HashSet<i64, foldhash::fast::RandomState>;
@@ -138,27 +115,21 @@ async fn write(writer: &Writer, jobs: &[Job], in_doubt: bool) -> Result<Tokens, 
     let Writer { connections, wins_in_a_row, .. } = writer;
     connections.check_after_timeout().await?;
     let writes = || jobs.iter().map(|job| &job.request);
-    let Rows { journal, new_attempts, changed_attempts, calls, refunds, orders } =
-        Rows::of(writes());
-    let tables: [&(dyn ToSql + Sync); _] =
-        [&journal, &new_attempts, &changed_attempts, &calls, &refunds, &orders];
-    let (variant, tables) = if writes().any(|write| write.change.erases) {
-        (2, &tables[..])
-    } else if refunds.is_empty() && orders.is_empty() {
-        (0, &tables[..4])
-    } else {
-        (1, &tables[..])
+    let rows = Rows::of(writes());
+    let send = async |on_conflict| {
+        let (sql, parameters) = statement::of(&rows, on_conflict);
+        connections.query(sql, &parameters).await
     };
 
     if !in_doubt && wins_in_a_row.load(Relaxed) >= WINS_BEFORE_PLAIN_INSERTS {
-        match connections.query(ALL_OR_NONE[variant], tables).await {
+        match send(OnConflict::FailTheBatch).await {
             Err(Failure { kind: FailureKind::Refused | FailureKind::Pruned, .. }) => {
                 wins_in_a_row.store(0, Relaxed);
             }
             result => return Ok(tokens_in(&result?)),
         }
     }
-    let mut rows = connections.query(EACH_ON_ITS_OWN[variant], tables).await?;
+    let mut rows = send(OnConflict::LoseTheChange).await?;
 
     // The earlier try can no longer commit, but it may have won: ask whose rows are there.
     if in_doubt {

@@ -17,6 +17,7 @@ mod overview;
 mod presence;
 mod rows;
 mod search;
+mod statement;
 mod unreadable;
 
 use std::sync::Arc;

@@ -31,6 +31,7 @@ pub struct Rows<'a> {
     pub calls: Vec<CallsRow<'a>>,
     pub refunds: Vec<RefundRow<'a>>,
     pub orders: Vec<OrderRow<'a>>,
+    pub has_erasure: bool,
 }
 
 #[derive(Debug, Default, ToSql)]
@@ -143,6 +144,7 @@ impl<'a> Rows<'a> {
     fn add(&mut self, write: &'a Write) {
         let (Write { at, order, change, .. }, token) = (write, write.stored_token());
         self.journal.push(JournalRow::of(write));
+        self.has_erasure |= change.erases;
         for (place, attempt) in change.attempts.iter().enumerate() {
             let mut row = AttemptRow::of(token, at, attempt);
             if let Some(look_at) = look_at(change, attempt) {

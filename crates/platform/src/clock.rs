@@ -24,12 +24,20 @@ static CLOCK: LazyLock<Clock> = LazyLock::new(|| Clock {
 });
 
 pub fn now() -> Time {
-    timestamp().into()
+    at(Instant::now())
+}
+
+/// The time at an instant that has passed.
+pub fn at(instant: Instant) -> Time {
+    Time(microseconds_at(instant).div_euclid(1000))
 }
 
 pub fn timestamp() -> Timestamp {
-    let now = CLOCK.started_at.load(Relaxed).saturating_add(microseconds(CLOCK.started.elapsed()));
-    Timestamp::from_microsecond(now).unwrap_or(Timestamp::MAX)
+    Timestamp::from_microsecond(microseconds_at(Instant::now())).unwrap_or(Timestamp::MAX)
+}
+
+fn microseconds_at(instant: Instant) -> i64 {
+    CLOCK.started_at.load(Relaxed).saturating_add(microseconds(instant - CLOCK.started))
 }
 
 /// The database read `theirs` between `asked` and now, so the true time is at most one round trip
