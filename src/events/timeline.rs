@@ -1,7 +1,7 @@
 //! One order's changes and events, with the deliveries that an operator skipped.
 
 use jiff::Timestamp;
-use payonce_core::{Details, Json, Note, OrderKey};
+use payonce_core::{Details, Json, Note, Order, OrderKey};
 use serde::Serialize;
 use tokio_postgres::Row;
 use uuid::Uuid;
@@ -33,11 +33,43 @@ pub async fn read(
     order: &OrderKey,
     before: i32,
 ) -> Result<Vec<Entry>, Error> {
-    let rows =
-        store.query(sql!("events/timeline"), &[&merchant, &order.as_str(), &before, &PAGE]).await?;
+    let (rows, rendered) = fetch(store, merchant, order, before, PAGE).await?;
+    Ok(entries(&rows, rendered))
+}
+
+/// Every entry up to the order's version. It fails rather than leave out an unreadable event.
+pub async fn whole(store: &Store, merchant: &str, order: &Order) -> Result<Vec<Entry>, Error> {
+    let (key, before) = (order.id.key(), order.version + 1);
+    let (rows, rendered) = fetch(store, merchant, &key, before, i64::MAX).await?;
+    if rendered.len() < rows.len() {
+        return Err(Error::NewerFormat);
+    }
+    if rendered.iter().flatten().any(Option::is_none) {
+        return Err(Error::Internal);
+    }
+    Ok(entries(&rows, rendered))
+}
+
+/// Newest first.
+async fn fetch(
+    store: &Store,
+    merchant: &str,
+    order: &OrderKey,
+    before: i32,
+    limit: i64,
+) -> Result<(Vec<Row>, Vec<Rendered>), Error> {
+    let sql = sql!("events/timeline");
+    let rows = store.query(sql, &[&merchant, &order.as_str(), &before, &limit]).await?;
     let changes: Vec<_> = rows.iter().map(|row| (merchant, row)).collect();
     let rendered = events::render(&store.general, &changes, usize::MAX).await?;
-    Ok(rows.iter().zip(rendered).rev().map(|(row, events)| entry(row, events)).collect())
+    if rendered.len() < rows.len() {
+        return Err(Error::NewerFormat);
+    }
+    Ok((rows, rendered))
+}
+
+fn entries(rows: &[Row], rendered: Vec<Rendered>) -> Vec<Entry> {
+    rows.iter().zip(rendered).rev().map(|(row, events)| entry(row, events)).collect()
 }
 
 fn entry(row: &Row, events: Rendered) -> Entry {
