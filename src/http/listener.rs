@@ -4,6 +4,7 @@
 use std::future::ready;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -96,7 +97,8 @@ impl Listener {
             .disable_signals();
         let draining = builder.graceful_shutdown_signal();
         let worker = move || {
-            let (draining, open) = (draining.clone(), OpenSockets::default());
+            // actix clones `open` for each request, and a clone of `OpenSockets` counts as a socket.
+            let (draining, open) = (draining.clone(), Rc::new(OpenSockets::default()));
             let counted = open.clone();
             let app = app().into_factory().map_err(|error| error.error_response());
             let app = app.map(move |answer| hang_up_if_crowded(answer, open.count(), per_worker));
