@@ -98,7 +98,9 @@ impl Shards {
 
 impl Shard {
     fn start(index: usize, store: &Store) -> anyhow::Result<Self> {
-        let (arbiter, (sender, runtime)) = (Arbiter::new().handle(), mpsc::channel());
+        // `payonce tune` knows a shard's thread by this name.
+        let thread = Arbiter::builder().name(move |_, _| format!("shard-{index}")).try_build()?;
+        let (arbiter, (sender, runtime)) = (thread.handle(), mpsc::channel());
         arbiter.spawn_fn(move || drop(sender.send(Handle::current())));
         let runtime = runtime.recv()?;
         Ok(Self {

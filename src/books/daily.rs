@@ -25,7 +25,7 @@ pub fn start(books: &Arc<Books>, stopping: &CancellationToken) {
         return;
     }
     let (books, stopping) = (books.clone(), stopping.clone());
-    Arbiter::new().spawn_fn(|| {
+    Arbiter::builder().name(|_, _| "books".into()).build().spawn_fn(|| {
         actix::spawn(async move { stopping.run_until_cancelled(run_when_due(&books)).await });
     });
 }

@@ -4,19 +4,25 @@ use std::fmt;
 
 use indicatif::HumanCount;
 use payonce_storm::Report;
-use serde::Serialize;
+use payonce_testkit::rig::{Part, ProcessorTime};
+use serde::{Serialize, Serializer};
+
+use super::bottleneck::Bottleneck;
 
 /// A lead of less than 5% would disappear behind a real provider's latency.
 const MIN_LEAD: f64 = 1.05;
 
 /// One shard count's figures, round by round.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Trial {
     pub shards: usize,
     orders_per_second: Vec<f64>,
     p50_ms: Vec<f64>,
     p99_ms: Vec<f64>,
+    /// Of all rounds together, and only on Linux.
+    #[serde(rename = "processorShares", serialize_with = "shares")]
+    processor: Option<ProcessorTime>,
 }
 
 #[derive(Serialize)]
@@ -30,13 +36,14 @@ pub struct Findings {
 
 impl Trial {
     pub fn new(shards: usize) -> Self {
-        Self { shards, orders_per_second: Vec::new(), p50_ms: Vec::new(), p99_ms: Vec::new() }
+        Self { shards, ..Self::default() }
     }
 
-    pub fn record(&mut self, report: &Report) {
+    pub fn record(&mut self, report: &Report, processor: Option<ProcessorTime>) {
         self.orders_per_second.push(report.orders_per_second);
         self.p50_ms.push(report.latency_ms.p50);
         self.p99_ms.push(report.latency_ms.p99);
+        self.processor = self.processor.take().into_iter().chain(processor).reduce(|a, b| a + b);
     }
 
     fn rate(&self) -> Spread {
@@ -58,6 +65,25 @@ impl Findings {
         let best = unbeaten.iter().copied().min_by_key(|&shards| (shards != default, shards));
         Self { recommended: best.filter(|_| unbeaten.len() < trials.len()), trials, default }
     }
+
+    fn write_processor_time(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let measured = || self.trials.iter().filter_map(|it| Some((it, it.processor.as_ref()?)));
+        let rate = |trial: &Trial| trial.rate().median;
+        let Some((fastest, its_time)) = measured().max_by(|a, b| rate(a.0).total_cmp(&rate(b.0)))
+        else {
+            return Ok(());
+        };
+        let headings: String = Part::all().map(|part| format!("  {}", part.heading())).collect();
+        writeln!(f, "\nWhere the cores' time went:\n Count{headings}")?;
+        for (trial, time) in measured() {
+            let cell = |part: Part| {
+                format!("{:>1$.0}%", 100.0 * time.share(part), part.heading().len() + 1)
+            };
+            writeln!(f, "{:>6}{}", trial.shards, Part::all().map(cell).collect::<String>())?;
+        }
+        let (shards, limit) = (fastest.shards, Bottleneck::of(its_time));
+        writeln!(f, "\nAt the fastest count, {shards}, the rate is limited by {limit}")
+    }
 }
 
 impl fmt::Display for Findings {
@@ -72,6 +98,7 @@ impl fmt::Display for Findings {
             let mark = if shards == self.default { "  (default)" } else { "" };
             writeln!(f, "{shards:>6}{median:>10}{min:>10}{max:>10}{p50:>9.1}{p99:>9.1}{mark}")?;
         }
+        self.write_processor_time(f)?;
         match self.recommended {
             None => writeln!(
                 f,
@@ -83,6 +110,15 @@ impl fmt::Display for Findings {
             }
             Some(shards) => writeln!(f, "\nRecommended:\n\n  [actors]\n  shards = {shards}"),
         }
+    }
+}
+
+fn shares<S: Serializer>(time: &Option<ProcessorTime>, to: S) -> Result<S::Ok, S::Error> {
+    match time {
+        Some(time) => {
+            to.collect_map(Part::all().map(|part| (<&str>::from(part), time.share(part))))
+        }
+        None => to.serialize_none(),
     }
 }
 

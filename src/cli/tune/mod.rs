@@ -1,5 +1,6 @@
 //! `payonce tune`: the same storm at several shard counts, on a gateway of its own.
 
+mod bottleneck;
 mod findings;
 
 use std::collections::BTreeSet;
@@ -13,7 +14,7 @@ use payonce_platform::config::MAX_SHARDS;
 use payonce_platform::outbound;
 use payonce_storm::{Report, Verdict};
 use payonce_testkit::postgres::LocalPostgres;
-use payonce_testkit::rig::{Database, Payonce, Rig, Server};
+use payonce_testkit::rig::{Database, Meter, Payonce, ProcessorTime, Rig, Server};
 use serde_json::json;
 
 use self::findings::{Findings, Trial};
@@ -62,7 +63,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     storm(&rig, &gateway, default, &args).await?;
     for _ in 0..args.rounds {
         for trial in &mut trials {
-            trial.record(&storm(&rig, &gateway, trial.shards, &args).await?);
+            let (report, processor) = storm(&rig, &gateway, trial.shards, &args).await?;
+            trial.record(&report, processor);
             progress.inc(1);
         }
         // A different count goes first in each round, so that a growing database favours none.
@@ -79,7 +81,12 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// Fails unless the provider's ledger shows that every order was paid once.
-async fn storm(rig: &Rig, gateway: &Server, shards: usize, args: &Args) -> anyhow::Result<Report> {
+async fn storm(
+    rig: &Rig,
+    gateway: &Server,
+    shards: usize,
+    args: &Args,
+) -> anyhow::Result<(Report, Option<ProcessorTime>)> {
     let resize = http::Request::put(format!("{}/admin/shards", gateway.admin_url().await?))
         .header(http::header::AUTHORIZATION, format!("Bearer {}", rig.key("admin")))
         .body(json!({"count": shards}).to_string().into())?;
@@ -95,10 +102,25 @@ async fn storm(rig: &Rig, gateway: &Server, shards: usize, args: &Args) -> anyho
         concurrency: Some(args.concurrency),
         ..Default::default()
     };
-    let report = payonce_storm::measure(&storm, &ProgressBar::hidden()).await?;
+    let postgres = rig.database.private.as_ref();
+    let meter = postgres.and_then(|postgres| Meter::start(gateway, postgres, [&rig.sandbox]));
+    let (clicks, mut processor) = (ProgressBar::hidden(), None);
+    // The audit that follows the last click is no part of the load.
+    let read_meter = async {
+        while Some(clicks.position()) != clicks.length() {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+        processor = meter.as_ref().and_then(Meter::read);
+        std::future::pending().await
+    };
+    let report = tokio::select! {
+        report = payonce_storm::measure(&storm, &clicks) => report?,
+        never = read_meter => never,
+    };
+    let processor = processor.or_else(|| meter?.read());
     let is_proven = report.findings.verdict == Verdict::Proven;
     ensure!(is_proven, "the storm at {shards} shards went wrong:\n\n{report}");
-    Ok(report)
+    Ok((report, processor))
 }
 
 fn counts(asked: &[usize], default: usize) -> BTreeSet<usize> {

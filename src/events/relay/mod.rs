@@ -62,7 +62,8 @@ pub async fn start(
     let endpoints = endpoints.into_iter().map(|it| (it.id, Arc::new(it))).collect();
 
     // A pool's connections run on the thread that made it.
-    let (arbiter, database) = (Arbiter::new(), database.clone());
+    let arbiter = Arbiter::builder().name(|_, _| "relay".into()).build();
+    let database = database.clone();
     let (made, db) = oneshot::channel();
     arbiter.spawn_fn(move || drop(made.send(Connections::new(&database, CONNECTIONS, SESSION))));
     let db = db.await??;

@@ -53,7 +53,7 @@ async fn a_count_outside_the_range_changes_nothing() {
 
 #[tokio::test]
 async fn tune_measures_each_count_on_a_database_of_its_own() {
-    let mut tune = payonce(&["tune", "--shards=3,1", "--rounds=3", "--orders=20"]);
+    let mut tune = payonce(&["tune", "--shards=3,1", "--rounds=3", "--orders=200"]);
     let tuned = Process::run(tune.env("PAYONCE_DATABASE__URL", "not a URL")).await;
     assert!(tuned.status.success(), "{tuned:?}");
 
@@ -63,6 +63,18 @@ async fn tune_measures_each_count_on_a_database_of_its_own() {
     assert_eq!(rows.iter().map(|row| row[0]).collect::<Vec<_>>(), ["1", "3"]);
     assert!(rows.iter().all(|row| row[5].parse::<f64>().unwrap() > 0.0), "{table}");
     assert!(advice.contains("noise") || advice.contains("Recommended"), "{advice}");
+
+    if cfg!(target_os = "linux") {
+        assert!(advice.contains("the rate is limited by"), "{advice}");
+        let percent = |cell: &str| cell.strip_suffix('%')?.parse::<u32>().ok();
+        let shares = advice.lines().map(|row| row.split_whitespace().filter_map(percent).collect());
+        let shares: Vec<Vec<u32>> = shares.filter(|row: &Vec<_>| row.len() == 8).collect();
+        assert_eq!(shares.len(), 2, "{advice}");
+        // Each part is found: the HTTP workers, the shards, PostgreSQL, the load and the provider.
+        for part in [0, 1, 3, 4, 5] {
+            assert!(shares.iter().any(|row| row[part] > 0), "{advice}");
+        }
+    }
 }
 
 #[tokio::test]

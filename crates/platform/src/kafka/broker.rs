@@ -78,7 +78,7 @@ impl Broker {
 
         let (broker, (running, ended)) = (self.clone(), oneshot::channel());
         // Closing a consumer blocks, so it has a thread to itself.
-        Arbiter::new().spawn_fn(move || {
+        Arbiter::builder().name(|_, _| "kafka".into()).build().spawn_fn(move || {
             actix::spawn(async move {
                 stop.run_until_cancelled(consumer::run(&broker, &records, handle)).await;
                 drop(records);

@@ -3,6 +3,7 @@
 
 mod database;
 mod payonce;
+mod processor;
 
 use std::path::{Path, PathBuf};
 
@@ -11,6 +12,7 @@ use figment::providers::{Format, Toml};
 
 pub use self::database::Database;
 pub use self::payonce::{Payonce, Server};
+pub use self::processor::{Meter, Part, ProcessorTime};
 use crate::postgres::random_secret;
 
 pub struct Rig {
