@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::stage::{Bench, peak_megabytes, this_program};
+use crate::turn;
 
 const DAY: &str = "2026-03-01";
 const MIDNIGHT: Timestamp = Timestamp::constant(1_772_323_200, 0);
@@ -23,6 +24,7 @@ const FEE: u64 = 597;
 
 pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     println!("\n| Command | Transactions | Seconds | Peak MB |\n|---|--:|--:|--:|");
+    let record = record_of_a_payment(bench).await?;
     for &size in &bench.options.transactions {
         let mut stage = bench.stage().await?;
         stage.rig.sandbox =
@@ -37,7 +39,7 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
         run("reconcile", "2026-01-01")?; // makes the tables
         let client = &stage.database;
         let seed = include_str!("../sql/books.sql");
-        client.execute(seed, &[&i64::from(size), &MIDNIGHT]).await?;
+        client.execute(seed, &[&i64::from(size), &MIDNIGHT, &record]).await?;
 
         let captures = u64::from(size - size / 10);
         for (name, expected) in
@@ -55,8 +57,16 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// From a stage of its own, so that the books to be measured are still unopened.
+async fn record_of_a_payment(bench: &Bench<'_>) -> anyhow::Result<Vec<u8>> {
+    let stage = bench.stage().await?;
+    let gateway = stage.rig.gateway().await?;
+    turn::pay(&gateway.url, &stage.rig.key("plain")).await?;
+    Ok(stage.database.query_one("select record from payment_attempts", &[]).await?.get(0))
+}
+
 /// Runs the command, and returns its seconds, its peak memory and what it printed.
-fn time(command: &Command) -> anyhow::Result<(f64, Option<f64>, String)> {
+pub fn time(command: &Command) -> anyhow::Result<(f64, Option<f64>, String)> {
     let (began, mut peak) = (Instant::now(), None);
     let mut process = Process::spawn(command)?;
     while process.exit_status().is_none() {

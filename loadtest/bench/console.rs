@@ -3,15 +3,20 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::stage::{Bench, send};
+use crate::stage::{Bench, Stage, await_no_row, send};
 use crate::{median, turn};
 
 const LIMIT_MS: f64 = 100.0;
 const SAMPLES_PER_PAGE: usize = 11;
 /// We fetch these every second. The console and Prometheus fetch the last two less often.
 const WATCHED: [&str; 4] = ["/admin/activity", "/admin/shards", "/admin/backlog", "/metrics"];
+
+/// A payment that stays unknown goes into review at once.
+const REVIEW_SOON: &str =
+    "server.wait = '1s'\nretry = { first_delay = '50ms', review_after = '50ms' }";
+const NONE_IN_REVIEW: &str = "select from payment_attempts having count(review_id) = 0";
 
 #[derive(Clone)]
 struct Admin {
@@ -21,17 +26,18 @@ struct Admin {
 
 pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     let (options, stage) = (bench.options, bench.stage().await?);
-    let gateway = stage.rig.gateway().await?;
-    let admin = Admin { url: gateway.admin_url().await?, token: stage.rig.key("admin") };
-
-    turn::pay(&gateway.url, &stage.rig.key("plain")).await?;
+    let key = make_originals(&stage).await?;
     eprintln!("  storing {} payments", options.orders);
     let client = &stage.database;
     let seed = include_str!("../sql/console.sql").replace("{orders}", &options.orders.to_string());
     client.batch_execute(&seed).await?;
     client.batch_execute("checkpoint").await?;
 
-    let slowest = time_pages(&admin).await?;
+    let gateway = stage.rig.gateway().await?;
+    let admin = Admin { url: gateway.admin_url().await?, token: stage.rig.key("admin") };
+    let slowest = time_pages(&admin, &key).await?;
+    let unreadable = stage.count("select count(*) from unreadable_orders").await?;
+    ensure!(unreadable == 0, "the gateway cannot read {unreadable} of the copies");
     let mut rates = [Vec::new(), Vec::new()];
     // Alone, watched, watched, alone, so that a drifting machine favours neither.
     for turn in 0..2 * options.rounds as usize {
@@ -49,9 +55,30 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Leaves one order paid and one in review, and returns the idempotency key of the first.
+async fn make_originals(stage: &Stage<'_>) -> anyhow::Result<String> {
+    stage.configure(REVIEW_SOON)?;
+    let (gateway, secret_key) = (stage.rig.gateway().await?, stage.rig.key("plain"));
+    turn::pay(&gateway.url, &secret_key).await?;
+    stage.await_rest().await?;
+    let key = stage.database.query_one("select idempotency_key from payment_attempts", &[]).await?;
+
+    let rules = json!([
+        {"on": "authorize", "fault": "act_then_drop"},
+        {"on": "lookup", "fault": "wrong_amount"},
+    ]);
+    stage.set_faults(json!({"rules": rules})).await?;
+    turn::pay(&gateway.url, &secret_key).await?;
+    await_no_row(&stage.database, NONE_IN_REVIEW).await?;
+    drop(gateway);
+    stage.set_faults(json!({"rules": []})).await?;
+    stage.configure("")?;
+    Ok(key.get(0))
+}
+
 /// Returns the slowest page's median.
-async fn time_pages(admin: &Admin) -> anyhow::Result<f64> {
-    let found: Value = serde_json::from_slice(&admin.get("/admin/search?q=key-3").await?)?;
+async fn time_pages(admin: &Admin, key: &str) -> anyhow::Result<f64> {
+    let found: Value = serde_json::from_slice(&admin.get("/admin/search?q=order-3").await?)?;
     let payment = found["items"][0]["paymentId"].as_str().context("the search found nothing")?;
     let pages = [
         "/admin/payments",
@@ -60,7 +87,7 @@ async fn time_pages(admin: &Admin) -> anyhow::Result<f64> {
         &format!("/admin/payments?cursor={payment}"),
         "/admin/search?q=order-3",
         "/admin/search?q=o",
-        "/admin/search?q=key-3",
+        &format!("/admin/search?q={key}"),
         "/admin/search?q=nothing",
         &format!("/admin/search?q={payment}"),
         "/admin/orders/plain/order-3",

@@ -24,28 +24,44 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 type Delays = Data<Mutex<Histogram<u64>>>;
 
 pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
-    let (mut baseline, mut full, mut half) = (Vec::new(), Vec::new(), Vec::new());
-    for _ in 0..bench.options.rounds {
-        baseline.push(bench.turn(&workloads::NEW_ORDERS, Contender::Baseline).await?.rate);
-        let webhook = Webhook::start(bench).await?;
-        let gateway = webhook.stage.rig.gateway().await?;
-        let at_full = webhook.at_full_rate(&gateway).await?;
-        half.push(webhook.at_rate(&gateway, at_full.rate / 2.0).await?);
-        full.push(at_full);
+    let (options, mut baseline) = (bench.options, Vec::new());
+    let mut results: Vec<_> =
+        options.gateways().into_iter().map(|who| (who, vec![], vec![])).collect();
+    for _ in 0..options.rounds {
+        if options.includes(Contender::Baseline) {
+            baseline.push(bench.turn(&workloads::NEW_ORDERS, Contender::Baseline).await?.rate);
+        }
+        for (who, full, half) in &mut results {
+            let webhook = Webhook::start(bench).await?;
+            let gateway = webhook.stage.gateway(*who).await?;
+            let at_full = webhook.at_full_rate(&gateway).await?;
+            half.push(webhook.at_rate(&gateway, at_full.rate / 2.0).await?);
+            full.push(at_full);
+        }
+        results.rotate_left(1);
     }
+    results.sort_by_key(|(who, ..)| *who == Contender::Payonce);
     let (seconds, peak) = Webhook::start(bench).await?.drain_backlog().await?;
 
-    println!("\n| With a webhook | Checkouts/s | Event delay p50 ms | p99 ms | Longest ms |");
-    println!("|---|--:|--:|--:|--:|");
-    for (name, runs) in [("full load", &full), ("half load", &half)] {
-        let of = |figure: fn(&Run) -> f64| median(runs.iter().map(figure));
-        let (rate, p50, p99) = (of(|it| it.rate), of(|it| it.p50), of(|it| it.p99));
-        println!("| {name} | {rate:.0} | {p50:.0} | {p99:.0} | {:.0} |", of(|it| it.longest));
+    println!(
+        "\n| With a webhook | Server | Checkouts/s | Event delay p50 ms | p99 ms | Longest ms |"
+    );
+    println!("|---|---|--:|--:|--:|--:|");
+    for (who, full, half) in &results {
+        for (name, runs) in [("full load", full), ("half load", half)] {
+            let of = |figure: fn(&Run) -> f64| median(runs.iter().map(figure));
+            let (rate, p50, p99) = (of(|it| it.rate), of(|it| it.p50), of(|it| it.p99));
+            let longest = of(|it| it.longest);
+            println!("| {name} | {who} | {rate:.0} | {p50:.0} | {p99:.0} | {longest:.0} |");
+        }
     }
-    let ratio = median(full.iter().map(|run| run.rate)) / median(baseline.into_iter());
+    let (_, full, _) = results.last().context("no gateway ran")?;
     let lag = median(full.iter().map(|run| run.longest)) / 1e3;
-    let verdict = if lag < 1.0 { "kept up" } else { "DID NOT keep up" };
-    println!("\nFull load is {ratio:.2}× the baseline without delivery, and the relay {verdict}.");
+    println!("\nAt full load the relay {}.", if lag < 1.0 { "kept up" } else { "DID NOT keep up" });
+    if !baseline.is_empty() {
+        let ratio = median(full.iter().map(|run| run.rate)) / median(baseline.into_iter());
+        println!("That load is {ratio:.2}× the baseline's, which delivers nothing.");
+    }
     let events = bench.options.orders;
     let peak = peak.map(|megabytes| format!(", in {megabytes:.0} MB")).unwrap_or_default();
     println!(
@@ -97,7 +113,7 @@ impl<'a> Webhook<'a> {
             .output()?;
         ensure!(storm.status.success(), "{}", String::from_utf8_lossy(&storm.stdout));
         let sql = "select (count(*) / extract(epoch from max(at) - min(at)))::float8 \
-                   from order_journal where events is not null and at >= $1";
+                   from order_journal where saga_state = 'COMPLETED' and at >= $1";
         self.finish(self.stage.database.query_one(sql, &[&began]).await?.get(0), earlier).await
     }
 
@@ -128,9 +144,9 @@ impl<'a> Webhook<'a> {
         Ok(Run { rate, p50, p99, longest })
     }
 
+    /// A simple checkout has one event.
     async fn committed_events(&self) -> anyhow::Result<u64> {
-        let sql = "select coalesce(sum(cardinality(events)), 0) from order_journal";
-        Ok(self.stage.count(sql).await?.try_into()?)
+        Ok(self.stage.ledger().await?.charged_orders)
     }
 
     async fn await_arrivals(&self, expected: u64) -> anyhow::Result<()> {

@@ -14,7 +14,8 @@ const DEAD_ROWS: &str = "select sum(n_dead_tup)::bigint from pg_stat_user_tables
 const SIZE: &str = "select pg_database_size(current_database())";
 /// Samples orders from the whole history, and more of them than any cache holds.
 const SAMPLE: &str = "select string_agg(concat_ws(' ', order_key, key, payment_id), e'\\n') from (
-    select * from order_journal where key is not null order by random() limit 300000) as sample";
+    select order_key, idempotency_key as key, payment_id from payment_attempts
+    where saga_state = 'COMPLETED' order by random() limit 300000) as sample";
 
 pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     let Options { orders, minutes, .. } = *bench.options;
@@ -34,12 +35,27 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
         runs.push(run);
     }
     drop(gateway);
+    let (first, last) = (rate_over(runs.iter(), 10.0), rate_over(runs.iter().rev(), 60.0));
+    let share = 100.0 * last / first;
+    println!("\nThe last minute ran at {last:.0} a second, {share:.0}% of the first ten seconds.");
     turn::check_ledger(&NEW_ORDERS, bench.options, 0, &runs, &stage.ledger().await?)?;
 
     let (each, began) = (stage.count(SIZE).await? as u64 / stored, Instant::now());
     let gateway = stage.rig.gateway().await?;
-    println!("\nAn order takes {each} bytes, and a restart {:.0?}.", began.elapsed());
+    println!("An order takes {each} bytes, and a restart {:.0?}.", began.elapsed());
     other_requests(&stage, &gateway).await
+}
+
+/// Takes as many runs as fill those seconds.
+fn rate_over<'a>(runs: impl Iterator<Item = &'a Load>, at_least_seconds: f64) -> f64 {
+    let (mut requests, mut seconds) = (0, 0.0);
+    for run in runs {
+        (requests, seconds) = (requests + run.requests, seconds + run.seconds);
+        if seconds >= at_least_seconds {
+            break;
+        }
+    }
+    requests as f64 / seconds
 }
 
 async fn other_requests(stage: &Stage<'_>, gateway: &Server) -> anyhow::Result<()> {

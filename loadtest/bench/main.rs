@@ -9,13 +9,16 @@ mod delay;
 mod events;
 mod growth;
 mod open_files;
+mod open_loop;
 mod overload;
 mod peers;
 mod providers;
 mod recovery;
 mod stage;
+mod storage;
 mod stuck;
 mod turn;
+mod upgrade;
 mod workloads;
 mod wrk;
 
@@ -26,7 +29,7 @@ use anyhow::{Context, ensure};
 use clap::builder::PossibleValuesParser;
 use clap::{Parser, Subcommand, value_parser};
 use payonce_testkit::postgres::LocalPostgres;
-use payonce_testkit::rig::Payonce;
+use payonce_testkit::rig::{Part, Payonce};
 use strum::IntoEnumIterator;
 
 use stage::Bench;
@@ -49,7 +52,7 @@ struct Options {
     rounds: u64,
     #[arg(long, default_value_t = 256, value_parser = value_parser!(u64).range(1..))]
     connections: u64,
-    /// How many orders the growth and console workloads store, and how many events the backlog holds
+    /// How many orders the growth, storage and console workloads store, and how many events the backlog holds
     #[arg(long, default_value_t = 1_000_000)]
     orders: u64,
     /// The growth workload also goes on for at least this long
@@ -64,6 +67,12 @@ struct Options {
     /// The baseline's database connections; on two cores, it does best with about this many
     #[arg(long, default_value_t = 16, value_parser = value_parser!(u16).range(1..=90))]
     baseline_pool: u16,
+    /// The kilobytes a second that reach the database where the overload workload makes it the limit
+    #[arg(long, default_value_t = 8000, value_parser = value_parser!(u32).range(100..))]
+    link_kilobytes: u32,
+    /// Leave out the textbook design
+    #[arg(long)]
+    no_baseline: bool,
     /// Another payonce binary, such as the last release, to measure in turns with this one
     #[arg(long, value_name = "PATH")]
     rival: Option<PathBuf>,
@@ -78,6 +87,22 @@ struct Options {
     no_build: bool,
     #[command(subcommand)]
     server: Option<Serve>,
+}
+
+impl Options {
+    fn includes(&self, who: Contender) -> bool {
+        match who {
+            Contender::Payonce | Contender::Constant => true,
+            Contender::Rival => self.rival.is_some(),
+            Contender::Baseline => !self.no_baseline,
+            Contender::Restate | Contender::Dbos => self.peers,
+        }
+    }
+
+    /// The rival, if there is one, and then this checkout.
+    fn gateways(&self) -> Vec<Contender> {
+        [Contender::Rival, Contender::Payonce].into_iter().filter(|it| self.includes(*it)).collect()
+    }
 }
 
 /// The benchmark starts these itself.
@@ -96,12 +121,14 @@ enum Serve {
 #[strum(serialize_all = "lowercase")]
 enum Scenario {
     Growth,
+    Storage,
     Recovery,
     Stuck,
     Overload,
     Events,
     Books,
     Console,
+    Upgrade,
 }
 
 fn workload_names() -> PossibleValuesParser {
@@ -130,8 +157,6 @@ async fn measure(options: Options) -> anyhow::Result<()> {
         Bench { options: &options, payonce, postgres: LocalPostgres::temporary(&settings).await? };
     let Options { connections, seconds, rounds, workloads, .. } = &options;
     let chosen = |name: &str| workloads.is_empty() || workloads.iter().any(|it| it == name);
-    let takes_part =
-        |who: &Contender| options.peers || ![Contender::Restate, Contender::Dbos].contains(who);
 
     let cores = std::thread::available_parallelism()?;
     println!(
@@ -139,11 +164,10 @@ async fn measure(options: Options) -> anyhow::Result<()> {
     );
     println!("| Workload | Server | Requests/s | p50 ms | p99 ms | Peak MB | payonce's ratio |");
     println!("|---|---|--:|--:|--:|--:|--:|");
-    let other_payonce = options.rival.as_ref().map(|_| Contender::Rival);
-    let mut panels = Vec::new();
+    let (mut panels, mut processor_rows) = (Vec::new(), Vec::new());
     for workload in workloads::ALL.iter().filter(|it| chosen(it.name)) {
-        let rivals = workload.rivals.iter().copied().filter(takes_part);
-        let contenders: Vec<_> = rivals.chain(other_payonce).chain([Contender::Payonce]).collect();
+        let rivals = workload.rivals.iter().copied().filter(|it| options.includes(*it));
+        let contenders: Vec<_> = rivals.chain(options.gateways()).collect();
         let mut results = vec![Vec::new(); contenders.len()];
         for round in 0..*rounds as usize {
             // A different server goes first in each round, so that a drifting machine favours nobody.
@@ -153,11 +177,17 @@ async fn measure(options: Options) -> anyhow::Result<()> {
         }
         for (&contender, theirs) in contenders.iter().zip(&results) {
             print_row(workload, contender, theirs, &results[contenders.len() - 1]);
+            processor_rows.extend(processor_row(workload, contender, theirs));
         }
         if contenders.contains(&Contender::Restate) {
             let rates = results.iter().map(|theirs| median(theirs.iter().map(|it| it.rate)));
             panels.push((workload.name, contenders.into_iter().zip(rates).collect()));
         }
+    }
+    if !processor_rows.is_empty() {
+        let headings: String = Part::all().map(|part| format!(" {} |", part.heading())).collect();
+        println!("\n| µs a request | Server |{headings}");
+        println!("|---|---|{}\n{}", "--:|".repeat(Part::all().count()), processor_rows.join("\n"));
     }
     if let Some(file) = &options.chart {
         chart::draw(file, &panels)?;
@@ -165,12 +195,14 @@ async fn measure(options: Options) -> anyhow::Result<()> {
     for scenario in Scenario::iter().filter(|it| chosen(it.into())) {
         match scenario {
             Scenario::Growth => growth::measure(&bench).await?,
+            Scenario::Storage => storage::measure(&bench).await?,
             Scenario::Recovery => recovery::measure(&bench).await?,
             Scenario::Stuck => stuck::measure(&bench).await?,
             Scenario::Overload => overload::measure(&bench).await?,
             Scenario::Events => events::measure(&bench).await?,
             Scenario::Books => books::measure(&bench).await?,
             Scenario::Console => console::measure(&bench).await?,
+            Scenario::Upgrade => upgrade::measure(&bench).await?,
         }
     }
     Ok(())
@@ -205,6 +237,16 @@ fn print_row(workload: &Workload, contender: Contender, theirs: &[Figures], ours
     };
     let name = workload.name;
     println!("| {name} | {contender} | {rate:.0} | {p50:.1} | {p99:.1} | {peak} | {ratio} |");
+}
+
+/// The processor's time for a request, over all rounds.
+fn processor_row(workload: &Workload, contender: Contender, theirs: &[Figures]) -> Option<String> {
+    let times: Option<Vec<_>> = theirs.iter().map(|figures| figures.processor.clone()).collect();
+    let time = times?.into_iter().reduce(|all, one| all + one)?;
+    let requests = theirs.iter().map(|figures| figures.requests).sum::<u64>() as f64;
+    let cell = |part| format!(" {:.1} |", time.seconds(part) * 1e6 / requests);
+    let cells: String = Part::all().map(cell).collect();
+    Some(format!("| {} | {contender} |{cells}", workload.name))
 }
 
 fn median(values: impl Iterator<Item = f64>) -> f64 {

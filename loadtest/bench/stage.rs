@@ -4,16 +4,17 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use bytes::Bytes;
 use payonce_platform::outbound;
 use payonce_sandbox::statement::Summary;
 use payonce_testkit::postgres::{LocalPostgres, connect};
 use payonce_testkit::process::Process;
-use payonce_testkit::rig::{Database, Payonce, Rig, Server};
+use payonce_testkit::rig::{Database, Meter, Payonce, Rig, Server};
 use tokio_postgres::Client;
 
 use crate::Options;
+use crate::turn::Contender;
 use crate::wrk::{self, Load};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -62,6 +63,19 @@ impl Stage<'_> {
     pub fn configure(&self, more: &str) -> anyhow::Result<()> {
         let ours = include_str!("payonce.toml").replace("{steps}", &self.services[0].url);
         self.rig.configure(&[&ours, more])
+    }
+
+    /// This checkout's gateway, unless the rival's is asked for.
+    pub async fn gateway(&self, who: Contender) -> anyhow::Result<Server> {
+        if who != Contender::Rival {
+            return self.rig.gateway().await;
+        }
+        let rival = Payonce(self.bench.options.rival.clone().context("no --rival")?);
+        rival.gateway(&self.rig.config_file(), &[]).await
+    }
+
+    pub fn meter(&self, server: &Server) -> Option<Meter> {
+        Meter::start(server, &self.bench.postgres, [&self.rig.sandbox, &self.services[0]])
     }
 
     pub fn load(
@@ -133,7 +147,7 @@ pub fn peak_megabytes(process: &Process) -> Option<f64> {
     Some(kibibytes * 1024.0 / 1e6)
 }
 
-async fn await_no_row(client: &Client, query: &str) -> anyhow::Result<()> {
+pub async fn await_no_row(client: &Client, query: &str) -> anyhow::Result<()> {
     let began = Instant::now();
     while client.query_opt(query, &[]).await?.is_some() {
         ensure!(began.elapsed() < 10 * TIMEOUT, "this still finds a row: {query}");

@@ -3,7 +3,7 @@
 use anyhow::{Context, ensure};
 use futures_util::{StreamExt, TryStreamExt};
 use payonce_sandbox::statement::Summary;
-use payonce_testkit::rig::{Payonce, Server};
+use payonce_testkit::rig::{ProcessorTime, Server};
 use uuid::Uuid;
 
 use crate::providers::Fakes;
@@ -28,12 +28,21 @@ pub enum Contender {
     Dbos,
 }
 
+impl Contender {
+    pub fn is_peer(self) -> bool {
+        matches!(self, Self::Restate | Self::Dbos)
+    }
+}
+
 #[derive(Clone)]
 pub struct Figures {
     pub rate: f64,
     pub p50_ms: f64,
     pub p99_ms: f64,
     pub peak_megabytes: Option<f64>,
+    pub requests: u64,
+    /// Not for the peers, whose processes we do not know.
+    pub processor: Option<ProcessorTime>,
 }
 
 impl Bench<'_> {
@@ -56,7 +65,7 @@ impl Bench<'_> {
         let fakes = Fakes::start();
         let (mut config, database) = (fakes.config(), &stage.rig.database);
         if let Some(round_trip) = workload.database_round_trip {
-            let url = database.url_through(delay::proxy(database.address, round_trip)?);
+            let url = database.url_through(delay::distant(database.address, round_trip)?);
             config += &format!("[database]\nurl = '{url}'\n");
         }
         stage.configure(&config)?;
@@ -73,11 +82,14 @@ impl Bench<'_> {
             server = start(&mut stage, who).await?;
         }
 
+        let meter = stage.meter(&server).filter(|_| !who.is_peer());
         let run = stage.load(&options, &server.url, workload.pattern, workload.merchant)?;
+        let processor = meter.and_then(|meter| meter.read());
         let (rate, peak_megabytes) = (run.rate(), peak_megabytes(&server.process));
         eprintln!("  {}, {who}: {rate:.0} a second, statuses {:?}", workload.name, run.statuses);
         run.check(workload.statuses)?;
-        let figures = Figures { rate, p50_ms: run.p50_ms, p99_ms: run.p99_ms, peak_megabytes };
+        let Load { p50_ms, p99_ms, requests, .. } = run;
+        let figures = Figures { rate, p50_ms, p99_ms, peak_megabytes, requests, processor };
 
         drop(server);
         if who != Contender::Constant {
@@ -90,10 +102,7 @@ impl Bench<'_> {
 async fn start(stage: &mut Stage<'_>, who: Contender) -> anyhow::Result<Server> {
     let (options, config) = (stage.bench.options, stage.rig.config_file());
     match who {
-        Contender::Payonce => stage.rig.gateway().await,
-        Contender::Rival => {
-            Payonce(options.rival.clone().context("no --rival")?).gateway(&config, &[]).await
-        }
+        Contender::Payonce | Contender::Rival => stage.gateway(who).await,
         Contender::Baseline => {
             let pool = format!("--baseline-pool={}", options.baseline_pool);
             Server::start(this_program()?.args([&pool, "baseline"]).arg(config)).await

@@ -47,14 +47,6 @@ function patterns.new_orders()
   end
 end
 
--- Each connection rests for a tenth of a second after every answer.
-function patterns.paced_orders()
-  function delay()
-    return math.random(50, 150)
-  end
-  return patterns.new_orders()
-end
-
 -- Buyers arrive over the first second, and not all in its first instant.
 function patterns.staggered_orders()
   function delay()
