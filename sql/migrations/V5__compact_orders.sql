@@ -1,6 +1,6 @@
 -- Sets 0.1.0's orders aside and makes their new tables. src/store/upgrade then copies them, and V6
 -- completes the schema. From here on, every statement with which 0.1.0 would decide, deliver or
--- settle something fails, because a name that it uses is gone.
+-- settle something fails, because a name that it uses is gone. tests/gateway/upgrade checks that.
 
 lock table order_journal, payment_attempts, refunds, orders, relay_processes;
 
@@ -69,7 +69,10 @@ create table order_journal (
 );
 
 create unique index one_request_per_key on order_journal (key_hint, key_digest) where key_hint is not null;
-create index order_journal_news on order_journal (merchant, position) where position is not null;
+-- The last two conditions add no row. They serve a 0.1.0 process that is started again, which would
+-- otherwise scan the journal twice for each merchant while it holds the migration lock.
+create index order_journal_news on order_journal (merchant, position)
+    where position is not null or events is not null or movements is not null;
 create index order_journal_by_customer on order_journal (customer_digest, order_key)
     where customer_digest is not null;
 
@@ -127,10 +130,11 @@ create index payment_attempts_unusual on incomplete_attempts ((merchant || ''), 
 create index payment_attempts_by_provider_order on incomplete_attempts (provider_order_id)
     where provider_order_id is not null;
 
-create table refunds (
+-- Likewise, V6 names it refunds.
+create table incomplete_refunds (
     amount bigint not null constraint refund_is_positive check (amount > 0),
     details_version integer,
-    refund_id uuid primary key,
+    refund_id uuid constraint refunds_pkey primary key,
     payment_id uuid not null,
     merchant text collate "C" not null,
     order_key text collate "C" not null,
@@ -138,7 +142,7 @@ create table refunds (
     record bytea not null
 );
 
-create index refunds_by_payment on refunds (payment_id);
+create index refunds_by_payment on incomplete_refunds (payment_id);
 
 -- Orders with a record that a process could not read. Each is a case in the review queue.
 create table unreadable_orders (
@@ -175,3 +179,6 @@ create type order_write as (
     write_token bigint, details_version integer, cancel_details_version integer, revision uuid,
     merchant text, order_key text, record bytea
 );
+
+-- For the copy alone.
+create type upgraded_change as (entry journal_write, position bigint, verbatim_events text[]);

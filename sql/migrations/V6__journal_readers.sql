@@ -1,8 +1,9 @@
 -- Every order has been copied. This puts the new tables in service, with all that reads them.
 
 drop table released_journal, released_attempts, released_refunds, released_orders;
-drop type released_movement;
+drop type released_movement, upgraded_change;
 
+alter table incomplete_refunds rename to refunds;
 alter table incomplete_attempts rename to payment_attempts;
 -- A batch of claims fills a page, and each result needs room on the same page.
 alter table payment_attempts set (

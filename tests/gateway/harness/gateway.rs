@@ -23,6 +23,11 @@ pub struct Gateway {
 impl Gateway {
     pub async fn start(config_file: PathBuf, env: Vec<(String, String)>) -> Self {
         let process = Process(binary().gateway(&config_file, &env).await.unwrap().process);
+        Self::of(process, config_file, env).await
+    }
+
+    /// For a process that was started in another way, such as from another version's binary.
+    pub async fn of(process: Process, config_file: PathBuf, env: Vec<(String, String)>) -> Self {
         let address = process.listening("gateway").await;
         let admin_address = process.listening("admin").await;
         Self { address, admin_address, config_file, env, process, earlier: Vec::new() }

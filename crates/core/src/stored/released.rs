@@ -1,1 +1,0 @@
-//! What 0.1.0 stored, for the upgrade alone.

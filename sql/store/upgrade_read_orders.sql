@@ -1,0 +1,2 @@
+select * from released_orders
+where (order_key, merchant) > ($1, $2) and ($3::text is null or (order_key, merchant) <= ($3, $4))
