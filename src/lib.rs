@@ -18,6 +18,7 @@ mod http;
 mod json;
 mod merchants;
 pub mod providers;
+mod retention;
 mod reviews;
 mod steps;
 pub mod store;

@@ -10,4 +10,19 @@ from unnest(
 ) as listed (id, digest, reference, kind, refund_id, order_id, amount, fee, currency, at)
 left join lateral payment_with_reference($3, listed.id) as ours on true
 -- Two configured providers may be one account, and then each lists the other's payments.
-where ours.provider is null or ours.provider = $1
+where ours.provider = $1 or (
+    -- Leaves out the transactions of pruned payments, whichever merchant's they were.
+    ours.provider is null
+    and (
+        select true from pruned_transactions where (reference, at) = (listed.reference, listed.at)
+    ) is null
+    and (
+        not looks_pruned(listed.reference, listed.at, (select max(pruned_until) from merchant_books))
+        -- One that was a difference before the prune still is.
+        or (
+            select true from differences
+            where subject = listed.digest and at = listed.at and gone_at is null
+            limit 1
+        )
+    )
+)

@@ -7,5 +7,8 @@ cross join lateral (
     union all
     select false from payment_attempts
     where merchant = wanted.merchant and order_key = wanted.order_key and not live
+    union all
+    select payment_id is not null from pruned_orders
+    where order_digest = order_digest(wanted.merchant, wanted.order_key)
 ) as attempts
 group by wanted.order_key, wanted.merchant

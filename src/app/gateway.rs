@@ -11,6 +11,7 @@ use crate::events::Deliveries;
 use crate::http::Parts;
 use crate::merchants::Merchants;
 use crate::providers::{self, Providers};
+use crate::retention::Retention;
 use crate::reviews::Reviews;
 use crate::store::Store;
 
@@ -23,6 +24,7 @@ pub struct Gateway {
     pub merchants: Arc<Merchants>,
     pub orders: Arc<Orders>,
     pub books: Arc<Books>,
+    pub retention: Arc<Retention>,
     /// Cancelled when the process begins to drain.
     pub stopping: CancellationToken,
 }
@@ -51,7 +53,12 @@ impl Gateway {
             merchants: merchants.clone(),
             orders: orders.clone(),
         });
-        Ok(Self { config, store, providers, broker, merchants, orders, books, stopping })
+        let retention = Arc::new(Retention {
+            store: store.clone(),
+            orders: orders.clone(),
+            books: books.clone(),
+        });
+        Ok(Self { config, store, providers, broker, merchants, orders, books, retention, stopping })
     }
 
     /// Resolves once no order has an actor.
@@ -62,7 +69,8 @@ impl Gateway {
     }
 
     pub(super) fn parts_for_handlers(&self) -> Parts {
-        let Self { config, store, providers, broker, merchants, orders, books, stopping } = self;
+        let Self { config, store, providers, broker, merchants, orders, books, stopping, .. } =
+            self;
         let deliveries = Arc::new(Deliveries::new(config, broker.as_ref(), store.clone()));
         let reviews = Reviews {
             store: store.clone(),
@@ -78,6 +86,7 @@ impl Gateway {
             .with(merchants.clone())
             .with(orders.clone())
             .with(books.clone())
+            .with(self.retention.clone())
             .with(deliveries)
             .with(Arc::new(reviews))
             .with(Arc::new(stopping.clone()))

@@ -72,7 +72,7 @@ impl Books {
         let session = Session::try_begin(self, &progress)
             .await
             .map_err(|_| Error::DatabaseUnavailable)?
-            .ok_or(Error::Overloaded("a settlement or reconciliation is running"))?;
+            .ok_or(Error::Overloaded("a settlement, reconciliation or prune is running"))?;
         let merchant = difference.get::<_, Option<&str>>("merchant").unwrap_or_default();
 
         let examined = async {

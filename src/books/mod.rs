@@ -12,6 +12,7 @@ mod matching;
 mod progress;
 mod reconciliation;
 pub mod reports;
+mod retention;
 mod session;
 mod settlement;
 mod totals;
@@ -29,7 +30,8 @@ pub use csv_file::CsvFile;
 pub use daily::start;
 pub use differences::Difference;
 pub use progress::Progress;
-pub use session::Session;
+pub use retention::StoredDifference;
+pub use session::{Session, failed};
 pub use settlement::Settler;
 pub use totals::{Line, Settlement};
 

@@ -24,6 +24,7 @@ impl Session<'_> {
         period: &Period,
         mut report: impl FnMut(&Difference) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
+        self.require_history(merchant, period, "a reconciliation").await?;
         let Period { from, to, instants } = period;
         let used = self
             .query(

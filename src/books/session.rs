@@ -1,4 +1,4 @@
-//! One settlement or reconciliation run, which locks the books.
+//! One settlement, reconciliation or prune, which locks the books.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use futures_util::{Stream, TryStreamExt};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use payonce_platform::database::{describe, describe_pool_error};
-use tokio_postgres::Row;
+use tokio_postgres::{Client, Row};
 
 use super::Books;
 use super::progress::Progress;
@@ -63,7 +63,7 @@ impl<'a> Session<'a> {
             if let Some(session) = Self::try_begin(books, progress).await? {
                 return Ok(session);
             }
-            progress.show("waiting for another settlement or reconciliation to end".into());
+            progress.show("waiting for another settlement, reconciliation or prune to end".into());
             tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
@@ -76,6 +76,11 @@ impl<'a> Session<'a> {
             unsettled_from: row.get("unsettled_from"),
             last_position: row.get("last_position"),
         })
+    }
+
+    /// For the store's statements that must run under the lock.
+    pub fn client(&self) -> &Client {
+        &self.client
     }
 
     pub async fn query(&self, sql: &str, parameters: Parameters<'_>) -> anyhow::Result<Vec<Row>> {

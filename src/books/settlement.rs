@@ -85,6 +85,9 @@ impl Settler<'_> {
         mut csv: Option<impl FnMut(&Line, bool) -> anyhow::Result<()>>,
     ) -> anyhow::Result<Vec<Settlement>> {
         let Self { session, merchant, .. } = self;
+        if csv.is_some() {
+            session.require_history(merchant, period, "a file of lines").await?;
+        }
         let state = session.state(merchant).await?;
         let closed = session
             .query(sql!("books/settlements"), &[merchant, &period.from, &period.to, &i64::MAX])

@@ -195,7 +195,7 @@ impl Scope {
 }
 
 /// Refuses a time of day, whose zone would be silently dropped.
-fn parse_day(text: &str) -> Result<Date, &'static str> {
+pub fn parse_day(text: &str) -> Result<Date, &'static str> {
     let day = Date::strptime("%Y-%m-%d", text.trim()).ok();
     day.filter(|day| day.year() >= 1970).ok_or("expected a day such as 2027-01-31")
 }

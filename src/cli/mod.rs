@@ -3,6 +3,7 @@
 mod books;
 #[cfg(feature = "tools")]
 mod dev;
+mod retention;
 mod try_provider;
 #[cfg(feature = "tools")]
 mod tune;
@@ -16,7 +17,7 @@ use payonce_platform::{logging, outbound};
 
 use crate::app::{Budget, Gateway, Server, stop_signal};
 
-/// Not 1, which `storm` and `reconcile` return when they find a problem.
+/// Not 1, which `storm`, `reconcile` and `erase` return when they find a problem.
 const COULD_NOT_RUN: u8 = 2;
 
 /// A payment gateway that never charges an order twice.
@@ -48,6 +49,10 @@ enum Command {
     Settle(books::SettleArgs),
     /// Compare our books with the providers' lists. Exits 1 on a difference.
     Reconcile(books::ReconcileArgs),
+    /// Remove what a customer's orders say about them. Exits 1 if one is not at rest.
+    Erase(retention::EraseArgs),
+    /// Delete the history of old orders that are at rest, settled and delivered.
+    Prune(retention::PruneArgs),
     /// Measure which shard count is fastest on this machine.
     #[cfg(feature = "tools")]
     Tune(tune::Args),
@@ -89,6 +94,8 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Storm(args) => return payonce_storm::run(args).await,
         Command::Settle(args) => books::settle(args).await?,
         Command::Reconcile(args) => return books::reconcile(args).await,
+        Command::Erase(args) => return retention::erase(args).await,
+        Command::Prune(args) => retention::prune(args).await?,
         #[cfg(feature = "tools")]
         Command::Tune(args) => tune::run(args).await?,
         Command::Serve(file) => serve(Config::load(&file.config)?).await?,

@@ -7,6 +7,7 @@ pub mod feed;
 pub mod inbox;
 mod outbox;
 mod relay;
+pub mod retention;
 mod retry_after;
 mod stranded;
 pub mod timeline;

@@ -51,6 +51,7 @@ pub fn document() -> openapi::OpenApi {
         orders::put,
         orders::get,
         orders::cancel,
+        orders::erase,
         events::get,
         events::post,
         webhooks::receive,

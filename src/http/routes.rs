@@ -31,7 +31,8 @@ fn payment_routes(app: &mut ServiceConfig) {
         .service(resource("/payments/{paymentId}/void").post(payments::void))
         .service(resource("/payments").get(payments::list))
         .service(resource("/refunds/{refundId}").get(payments::get_refund))
-        .service(resource("/orders/{orderId}/cancel").post(orders::cancel));
+        .service(resource("/orders/{orderId}/cancel").post(orders::cancel))
+        .service(resource("/orders/{orderId}/erase").post(orders::erase));
 }
 
 pub fn admin(app: &mut ServiceConfig) {

@@ -6,13 +6,14 @@ use utoipa::ToSchema;
 
 use super::auth::{Principal, SecretKey};
 use super::client_secret;
-use super::requests::{CancelBody, OrderBody};
+use super::requests::{CancelBody, EmptyBody, OrderBody};
 use crate::actors::Orders;
 use crate::error::Error;
 use crate::http::openapi::OrderPath;
 use crate::http::respond::{self, Response};
 use crate::http::{body, params};
 use crate::json::optional;
+use crate::retention::Retention;
 use crate::store::Store;
 
 /// Where the order's id stands in `/orders/{orderId}`.
@@ -37,6 +38,7 @@ struct OrderWithSecret {
     responses(
         (status = 200, body = OrderView, description = "The order as it stands."),
         (status = 404, description = "`not_found`."),
+        (status = 410, description = "`pruned`."),
     ),
 )]
 pub async fn get(store: Data<Store>, who: Principal, request: HttpRequest) -> Response {
@@ -91,6 +93,7 @@ pub async fn put(
         (status = 200, body = OrderView, description = "Cancelled and undone."),
         (status = 202, body = OrderView, description = "Cancelled, and still being undone."),
         (status = 404, description = "`not_found`."),
+        (status = 410, description = "`pruned`."),
     ),
 )]
 pub async fn cancel(
@@ -103,4 +106,31 @@ pub async fn cancel(
     let id = params::order_id(&request, ID_SEGMENT)?;
     let input = Input::Cancel { reason: optional(reason).map(|text| text.0) };
     orders.submit(&merchant, &id, input).await.map(respond::answered)
+}
+
+/// Erase what an order says about a person
+///
+/// Removes `metadata`, `description`, `customerId`, `returnUrl`, reasons and notes from the order,
+/// its payments, its refunds and its events. Amounts and ids stay, and replays give the erased answer.
+#[utoipa::path(
+    post, path = "/orders/{orderId}/erase", operation_id = "eraseOrder", tag = "orders",
+    security(("secretKey" = [])),
+    params(OrderPath),
+    responses(
+        (status = 200, body = OrderView, description = "Erased, in every process."),
+        (status = 404, description = "`not_found`."),
+        (status = 409, description = "`invalid_state`: it has work ahead, or a case in review."),
+        (status = 410, description = "`pruned`."),
+        (status = 413, description = "`too_large`."),
+    ),
+)]
+pub async fn erase(
+    retention: Data<Retention>,
+    SecretKey(merchant): SecretKey,
+    request: HttpRequest,
+    payload: Payload,
+) -> Response {
+    let EmptyBody {} = body::json(payload).await?;
+    let id = params::order_id(&request, ID_SEGMENT)?;
+    retention.erase_order(&merchant, &id).await.map(respond::answered)
 }

@@ -89,6 +89,7 @@ async fn submit_checkout(
     responses(
         (status = 200, body = PaymentView, description = "The payment as it stands."),
         (status = 404, description = "`not_found`."),
+        (status = 410, description = "`pruned`."),
     ),
 )]
 pub async fn get(store: Data<Store>, who: Principal, request: HttpRequest) -> Response {
@@ -130,6 +131,7 @@ pub async fn list(
         (status = 402, description = "`capture_failed`, with `payment`."),
         (status = 404, description = "`not_found`."),
         (status = 409, description = "`invalid_state`."),
+        (status = 410, description = "`pruned`."),
         (status = 422, description = "`capture_exceeds_authorization`, `idempotency_key_reused`."),
     ),
 )]
@@ -160,6 +162,7 @@ pub async fn capture(
         (status = 202, body = PaymentView, description = "Still being undone."),
         (status = 404, description = "`not_found`."),
         (status = 409, description = "`invalid_state`: it has completed."),
+        (status = 410, description = "`pruned`."),
         (status = 413, description = "`too_large`."),
     ),
 )]
@@ -190,6 +193,7 @@ pub async fn void(
         (status = 402, description = "`refund_failed`, with `refund`."),
         (status = 404, description = "`not_found`."),
         (status = 409, description = "`invalid_state`."),
+        (status = 410, description = "`pruned`."),
         (status = 422, description = "`refund_exceeds_balance`, `idempotency_key_reused`."),
     ),
 )]
@@ -221,6 +225,7 @@ pub async fn refund(
     responses(
         (status = 200, body = RefundView, description = "The refund as it stands."),
         (status = 404, description = "`not_found`."),
+        (status = 410, description = "`pruned`."),
     ),
 )]
 pub async fn get_refund(

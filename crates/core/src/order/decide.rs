@@ -103,6 +103,10 @@ impl Draft<'_> {
     }
 
     pub fn attempt(&self, payment: PaymentId) -> Result<&Attempt, Rejection> {
+        // A prune can come between finding a payment's order and deciding.
+        if self.order.pruned.is_some() {
+            return Err(Rejection::Pruned("payment"));
+        }
         self.order.attempt(payment).map(Arc::as_ref).ok_or(Rejection::NotFound("payment"))
     }
 

@@ -56,16 +56,21 @@ impl Order {
             None => Ok(()),
         }
     }
-}
 
-impl Draft<'_> {
-    pub(crate) fn erase(&mut self) -> Result<Awaited, Rejection> {
-        self.order.require_history()?;
-        if !self.order.is_at_rest() {
+    pub fn require_erasable(&self) -> Result<(), Rejection> {
+        self.require_history()?;
+        if !self.is_at_rest() {
             return Err(Rejection::InvalidState(
                 "this order has work ahead or a case in review; erase it once that has ended",
             ));
         }
+        Ok(())
+    }
+}
+
+impl Draft<'_> {
+    pub(crate) fn erase(&mut self) -> Result<Awaited, Rejection> {
+        self.order.require_erasable()?;
         self.order.order_terms.iter_mut().for_each(|terms| Arc::make_mut(terms).erase());
         self.order.attempts.iter_mut().for_each(|attempt| Arc::make_mut(attempt).erase());
         Ok(Awaited::Order)

@@ -1,0 +1,1 @@
+select pruned_through from merchant_books where merchant = $1 and pruned_through is not null

@@ -1,0 +1,1 @@
+vacuum (truncate false, index_cleanup on, parallel 0) settlement_lines, provider_transactions

@@ -1,0 +1,1 @@
+select prune_orders($1, $2)
