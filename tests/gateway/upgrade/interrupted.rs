@@ -61,8 +61,9 @@ async fn a_killed_upgrade_resumes_and_old_processes_decide_nothing() {
 
     site.assert_wholly_converted().await;
     assert_eq!(database.count("payment_attempts").await, CLONES + 3);
+    let replays = shopper.final_answers.take();
     for gateway in &new {
-        for exchange in reads.iter().chain(&shopper.final_answers.borrow().clone()) {
+        for exchange in reads.iter().chain(&replays) {
             exchange.assert_same_at(gateway).await;
         }
     }

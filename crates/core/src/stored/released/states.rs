@@ -379,3 +379,63 @@ impl Default for StepStateForm {
         Self::Waiting
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    // A misspelled name would be taken for an absent field, and no quick run of 0.1.0 stores these.
+    const RARE_ATTEMPT: &str = r#"{"orderId":"o","number":1,"createdAt":1,"key":"k",
+        "fingerprint":"0102030405060708090a0b0c","terms":{"amount":9,"currency":"EUR","offSession":true},
+        "route":{"provider":"spare","account":"a","chosen":true},"token":"tok","returnUrl":"https://r",
+        "money":{"held":{"expiresAt":2}},
+        "errand":["void",{"count":2,"first":{"version":3,"at":4},"latest":5,"latestDidNothing":true,
+            "earlierInDoubt":true,"keyScope":6,"refusal":{"code":"no","message":"not now"}}],
+        "closing":{"source":"gateway","code":"late","providerCode":null,"step":null,"message":"late"},
+        "watch":{"nextAt":7,"rounds":8,"lastSent":9,"awaiting":true,"owedSince":10,"waryUntil":11,
+            "isPayable":true},
+        "closedIn":12,"stray":true,"retries":13,"busySince":14,"lastError":"timed out"}"#;
+
+    #[test]
+    fn an_attempts_rare_fields_are_read() {
+        let state: AttemptState = parse(RARE_ATTEMPT).unwrap();
+        let (attempt, _) = state.split(PaymentId::default(), OrderId::from_stored("o"));
+        let Attempt { checkout, tender, .. } = &attempt;
+        let tries = Tries {
+            count: 2,
+            first: Ticket { version: 3, at: Time(4) },
+            latest: 5,
+            latest_did_nothing: true,
+            earlier_in_doubt: true,
+            key_scope: KeyDigest(6),
+            refusal: Some(Decline { code: Note::new("no"), message: Some(Note::new("not now")) }),
+            ..Tries::default()
+        };
+        let polling = PollSchedule {
+            next_at: Time(7),
+            rounds: 8,
+            last_sent: 9,
+            awaits_result: true,
+            look_up_owed_since: Some(10),
+            poll_until: Some(Time(11)),
+            is_payable: true,
+        };
+        assert_eq!(tender.request, Some((RequestKind::Void, tries)));
+        assert_eq!(tender.polling, Some(polling));
+        assert_eq!(tender.money, Money::Held { expires_at: Some(Time(2)) });
+        assert_eq!(tender.pending_void_reason, Some(Failure::gateway("late", "late").into()));
+        assert_eq!((tender.released_in_version, attempt.retries), (12, 13));
+        assert_eq!((attempt.number, attempt.busy_since), (1, Some(Time(14))));
+        assert!(tender.unacknowledged_late_charge && tender.route.chosen);
+        assert!(tender.token.is_some() && checkout.return_url.is_some());
+        assert!(attempt.terms.off_session && attempt.last_error.is_some());
+    }
+
+    #[test]
+    fn a_refunds_rare_fields_are_read() {
+        let state = r#"{"number":0,"createdAt":1,"amount":9,"status":"SUCCEEDED","accepted":true,
+            "external":"disputed"}"#;
+        let (refund, _) = parse::<RefundState>(state).unwrap().split(RefundId::default());
+        assert!(refund.is_contradicted() && refund.accepted && refund.is_compensation());
+    }
+}
