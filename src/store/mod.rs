@@ -6,19 +6,22 @@ mod channel;
 mod checks;
 mod commit;
 mod connections;
+mod customers;
 mod decode;
 mod digests;
 mod disk_space;
 mod due;
-pub(crate) mod events;
+pub mod events;
 mod load;
 mod migrate;
 mod overview;
 mod presence;
+pub mod prune;
 mod rows;
 mod search;
 mod statement;
 mod unreadable;
+mod upgrade;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -63,7 +66,7 @@ pub struct OrderRef {
 
 pub struct Store {
     /// For everything but the batches and the heartbeat.
-    pub(crate) general: Arc<Connections>,
+    pub general: Arc<Connections>,
     pub(crate) presence: Presence,
     config: DatabaseConfig,
     channels: ArcSwap<Vec<Arc<Channel>>>,
@@ -92,7 +95,8 @@ impl Store {
             return Ok(shared.clone());
         }
         let _on_the_shard = runtime.enter();
-        let channel = Channel::start(&self.config, self.disk_space.clone(), self.unreadables.clone());
+        let Self { config, general, disk_space, unreadables, .. } = self;
+        let channel = Channel::start(config, general, disk_space.clone(), unreadables.clone());
         let channel = Arc::new(channel?);
         channels.push(channel.clone());
         self.channels.store(channels.into());
