@@ -9,8 +9,9 @@ select
     case when fits then details end as details
 from (
     select *,
-        -- A length is known without fetching the value.
-        coalesce(sum(octet_length(record) + coalesce(octet_length(details), 0)) over (
+        -- A length is known without fetching the value. 512 is for the JSON that a record leaves out.
+        coalesce(sum(512 + octet_length(order_key) + octet_length(record)
+            + coalesce(octet_length(details), 0)) over (
             order by payment_id desc rows between unbounded preceding and 1 preceding
         ), 0) < $11 as fits
     from (

@@ -30,10 +30,12 @@ impl Channel {
     /// Connects on first use. Its work runs on the calling runtime.
     pub(super) fn start(
         config: &DatabaseConfig,
+        general: &Connections,
         disk_space: Arc<DiskSpace>,
         unreadables: Unreadables,
     ) -> anyhow::Result<Self> {
-        let connections = Arc::new(Connections::new(config, CONNECTIONS, SESSION)?);
+        let connections = Connections::new(config, CONNECTIONS, SESSION)?;
+        let connections = Arc::new(connections.sharing_timeouts_with(general));
         let writer = Writer::new(connections.clone(), disk_space);
         Ok(Self {
             writes: Batcher::start(writer.into(), commit::commit),

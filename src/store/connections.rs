@@ -1,7 +1,7 @@
 //! Runs statements with a time limit, and tells whether one that failed may have committed.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use deadpool_postgres::{Object, Pool};
@@ -29,7 +29,7 @@ pub type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 pub struct Connections {
     pub pool: Pool,
-    has_timed_out: AtomicBool,
+    has_timed_out: Arc<AtomicBool>,
     last_logged: Mutex<Option<Instant>>,
 }
 
@@ -63,7 +63,12 @@ impl Connections {
         session_sql: &'static str,
     ) -> anyhow::Result<Self> {
         let pool = database::pool(config, size, session_sql)?;
-        Ok(Self { pool, has_timed_out: false.into(), last_logged: Mutex::new(None) })
+        Ok(Self { pool, has_timed_out: Arc::default(), last_logged: Mutex::new(None) })
+    }
+
+    /// A timeout in either pool holds back the writes of both; see [`Self::check_after_timeout`].
+    pub fn sharing_timeouts_with(self, other: &Self) -> Self {
+        Self { has_timed_out: other.has_timed_out.clone(), ..self }
     }
 
     /// Prepared once for each connection.

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::batch::{Batcher, Job};
 use super::connections::Connections;
-use super::{OrderRef, Store};
+use super::{OrderRef, Store, events};
 use crate::error::Error;
 
 pub(crate) struct UnreadableOrder {
@@ -87,12 +87,19 @@ impl Store {
         Ok(rows.first().map_or(0, |row| row.get(0)))
     }
 
-    /// Closes its case if the whole order can now be read, and returns whether it did.
+    /// Closes its case if the whole order and its events can now be read, and returns whether it did.
     pub(crate) async fn close_if_readable(&self, order: &UnreadableOrder) -> Result<bool, Error> {
         match self.order(&order.merchant, &order.id).await {
             Err(Error::Internal) => return Ok(false),
             read => read?,
         };
+        let (merchant, key) = (&*order.merchant, order.id.key());
+        let rows = self.query(sql!("store/order_events"), &[&merchant, &key.as_str()]).await?;
+        let changes: Vec<_> = rows.iter().map(|row| (merchant, row)).collect();
+        let rendered = events::render(&self.general, &changes, usize::MAX).await?;
+        if rendered.iter().flatten().any(Option::is_none) {
+            return Ok(false);
+        }
         self.query("delete from unreadable_orders where review_id = $1", &[&order.review_id])
             .await?;
         Ok(true)
