@@ -1,10 +1,10 @@
 -- For tests and the benchmark: one commit with an event for each of $3 new orders of merchant $1,
--- whose ids begin with $2.
+-- whose ids begin with $2. The type 2 is payment.completed.
 insert into order_journal (
-    merchant, order_key, version, sequence, write_token, at, cause, events, position
+    merchant, order_key, version, sequence, write_token, at, cause, event_types, verbatim_events, position
 )
 select
-    $1::text, order_id, 1, 1, id, now(), 'synthetic',
+    $1::text, order_id, 1, 1, 0, now(), 'synthetic', '\x02',
     array[json_build_object(
         'id', id, 'type', 'payment.completed', 'timestamp', now(), 'orderId', order_id,
         'sequence', 1, 'data', json_build_object('paymentId', id, 'padding', repeat('x', 270))

@@ -4,21 +4,27 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Top to bottom. A module may import only those after it.
-const LAYERS: &str = "main lib cli app http reviews events books actors merchants providers steps \
-    store case json error";
-/// Each module's tables. Events and books also read the store's `order_journal`.
+const LAYERS: &str = "main lib cli app http retention reviews events books actors merchants \
+    providers steps store case json error";
+/// Each module's tables and views.
 const TABLES: [(&str, &str); 4] = [
     (
         "store",
-        "order_journal journal_clock journal_shift orders payment_attempts refunds unreadable_orders",
+        "order_journal order_timeline money_movements journal_clock journal_shift orders \
+        payment_attempts stored_attempts payment_overview refunds stored_refunds refund_overview \
+        calls_in_flight unreadable_orders erasures pruned_orders pruned_keys prunings",
     ),
     ("providers", "provider_pauses"),
-    ("events", "event_endpoints parked_orders relay_processes skipped_events"),
+    ("events", "event_endpoints endpoint_backlogs parked_orders relay_processes skipped_events"),
     (
         "books",
-        "merchant_books merchant_providers settlements settlement_lines provider_days provider_transactions differences undecided_payments",
+        "merchant_books merchant_providers settlements settlement_lines provider_days \
+        provider_transactions differences undecided_payments movements_to_settle \
+        pruned_transactions",
     ),
 ];
+/// The journal and its views, which events and books may also read.
+const JOURNAL: [&str; 3] = ["order_journal", "order_timeline", "money_movements"];
 
 #[test]
 fn imports_go_only_down() {
@@ -73,7 +79,9 @@ fn only_its_owner_runs_sql_on_a_table() {
                 let is_read = ["from", "join"].contains(&keyword);
                 let owner = TABLES.iter().find(|(_, all)| all.split(' ').any(|it| it == table));
                 let may = owner.is_none_or(|(owner, _)| *owner == folder)
-                    || (is_read && table == "order_journal");
+                    || (is_read
+                        && ["events", "books"].contains(&folder)
+                        && JOURNAL.contains(&table));
                 assert!(
                     may || !(is_read || ["into", "update"].contains(&keyword)),
                     "{name} uses {table}"

@@ -185,7 +185,7 @@ pub fn certify(folder: &Path, name: &str) -> PathBuf {
 }
 
 fn connect(url: &str, ca_file: Option<PathBuf>) -> Pool {
-    pool(&DatabaseConfig { url: url.into(), ca_file, pool_size: 1 }, 1, "").unwrap()
+    pool(&DatabaseConfig { url: url.into(), ca_file, pool_size: 1, max_writers: 1 }, 1, "").unwrap()
 }
 
 /// Tries again after the pool's timeout, which a loaded machine can exceed.

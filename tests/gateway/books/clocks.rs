@@ -27,7 +27,12 @@ async fn a_process_that_is_ahead_voids_no_payment_that_is_still_in_time() {
     let ahead = gateway_ahead_by(&world, "+90s").await;
     world.sandbox.fail_once("authorize", "hang").await;
     let click = world.gateway.checkout("k", order("o")).spawn();
-    world.sandbox.ledger_when("o", |line| line.calls.lookup > 2 || line.calls.void > 0).await;
+    until("the other process has looked or voided", async || {
+        world.database.end_leases().await;
+        let calls = world.sandbox.ledger("o").await.calls;
+        calls.lookup > 2 || calls.void > 0
+    })
+    .await;
     world.sandbox.release().await;
     click.await.unwrap().unwrap().expect(200);
     world.sandbox.assert_charged_once("o").await;

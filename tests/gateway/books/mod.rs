@@ -17,6 +17,12 @@ use crate::harness::{Answer, Finished, Process, World, order_with};
 const NOON: &str = "2026-03-01T12:00:00Z";
 const WITH_SPARE: &str = r#"providers.spare = { kind = "http", url = "{sandbox}" }
     merchants.shop.providers = ["main", "spare"]"#;
+const INSERT_CAPTURE: &str = "insert into order_journal (
+    merchant, order_key, version, sequence, write_token, at, cause, payment_id, provider, captured, currency,
+    position
+)";
+const NEXT_POSITION: &str =
+    "(select pg_current_xact_id()::text::bigint + shift from journal_clock)";
 
 /// With no daily run, which would close days under the test's feet.
 async fn world(config: &str) -> World {
@@ -62,7 +68,9 @@ impl Moved {
     async fn dated(&self, world: &World, here: &str, there: &str) -> Self {
         let id = self.0["refundReference"].as_str().unwrap_or(self.payment());
         let moves_it = format!(
-            "exists (select from unnest(movements) where coalesce(refund_id, payment_id) = '{id}')"
+            "(order_key, position) in (
+                select order_key, position from money_movements where coalesce(refund_id, payment_id) = '{id}'
+            )"
         );
         world
             .database
@@ -106,11 +114,16 @@ async fn learn_late(world: &World, order: &str, began: &str, learned: &str) -> M
     let began = began.parse::<jiff::Timestamp>().unwrap().as_millisecond().try_into().unwrap();
     let id = uuid::Builder::from_unix_timestamp_millis(began, &[7; 10]).into_uuid();
     let rows = format!(
-        "insert into payment_attempts values ('shop', '{id}', '{order}', true, 'CAPTURED', 'COMPLETED',
-            'main', null, 'KRW', 1000, 1000, 0, null, null, '{{}}');
-        insert into order_journal (merchant, order_key, version, sequence, write_token, at, cause, movements, position)
-        values ('shop', '{order}', 1, 0, '{id}', '{learned}', 'provider_result',
-            array[('CAPTURE', '{id}', null, 'main', 1000, 'KRW')::movement], (select pg_current_xact_id()::text::bigint + shift from journal_clock))"
+        "insert into payment_attempts (
+            merchant, payment_id, order_key, idempotency_key, live, is_unusual, has_refunds, status, saga_state,
+            provider, currency, amount, captured_amount, reserved_amount, refunded_amount, record
+        )
+        values (
+            'shop', '{id}', '{order}', '{order}', true, false, false, 'CAPTURED', 'COMPLETED',
+            'main', 'KRW', 1000, 1000, 0, 0, ''
+        );
+        {INSERT_CAPTURE}
+        values ('shop', '{order}', 1, 0, 0, '{learned}', 'provider_result', '{id}', 'main', 1000, 'KRW', {NEXT_POSITION})"
     );
     world.database.execute(&rows).await;
     Moved(json!({"reference": id, "orderId": order, "amount": 1000, "currency": "KRW"}))
@@ -118,12 +131,16 @@ async fn learn_late(world: &World, order: &str, began: &str, learned: &str) -> M
 
 /// Adds to the journal a reversal of each refund, a day after it.
 async fn reverse_refunds(world: &World) {
-    let reverse = "insert into order_journal (merchant, order_key, version, sequence, write_token, at, cause, movements, position)
-        select merchant, order_key, 99, 0, write_token, at + interval '1 day', cause,
-            array[('REFUND_REVERSAL', moved.payment_id, refund_id, provider, amount, currency)::movement],
-            (select pg_current_xact_id()::text::bigint + shift from journal_clock)
-        from order_journal, unnest(movements) as moved where kind = 'REFUND'";
-    world.database.execute(reverse).await;
+    let reverse = format!(
+        "insert into order_journal (
+            merchant, order_key, version, sequence, write_token, at, cause, payment_id, provider, currency,
+            movements, position
+        )
+        select merchant, order_key, 99, 0, 0, at + interval '1 day', 'provider_result', payment_id, provider,
+            currency, array[('REFUND_REVERSAL', refund_id, amount)::movement], {NEXT_POSITION}
+        from money_movements where kind = 'REFUND'"
+    );
+    world.database.execute(&reverse).await;
 }
 
 struct Report {

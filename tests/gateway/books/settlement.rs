@@ -192,9 +192,9 @@ async fn a_killed_run_and_two_at_once_settle_each_movement_once() {
     world.database.execute(listed).await;
     // More than one write's worth of lines, and then one whose day the provider hangs on.
     let many = format!(
-        "insert into order_journal (merchant, order_key, version, sequence, write_token, at, cause, movements, position)
-        select 'shop', 'o' || n, 1, 0, gen_random_uuid(), '{NOON}', 'provider_result',
-            array[('CAPTURE', gen_random_uuid(), null, 'spare', 9007199254740991, 'KRW')::movement], 1 + n / 3000
+        "{INSERT_CAPTURE}
+        select 'shop', 'o' || n, 1, 0, 0, '{NOON}', 'provider_result',
+            gen_random_uuid(), 'spare', 9007199254740991, 'KRW', 1 + n / 3000
         from generate_series(0, 5999) as n"
     );
     world.database.execute(&many).await;
@@ -223,9 +223,8 @@ async fn a_slow_commit_is_waited_for() {
     let slow = world.database.connect().await;
     let write = format!(
         "begin;
-        insert into order_journal (merchant, order_key, version, sequence, write_token, at, cause, movements, position)
-        values ('shop', 'slow', 1, 0, gen_random_uuid(), '{NOON}', 'provider_result',
-            array[('CAPTURE', gen_random_uuid(), null, 'main', 1, 'KRW')::movement], (select pg_current_xact_id()::text::bigint + shift from journal_clock))"
+        {INSERT_CAPTURE}
+        values ('shop', 'slow', 1, 0, 0, '{NOON}', 'provider_result', gen_random_uuid(), 'main', 1, 'KRW', {NEXT_POSITION})"
     );
     slow.batch_execute(&write).await.unwrap();
     pay(&world, "quick").await.at(&world, NOON).await;

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tokio_postgres::Client;
+use uuid::Uuid;
 
 use crate::harness::payments::*;
 use crate::harness::*;
@@ -28,11 +29,18 @@ async fn begin_claim(database: &Database, order_id: &str, key: &str) -> Client {
     let session = database.connect().await;
     let claim = "
         INSERT INTO order_journal
-            (merchant, order_key, key_scope, key, version, sequence, write_token, at, cause, position)
-        VALUES ('shop', $1, 'checkout', $2, 1, 0, gen_random_uuid(), now(), 'checkout', 0)";
+            (merchant, order_key, key_hint, key_digest, version, sequence, write_token, at, cause)
+        VALUES ('shop', $1, $2, $3, 1, 0, 0, now(), 'checkout')";
+    let hint = digest(&[key]).as_fields().0.cast_signed();
     session.batch_execute("BEGIN").await.unwrap();
-    session.execute(claim, &[&order_id, &key]).await.unwrap();
+    session.execute(claim, &[&order_id, &hint, &digest(&["shop", "checkout", key])]).await.unwrap();
     session
+}
+
+/// As `src/store/digests.rs` makes them.
+fn digest(parts: &[&str]) -> Uuid {
+    let bytes: Vec<_> = parts.iter().flat_map(|part| part.bytes().chain([0xff])).collect();
+    Uuid::from_slice(&blake3::hash(&bytes).as_bytes()[..16]).unwrap()
 }
 
 #[tokio::test]
@@ -252,8 +260,8 @@ async fn a_dump_restored_into_a_fresh_cluster_keeps_every_promise() {
     gateway.checkout("k3", order("paid")).await.expect_problem(409, "order_already_paid");
     gateway.reaches("/orders/running", "status", "PAID").await;
     assert_eq!(world.sandbox.summary().await.calls.authorize, 2);
-    let behind = format!("order_journal WHERE order_key = 'running' AND position <= {last}");
-    assert_eq!(fresh.count(&behind).await, 0, "readers of the journal would skip new rows");
+    let new = "SELECT min(position) FROM order_journal WHERE order_key = 'running'";
+    assert!(fresh.value::<i64>(new).await > last, "readers of the journal would skip new rows");
 }
 
 #[tokio::test]

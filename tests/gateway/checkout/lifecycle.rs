@@ -76,14 +76,14 @@ async fn what_outlasts_the_drain_is_finished_by_another_process() {
 }
 
 /// A gateway that was killed while this many payments were charged and not yet answered.
-async fn killed_with_charges(count: usize) -> World {
+pub async fn killed_with_charges(count: usize) -> World {
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
     let mut world = World::with(&format!("{LONG_DRAIN}\nproviders.main.timeout = '10m'")).await;
     keep_failing(&world.sandbox, "authorize", "act_then_hang").await;
     for n in 1..=count {
         let id = format!("o{n}");
         world.gateway.checkout(&id, order(&id)).spawn();
-        if n % 100 == 0 {
+        if n % 100 == 0 || n == count {
             world.sandbox.holds(n).await;
         }
     }

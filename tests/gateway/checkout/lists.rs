@@ -68,9 +68,11 @@ async fn a_rare_match_is_found_behind_a_long_history() {
     pay(gateway, "won").await;
     let history = "
         INSERT INTO payment_attempts (merchant, payment_id, order_key, live, status, saga_state,
-            provider, currency, amount, captured_amount, reserved_amount, state)
+            is_unusual, has_refunds, idempotency_key, provider, currency, amount, captured_amount,
+            reserved_amount, refunded_amount, record)
         SELECT merchant, ('7' || lpad(to_hex(n), 31, '0'))::uuid, n, live, status, saga_state,
-            provider, currency, amount, captured_amount, reserved_amount, ''
+            is_unusual, has_refunds, n, provider, currency, amount, captured_amount,
+            reserved_amount, refunded_amount, ''
         FROM payment_attempts, generate_series(1, 100000) AS n WHERE order_key = 'won'";
     database.execute(history).await;
 

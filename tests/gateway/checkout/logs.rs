@@ -44,8 +44,7 @@ async fn no_token_or_secret_is_logged_at_any_level_or_kept_once_it_is_used() {
     let refused = gateway.checkout("k2", card("bad", token)).await.expect(500);
     let misplaced = order_with("bad", json!({"amount": token}));
     let invalid = gateway.checkout("k3", misplaced).await.expect(400);
-    let stored: String =
-        database.value("SELECT string_agg(a::text, '') FROM payment_attempts a").await;
+    let stored = database.contents().await;
 
     let url = url::Url::parse(&database.url).unwrap();
     let log = world.gateway.terminate().await.stderr;

@@ -3,6 +3,7 @@
 mod actors;
 mod admission;
 mod database;
+mod due_work;
 mod failover;
 mod idempotency;
 mod lifecycle;
@@ -12,7 +13,10 @@ mod logs;
 mod orders;
 mod proxies;
 mod reads;
+mod shedding;
 mod shortage;
 mod storm;
 mod unknown;
 mod values;
+
+pub use lifecycle::killed_with_charges;

@@ -6,12 +6,12 @@ use crate::harness::payments::*;
 use crate::harness::*;
 
 async fn spoil(world: &World, table: &str, condition: &str) {
-    let sql = format!("UPDATE {table} SET state = '!' || state WHERE {condition}");
+    let sql = format!("UPDATE {table} SET record = '!' || record WHERE {condition}");
     world.database.execute(&sql).await;
 }
 
 async fn repair(world: &World, table: &str) {
-    world.database.execute(&format!("UPDATE {table} SET state = ltrim(state, '!')")).await;
+    world.database.execute(&format!("UPDATE {table} SET record = ltrim(record, '!')")).await;
 }
 
 async fn queue(gateway: &Gateway) -> Value {

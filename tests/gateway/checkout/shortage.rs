@@ -33,7 +33,7 @@ async fn buyers_beyond_the_open_files_are_refused_before_the_claim_and_pay_later
         .await;
     }
     assert_eq!(database.count("payment_attempts").await, held as i64, "claimed, and not sent");
-    assert_eq!(held, 249, "one of two merchants gets three quarters of the 333 orders that fit");
+    assert_eq!(held, 246, "one of two merchants gets three quarters of the 330 orders that fit");
 
     end_faults(sandbox).await;
     let mut refused = Vec::new();

@@ -43,7 +43,8 @@ async fn the_same_storm_without_the_gateway_double_charges() {
 
 #[tokio::test]
 async fn a_lost_race_after_a_long_calm_costs_its_neighbours_nothing() {
-    let world = World::start().await;
+    // Each shard counts its own wins.
+    let world = World::with("actors.shards = 1").await;
     let World { gateway, sandbox, database, .. } = &world;
     let click = |number: u32| gateway.checkout(&format!("k{number}"), order(&format!("o{number}")));
     for hundred in (0..1100).step_by(100) {

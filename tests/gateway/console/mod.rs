@@ -1,5 +1,6 @@
 //! What an operator uses: the console, metrics, shards, and deploying without downtime.
 
+mod connections;
 mod deploying;
 mod image;
 mod metrics;

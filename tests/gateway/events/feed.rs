@@ -39,8 +39,9 @@ async fn pages_of_any_size_give_each_event_once() {
     gateway.checkout("held", held).await.expect(200);
     gateway.post("/orders/held/cancel").await.expect(200);
     // A change with several events, so that a page can end inside one.
-    let doubled = "update order_journal set sequence = 2, events = events || \
-        replace(events[1], 'completed', 'compensated') where order_key = 'one-commit-3'";
+    let doubled = r"update order_journal set sequence = 2, event_types = '\x0204',
+        verbatim_events = verbatim_events || replace(verbatim_events[1], 'completed', 'compensated')
+        where order_key = 'one-commit-3'";
     world.database.execute(doubled).await;
 
     let expected = committed(&world).await;
@@ -62,8 +63,8 @@ async fn a_page_of_large_events_is_short_and_the_rest_follow() {
     let session = world.database.connect().await;
     session.batch_execute("begin").await.unwrap();
     plant(&session, "large-", 200).await;
-    let enlarge =
-        "update order_journal set events[1] = replace(events[1], 'xxxx', repeat('x', 240))";
+    let enlarge = "update order_journal
+        set verbatim_events[1] = replace(verbatim_events[1], 'xxxx', repeat('x', 240))";
     session.batch_execute(&format!("{enlarge}; commit")).await.unwrap();
 
     let page = world.gateway.get("/events?limit=1000").await.expect(200);
@@ -75,6 +76,25 @@ async fn a_page_of_large_events_is_short_and_the_rest_follow() {
     assert_eq!(by_order(reader.events), committed(&world).await);
     super::all_delivered(&world.gateway).await;
     assert_eq!(receiver.taken().len(), 200);
+}
+
+#[tokio::test]
+async fn metadata_counts_towards_the_size_of_a_page() {
+    let receiver = Receiver::start();
+    let world = World::with(&receiver.config()).await;
+    for id in (0..80).map(|number| format!("order-{number}")) {
+        let metadata = serde_json::json!({"metadata": {"of": id, "cart": "x".repeat(16_000)}});
+        world.gateway.checkout(&id, order_with(&id, metadata)).await.expect(200);
+    }
+    let mut reader = Reader::default();
+    reader.read_up_to(&world.gateway, 1000, 80).await;
+    assert!(reader.events.iter().all(|it| it["data"]["metadata"]["of"] == it["orderId"]));
+    let size = world.gateway.get("/events?limit=1000").await.expect(200).bytes.len();
+    assert!((1_000_000..(1 << 20) + 17_000).contains(&size), "{size} bytes");
+
+    let expected = committed(&world).await;
+    assert_eq!((reader.events.len(), &by_order(reader.events)), (80, &expected));
+    until("every event has arrived", async || receiver.taken() == expected).await;
 }
 
 #[tokio::test]

@@ -1,16 +1,20 @@
 mod feed;
+mod idle;
 mod inbox;
 #[cfg(feature = "kafka")]
 mod kafka;
-mod receiver;
+pub mod receiver;
 mod restores;
 mod succession;
+mod unreadable;
 mod webhooks;
 
 use std::collections::BTreeMap;
 
+use payonce_core::stored::EventColumns;
+use payonce_core::{Details, Event, Json, OrderId};
 use serde_json::{Value, json};
-use tokio_postgres::Client;
+use tokio_postgres::{Client, Row};
 
 use crate::harness::{Gateway, order, until};
 
@@ -30,9 +34,29 @@ fn by_order(events: impl IntoIterator<Item = Value>) -> ByOrder {
 
 /// Straight from the journal, to judge the relay and the feed by.
 async fn committed(world: &crate::harness::World) -> ByOrder {
-    let sql = "select unnest(events) from order_journal where merchant = 'shop' order by version";
-    let rows = world.database.rows(sql).await;
-    by_order(rows.iter().map(|row| serde_json::from_str(row.get(0)).unwrap()))
+    let sql = "select *, coalesce(order_id, order_key) as spelled from order_journal
+        where merchant = 'shop' order by version";
+    let journal = world.database.rows(sql).await;
+    by_order(journal.iter().flat_map(|change| events_of(change, &journal)))
+}
+
+fn events_of(change: &Row, journal: &[Row]) -> Vec<Value> {
+    if let Some(texts) = change.get::<_, Option<Vec<&str>>>("verbatim_events") {
+        return texts.into_iter().map(|text| serde_json::from_str(text).unwrap()).collect();
+    }
+    let Some(types) = change.get("event_types") else { return Vec::new() };
+    let order_id = &OrderId::from_stored(change.get("spelled"));
+    let details_at = |version: i32| {
+        let mut rows =
+            journal.iter().filter(|row| order_id.as_str() == row.get::<_, &str>("spelled"));
+        let row = rows.find(|row| version == row.get::<_, i32>("version")).unwrap();
+        Details::load(row.get("details")).unwrap()
+    };
+    let at = change.get::<_, jiff::Timestamp>("at").into();
+    let columns = EventColumns { order_id, at, last_sequence: change.get("sequence"), types };
+    let mut events = Event::load_all(columns, change.get("events")).unwrap();
+    events.iter_mut().for_each(|event| event.data.fill_in(details_at));
+    events.iter().map(|event| serde_json::from_str(Json::of(event).as_str()).unwrap()).collect()
 }
 
 /// Three events: `payment.completed`, then `refund.succeeded` twice.

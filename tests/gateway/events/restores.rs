@@ -97,9 +97,11 @@ async fn the_feed_webhooks_and_settlement_follow_a_swap_under_a_running_process(
     };
     world.database.age().await;
     pay_and_read(&world, &mut reader, "before").await;
+    // Backdating a change also changes the timestamp of its events.
+    let before = committed(&world).await;
+    all_delivered(&world.gateway).await;
     backdate(&world.database).await;
     settle(&world, "2026-03-01").await;
-    all_delivered(&world.gateway).await;
 
     let copy = world.database.copy_to_new_cluster().await;
     world.database_proxy().retarget(copy.address);
@@ -108,7 +110,8 @@ async fn the_feed_webhooks_and_settlement_follow_a_swap_under_a_running_process(
     pay_and_read(&world, &mut reader, "after").await;
     pay(&world.gateway, "later").await;
 
-    let expected = committed(&world).await;
+    let mut expected = committed(&world).await;
+    expected.extend(before);
     until("every event has arrived", async || receiver.taken() == expected).await;
     backdate(&world.database).await;
     settle(&world, "2026-03-02").await;

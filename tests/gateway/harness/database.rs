@@ -88,6 +88,15 @@ impl Database {
         self.value(&format!("SELECT count(*) FROM {rows}")).await
     }
 
+    /// Offers due work to every process again. Otherwise the one whose call is in flight may be the
+    /// one that takes it each time, and finds nothing to do.
+    pub async fn end_leases(&self) {
+        self.execute(
+            "UPDATE payment_attempts SET wake_at = now() WHERE due_at < now() AND wake_at > now()",
+        )
+        .await;
+    }
+
     /// Also ends the open sessions, as a fail-over to or from a standby does.
     pub async fn set_read_only(&self, read_only: bool) {
         let name = &self.name;

@@ -15,6 +15,7 @@ mod http;
 pub mod payments;
 mod process;
 mod proxy;
+pub mod records;
 mod sandbox;
 pub mod shop;
 mod world;

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::rig::{Kind, Rig};
 use crate::harness::payments::*;
+use crate::harness::records::{API_KEY, AWAITED_BY, PROVIDER_KIND, Record};
 use crate::harness::*;
 
 const OLD: &str = "the-old-api-key";
@@ -29,10 +30,14 @@ async fn restart_with(world: &mut World, front: &Front, keys: &[&str]) {
 }
 
 async fn store_as_the_release_did(world: &World) {
-    let unpinned =
-        r#"regexp_replace(state, ',"kind":"http","key":\d+|,"awaitedBy":\[\d+,\d+\]', '', 'g')"#;
-    world.database.execute(&format!("update payment_attempts set state = {unpinned}")).await;
-    assert_eq!(world.database.count("payment_attempts where state like '%kind%'").await, 0);
+    let unpin = |attempt: &mut Record| {
+        for field in [PROVIDER_KIND, API_KEY] {
+            assert!(attempt.has(field));
+            attempt.clear(field);
+        }
+        attempt.clear(AWAITED_BY);
+    };
+    world.database.edit_attempts(unpin).await;
 }
 
 /// Long past its timeout, the order is still locked.
@@ -120,8 +125,7 @@ async fn a_charge_of_the_releases_is_not_freed_by_a_newer_key_of_another_account
     let ((mut world, front), stranger) =
         (interrupted("act_then_hang").await, Sandbox::start().await);
     store_as_the_release_did(&world).await;
-    let overdue = r#"regexp_replace(state, '"arrivesBy":\d+', '"arrivesBy":1000')"#;
-    world.database.execute(&format!("update payment_attempts set state = {overdue}")).await;
+    world.database.edit_attempts(Record::age_arrival).await;
     front.state().accounts.insert(NEW, stranger.address);
     restart_with(&mut world, &front, &[NEW, OLD]).await;
     world.gateway.checkout("k", order("o")).settled().await.expect(200);

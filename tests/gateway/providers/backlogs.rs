@@ -25,17 +25,19 @@ async fn a_backlog_at_a_provider_that_hangs_holds_up_no_work_at_another() {
     world.sandbox.holds(1).await;
     world.gateway.kill();
 
-    // Copies of the stuck order, all due before the other.
+    // Copies of the stuck order, all due before the other. Their ids keep its time, from which its
+    // record counts.
     let copies = format!(
         "create temporary table copies as
-        select 'stuck-' || n as id, gen_random_uuid() as payment from generate_series(1, {BACKLOG}) as n;
-        insert into payment_attempts
-        select merchant, payment, id, live, status, saga_state, provider, null, currency, amount, 0, 0,
-            due_at - interval '1h', null,
-            replace(replace(state, payment_id::text, payment::text), '\"stuck\"', '\"' || id || '\"')
-        from payment_attempts, copies where order_key = 'stuck';
-        insert into order_journal (merchant, order_key, version, sequence, write_token, at, cause, position)
-        select 'shop', id, 1, 0, payment, now(), 'checkout', 0 from copies"
+        select attempt.* from payment_attempts as attempt, generate_series(1, {BACKLOG})
+        where order_key = 'stuck';
+        update copies set
+            order_key = 'stuck-' || gen_random_uuid(),
+            payment_id = (left(payment_id::text, 15) || substr(gen_random_uuid()::text, 16))::uuid,
+            due_at = due_at - interval '1h', wake_at = due_at - interval '1h';
+        insert into payment_attempts table copies;
+        insert into order_journal (merchant, order_key, version, sequence, write_token, at, cause, payment_id)
+        select 'shop', order_key, 1, 0, 0, now(), 'checkout', payment_id from copies"
     );
     world.database.execute(&copies).await;
     let is_due = async || world.database.count("payment_attempts where due_at > now()").await == 0;

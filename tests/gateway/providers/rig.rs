@@ -13,6 +13,7 @@ use payonce_testkit::fakes::{self, Fake, Fault};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
+use crate::harness::records::{FIRST_SENT_AT, REFUND_FIRST_SENT_AT, Record};
 use crate::harness::{
     AMOUNT, Answer, Call, Gateway, SIGNING_SECRET, World, eventually, order_with, until,
 };
@@ -177,10 +178,12 @@ impl Rig {
     /// Restarts the gateway as if every request so far had been sent long ago.
     pub async fn let_ages_pass(&mut self) {
         self.world.gateway.kill();
-        for table in ["payment_attempts", "refunds"] {
-            let aged = r#"regexp_replace(state, '"(at|arrivesBy)":\d+', '"\1":1000', 'g')"#;
-            self.world.database.execute(&format!("update {table} set state = {aged}")).await;
-        }
+        let age = |attempt: &mut Record| {
+            attempt.age(FIRST_SENT_AT);
+            attempt.age_arrival();
+        };
+        self.world.database.edit_attempts(age).await;
+        self.world.database.edit_refunds(|refund| refund.age(REFUND_FIRST_SENT_AT)).await;
         self.world.gateway.restart().await;
     }
 

@@ -303,8 +303,8 @@ async fn a_processing_payment_is_waited_for_and_not_resent() {
 async fn a_hold_knows_its_deadline_and_its_lapse_is_noticed() {
     let rig = Rig::start(Kind::Stripe).await;
     let held = rig.checkout("o", json!({"capture": "manual"})).settled().await.expect(200);
-    let state: String = rig.world.database.value("select state from payment_attempts").await;
-    assert!(state.contains(&format!("{CAPTURE_BEFORE}000")), "{state}");
+    let stored = &rig.world.database.attempts().await[0];
+    assert_eq!(stored.hold_expires_at(), Some(CAPTURE_BEFORE * 1000));
     rig.fake().state().ledger.take(0, "canceled", 0, 0);
     let lapsed = rig.gateway().reaches(&path(&held), "status", "VOIDED").await;
     assert_eq!(lapsed["failure"]["code"], "hold_expired");

@@ -22,6 +22,7 @@ async fn refuse_slowly(world: &World, front: &Front, request: Call, code: &'stat
     request.clone().spawn();
     let has_looked = async || world.sandbox.ledger("o").await.calls.lookup > 2;
     until("the other process has looked or resent", async || {
+        world.database.end_leases().await;
         has_looked().await || front.state().refused > 1
     })
     .await;
@@ -58,7 +59,11 @@ async fn the_request_of_a_process_that_died_is_resent_without_waiting_for_its_ti
     let payment = pay(&world.gateway, "o").await;
     world.sandbox.fail_once("refund", "hang").await;
     refund(&world.gateway, &payment, "r", json!({})).spawn();
-    world.sandbox.ledger_when("o", |line| line.calls.lookup > 0).await;
+    until("the other process has looked", async || {
+        world.database.end_leases().await;
+        world.sandbox.ledger("o").await.calls.lookup > 0
+    })
+    .await;
     world.gateway.kill();
     refund(&second, &payment, "r", json!({})).settled().await.expect(200);
     world.sandbox.assert_money("o", AMOUNT, AMOUNT).await;
