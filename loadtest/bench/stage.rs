@@ -121,14 +121,18 @@ impl Stage<'_> {
     }
 }
 
-/// The body of a successful answer.
+/// The body of a successful answer. It sends again after a 429, which a burst of thousands may get.
 pub async fn send(
     request: http::request::Builder,
     json: impl Into<Bytes>,
 ) -> anyhow::Result<Bytes> {
     let request = request.header("content-type", "application/json").body(json.into())?;
-    let target = request.uri().clone();
-    let answer = outbound::send(request, TIMEOUT).await?;
+    let (target, began) = (request.uri(), Instant::now());
+    let mut answer = outbound::send(request.clone(), TIMEOUT).await?;
+    while answer.status() == http::StatusCode::TOO_MANY_REQUESTS && began.elapsed() < 10 * TIMEOUT {
+        tokio::time::sleep(Duration::from_millis(rand::random_range(100..1000))).await;
+        answer = outbound::send(request.clone(), TIMEOUT).await?;
+    }
     let (status, body) = (answer.status(), answer.into_body());
     ensure!(status.is_success(), "{target} gave {status} {}", String::from_utf8_lossy(&body));
     Ok(body)

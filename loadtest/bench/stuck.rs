@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 use actix_web::web::{self, Bytes, Data};
 use actix_web::{App, HttpResponse, HttpServer};
 use anyhow::ensure;
-use futures_util::StreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use payonce_testkit::rig::Server;
 
 use crate::stage::{Bench, Stage};
 use crate::{median, turn};
 
 const SAGAS: usize = 10_000;
+const CLICKS_AT_ONCE: usize = 128;
 /// Back-off has then reached about half a minute, a tenth of its maximum.
 const OUTAGE_BEFORE_MEASURING: Duration = Duration::from_secs(30);
 
@@ -28,9 +29,13 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     let (gateway, key) = (stage.rig.gateway().await?, stage.rig.key("stuck"));
     let before = rates(&stage, &gateway)?;
 
-    let clicks = futures_util::stream::iter(0..SAGAS).map(|_| turn::pay(&gateway.url, &key));
-    clicks.buffer_unordered(SAGAS).count().await;
+    // A second process takes the clicks, so that they need not each wait 10 s for their 202.
+    let short_wait = [("PAYONCE_SERVER__WAIT".into(), "250ms".into())];
+    let second = stage.rig.payonce.gateway(&stage.rig.config_file(), &short_wait).await?;
+    let clicks = futures_util::stream::iter(0..SAGAS).map(|_| turn::pay(&second.url, &key));
+    clicks.buffer_unordered(CLICKS_AT_ONCE).try_collect::<Vec<_>>().await?;
     tokio::time::sleep(OUTAGE_BEFORE_MEASURING).await;
+    drop(second);
     let sql = "select count(*) from payment_attempts where due_at is not null and saga_state = 'COMPENSATING'";
     let stuck = stage.count(sql).await?;
     ensure!(stuck == SAGAS as i64, "{stuck} sagas are stuck, not {SAGAS}");

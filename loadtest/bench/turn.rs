@@ -88,7 +88,7 @@ impl Bench<'_> {
         let (rate, peak_megabytes) = (run.rate(), peak_megabytes(&server.process));
         eprintln!("  {}, {who}: {rate:.0} a second, statuses {:?}", workload.name, run.statuses);
         run.check(workload.statuses)?;
-        let Load { p50_ms, p99_ms, requests, .. } = run;
+        let (p50_ms, p99_ms, requests) = (run.p50_ms, run.p99_ms, run.requests - run.refused());
         let figures = Figures { rate, p50_ms, p99_ms, peak_megabytes, requests, processor };
 
         drop(server);
@@ -124,7 +124,7 @@ pub fn check_ledger(
     ensure!(twice == 0, "{twice} orders were charged twice");
     // wrk leaves a request open on each connection, and makes one more to test its script.
     let open = options.connections + 1;
-    let most: u64 = runs.iter().map(|run| run.begun).sum();
+    let most: u64 = runs.iter().map(|run| run.begun - run.refused()).sum();
     let least = most.saturating_sub(open * runs.len() as u64);
     for (what, found, before, each) in [
         ("captured", ledger.captured, paid * AMOUNT, workload.captures),

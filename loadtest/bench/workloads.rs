@@ -94,11 +94,12 @@ pub const ALL: &[Workload] = &[
     Workload { name: "cancel", pattern: "cancels", refunds: AMOUNT, ..ALONE },
     Workload { name: "large", pattern: "large_orders", ..ALONE },
     Workload { name: "one", connections: Some(1), ..NEW_ORDERS },
-    Workload { name: "crowd", connections: Some(2560), ..ALONE },
+    Workload { name: "crowd", connections: Some(2560), statuses: &[200, 429], ..ALONE },
     Workload { name: "remote", database_round_trip: Some(Duration::from_millis(1)), ..NEW_ORDERS },
     Workload {
         name: "slow",
         pattern: "staggered_orders",
+        statuses: &[200, 429],
         connections: Some(5000),
         seconds: Some(10),
         provider_latency: "1s",

@@ -25,8 +25,13 @@ pub struct Load {
 }
 
 impl Load {
+    /// Of the requests that were not refused.
     pub fn rate(&self) -> f64 {
-        self.requests as f64 / self.seconds
+        (self.requests - self.refused()) as f64 / self.seconds
+    }
+
+    pub fn refused(&self) -> u64 {
+        self.statuses.get(&429).copied().unwrap_or(0)
     }
 
     pub fn check(&self, statuses: &[u16]) -> anyhow::Result<()> {
