@@ -1,12 +1,13 @@
 //! Merchants and browsers, who repeat themselves, compete and ask for what they cannot have.
 
 use payonce_core::{
-    Amount, Caller, CaptureMode, Checkout, Currency, IdempotencyKey, Input, Metadata, OrderStatus,
-    PaymentId, RefundRequest, StatedTerms, Token,
+    Amount, Caller, CaptureMode, Checkout, Currency, Details, IdempotencyKey, Input, Metadata,
+    OrderStatus, PaymentId, RefundRequest, StatedTerms, Token,
 };
 use uuid::Uuid;
 
 use crate::history::History;
+use crate::personal::{DETAILS, RETURN_URL};
 
 /// A request with an idempotency key.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +15,9 @@ pub struct Request {
     pub order: usize,
     pub key: u8,
     pub meaning: Meaning,
+    /// Its place in [`DETAILS`]. A capture has none.
+    pub details: usize,
+    pub has_return_url: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,11 +31,15 @@ impl History<'_> {
     /// Leans towards what the order's state allows, so that histories get far.
     pub fn send_request(&mut self) {
         if !self.requests.is_empty() && self.chance(15) {
-            let place = self.rng.usize(..self.requests.len());
-            return self.send_keyed(place);
+            return self.repeat_request();
         }
         let order = self.rng.usize(..self.checker.orders.len());
-        let known = &self.checker.orders[order];
+        let mut known = &self.checker.orders[order];
+        // Clients keep the payment ids and client secrets of a pruned order.
+        if known.pruned.is_some() && self.rng.u8(..3) == 0 {
+            known = self.checker.pruned.iter().rfind(|it| it.id == known.id).unwrap_or(known);
+        }
+        let mut details = self.rng.usize(..DETAILS.len());
         let attempt = if self.rng.u8(..8) > 0 {
             known.attempts.last()
         } else {
@@ -45,6 +53,8 @@ impl History<'_> {
         };
         let (amount, is_manual) = match known.agreed_terms() {
             Some(terms) if self.rng.u8(..8) > 0 => {
+                let agreed = (0..DETAILS.len()).find(|it| terms_details(*it) == terms.details());
+                details = agreed.filter(|_| self.rng.bool()).unwrap_or(0);
                 (terms.amount.get(), terms.capture == CaptureMode::Manual)
             }
             _ => ([100, 120][self.rng.usize(..2)], self.rng.u8(..3) == 0),
@@ -55,10 +65,11 @@ impl History<'_> {
         let (roll, status) = (self.rng.u8(..100), known.status());
         let meaning = match (roll, status, attempt.map(|attempt| attempt.id)) {
             (0..2, ..) | (2..14, OrderStatus::InProgress | OrderStatus::Paid, _) => {
-                return self.submit(order, Input::Cancel { reason: None }, None);
+                let reason = DETAILS[details].reason.clone();
+                return self.submit(order, Input::Cancel { reason }, None);
             }
             (14..16, ..) | (2..14, OrderStatus::Open, _) => {
-                let terms = stated(amount, is_manual).resolve(None).expect("whole terms");
+                let terms = stated(amount, is_manual, details).resolve(None).expect("whole terms");
                 return self.submit(order, Input::SetTerms(terms), None);
             }
             (16..19, _, Some(payment)) | (30..40, OrderStatus::InProgress, Some(payment)) => {
@@ -75,8 +86,26 @@ impl History<'_> {
             _ => Meaning::Checkout { caller, amount, is_manual, names_provider },
         };
         // Few enough keys that some are used twice.
-        self.requests.push(Request { order, key: self.rng.u8(..12), meaning });
+        let key = self.rng.u8(..12);
+        self.requests.push(Request {
+            order,
+            key,
+            meaning,
+            details,
+            has_return_url: self.rng.bool(),
+        });
         self.send_keyed(self.requests.len() - 1);
+    }
+
+    /// Now and then with other details, which only an erasure makes the same request.
+    pub fn repeat_request(&mut self) {
+        let Some(mut place) = self.rng.choice(0..self.requests.len()) else { return };
+        if self.chance(25) {
+            let (details, has_return_url) = (self.rng.usize(..DETAILS.len()), self.rng.bool());
+            self.requests.push(Request { details, has_return_url, ..self.requests[place] });
+            place = self.requests.len() - 1;
+        }
+        self.send_keyed(place);
     }
 
     fn send_keyed(&mut self, place: usize) {
@@ -97,7 +126,7 @@ impl Request {
         self.key == other.key && scope(self) == scope(other)
     }
 
-    /// A browser's newer client secret does not change what it asks.
+    /// Leaves details aside. A browser's newer client secret does not change what it asks.
     pub fn means_the_same_as(&self, other: &Self) -> bool {
         let anonymous = |mut meaning| {
             if let Meaning::Checkout { caller, .. } = &mut meaning {
@@ -108,6 +137,19 @@ impl Request {
         self.order == other.order && anonymous(self.meaning) == anonymous(other.meaning)
     }
 
+    /// `agreed` are the details of the `PUT` that `first` paid, which a repeat may leave out.
+    pub fn has_the_details_of(&self, first: &Self, agreed: Option<&Details>) -> bool {
+        match self.meaning {
+            Meaning::Checkout { .. } => {
+                let is_agreed = |agreed| self.details == 0 || terms_details(self.details) == agreed;
+                self.has_return_url == first.has_return_url
+                    && agreed.cloned().map_or(self.details == first.details, is_agreed)
+            }
+            Meaning::Capture { .. } => true,
+            Meaning::Refund { .. } => self.details == first.details,
+        }
+    }
+
     fn input(&self) -> Input {
         let key = IdempotencyKey::parse(&self.key.to_string()).expect("a key");
         match self.meaning {
@@ -115,10 +157,10 @@ impl Request {
                 Input::Checkout(Checkout {
                     caller,
                     key,
-                    terms: stated(amount, is_manual),
+                    terms: stated(amount, is_manual, self.details),
                     token: Token::parse("tok").expect("a token"),
                     provider: names_provider.then(|| "other".into()),
-                    return_url: None,
+                    return_url: self.has_return_url.then(|| RETURN_URL.into()),
                 })
             }
             Meaning::Capture { payment, amount } => {
@@ -128,8 +170,8 @@ impl Request {
                 payment,
                 key,
                 amount: amount.map(cents),
-                reason: None,
-                metadata: Metadata::default(),
+                reason: DETAILS[self.details].reason.clone(),
+                metadata: DETAILS[self.details].metadata.clone(),
             }),
         }
     }
@@ -139,11 +181,19 @@ fn cents(amount: i64) -> Amount {
     Amount::new(amount).expect("a positive amount")
 }
 
-fn stated(amount: i64, is_manual: bool) -> StatedTerms {
+fn terms_details(place: usize) -> Details {
+    Details { reason: None, ..DETAILS[place].clone() }
+}
+
+fn stated(amount: i64, is_manual: bool, details: usize) -> StatedTerms {
+    let Details { metadata, description, customer_id, .. } = terms_details(details);
     StatedTerms {
         amount: Some(cents(amount)),
         currency: Currency::parse("EUR").ok(),
         capture: Some(if is_manual { CaptureMode::Manual } else { CaptureMode::Automatic }),
-        ..StatedTerms::default()
+        metadata: Some(metadata).filter(|metadata| *metadata != Metadata::default()),
+        description,
+        customer_id,
+        off_session: None,
     }
 }

@@ -114,6 +114,7 @@ impl<'a> History<'a> {
         for _ in 0..if self.scenario.refuses_slowly { 0 } else { self.rng.u8(..3) } {
             self.within(storm, Self::disrupt_a_process);
         }
+        self.within(storm, |history| history.perhaps_forget(0));
         self.after(storm, Self::calm_down);
         self.after(storm + CALM, |history| {
             history.log(format_args!("the calm ends"));

@@ -3,9 +3,11 @@
 
 mod checker;
 mod clients;
+mod forgetting;
 mod history;
 mod network;
 mod operator;
+mod personal;
 mod process;
 mod provider;
 mod reach;

@@ -11,10 +11,11 @@ use payonce_core::{
 
 use crate::checker::check_case;
 use crate::history::History;
+use crate::personal::MARK;
 use crate::scenario::{Configuration, SECOND};
 
 pub fn resolution(outcome: ReviewOutcome, step: Option<StepName>) -> Resolution {
-    Resolution { outcome, step, operator: "op".into(), note: "".into() }
+    Resolution { outcome, step, operator: "op".into(), note: MARK.into() }
 }
 
 impl History<'_> {

@@ -1,9 +1,10 @@
 //! A gateway process: a cache, and the shipped driver for each active order, as in `src/actors`.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use payonce_core::driver::{self, Commit, Recalled, Refusal, Snapshot};
-use payonce_core::{Change, Effect, Env, Input, Order, ProcessId, Time, stored};
+use payonce_core::{Change, Effect, Env, Input, Order, ProcessId, Time};
 use uuid::Uuid;
 
 use crate::history::History;
@@ -22,6 +23,8 @@ pub struct Process {
     /// Counts its restarts, so that it gets no message that was sent before the latest one.
     life: u32,
     paused_until: i64,
+    /// When it last heard of one. It answers nothing from an older copy.
+    last_erasure: Option<Instant>,
     orders: [Memory; 2],
 }
 
@@ -64,6 +67,11 @@ impl Process {
 
     pub fn is_idle(&self) -> bool {
         self.orders.iter().all(|memory| memory.driver.is_none())
+    }
+
+    pub fn hear_of_an_erasure(&mut self, now: Instant) {
+        self.last_erasure = Some(now);
+        self.orders.iter_mut().for_each(|memory| memory.cached = None);
     }
 
     fn restart(&mut self) -> &mut Settings {
@@ -119,11 +127,13 @@ impl<'a> History<'a> {
     fn receive(&mut self, at: Address, input: Input, request: Option<usize>) {
         let (input, now) = (Arc::new(input), self.instant());
         let asked = Asked { input: Some(input.clone()), request, arrived: self.now };
+        let last_erasure = self.processes[at.process].last_erasure;
         let memory = self.memory(at);
         let live = memory.driver.as_ref().and_then(Driver::snapshot);
         let has_driver = live.is_some();
-        if let (Input::Checkout(click), Some(snapshot)) = (&*input, live.or(memory.cached.clone()))
-        {
+        let snapshot = live.or(memory.cached.clone());
+        let snapshot = snapshot.filter(|snapshot| Some(snapshot.confirmed_at) >= last_erasure);
+        if let (Input::Checkout(click), Some(snapshot)) = (&*input, snapshot) {
             let copy = snapshot.order.clone();
             match snapshot.recall(click, has_driver, now) {
                 Recalled::Answer(answer) => {
@@ -183,11 +193,9 @@ impl<'a> History<'a> {
         match action {
             Action::Load { .. } => {
                 self.ask_store(at, Event::Loaded(Err(Unavailable)), move |history| {
-                    let committed = &history.checker.orders[at.order];
-                    let loaded = history.store.load(&committed.id);
-                    let broken = "commit, then act: the store lacks part of a decision";
-                    assert_eq!(loaded, **committed, "{broken}");
-                    (Event::Loaded(Ok(loaded)), history.rng.i64(0..20))
+                    let loaded = history.store.load(&history.checker.orders[at.order].id);
+                    let delay = history.rng.i64(0..20);
+                    history.answer(at, delay, Event::Loaded(Ok(loaded)));
                 })
             }
             Action::Commit { order, change, token } => {
@@ -203,11 +211,10 @@ impl<'a> History<'a> {
                 if change.cause == "checkout"
                     && self.fault("not admitted", self.scenario.faults.refusals / 6)
                 {
-                    return self
-                        .at_actor(at, 0, move |it| it.drive(at, Event::NotAdmitted(Unavailable)));
+                    return self.answer(at, 0, Event::NotAdmitted(Unavailable));
                 }
                 self.ask_store(at, Event::Committed(Err(Unavailable)), move |history| {
-                    history.commit(at, &asked, &order, &change, token)
+                    history.commit(at, &asked, order, change, token)
                 });
             }
             // `receive` reads it from the driver.
@@ -229,52 +236,52 @@ impl<'a> History<'a> {
         }
     }
 
-    /// `serve` gives the store's answer, and how long that takes to come back. A request that is on
-    /// its way outlives its process.
-    fn ask_store(
-        &mut self,
-        at: Address,
-        failure: Event,
-        serve: impl FnOnce(&mut Self) -> (Event, i64) + 'a,
-    ) {
+    /// A request that is on its way outlives its process.
+    fn ask_store(&mut self, at: Address, failure: Event, serve: impl FnOnce(&mut Self) + 'a) {
         let percent = self.scenario.faults.database / 2;
         let is_down = self.fault("database unavailable", percent);
         let longest = if self.fault("database slow", percent) { 8 * SECOND } else { 20 };
-        self.within(longest, move |history| {
-            let (answer, delay) = if is_down { (failure, 0) } else { serve(history) };
-            history.at_actor(at, delay, move |history| history.drive(at, answer));
+        self.within(longest, move |history| match is_down {
+            true => history.answer(at, 0, failure),
+            false => serve(history),
         });
+    }
+
+    fn answer(&mut self, at: Address, delay: i64, answer: Event) {
+        self.at_actor(at, delay, move |history| history.drive(at, answer));
     }
 
     fn commit(
         &mut self,
         at: Address,
         asked: &Asked,
-        order: &Arc<Order>,
-        change: &Change,
+        order: Arc<Order>,
+        change: Arc<Change>,
         token: Uuid,
-    ) -> (Event, i64) {
-        let write = |history: &mut Self| {
-            history.store.commit(order, change, token).expect("no constraint is broken")
-        };
-        let (mut commit, mut delay) = (write(self), 1);
+    ) {
+        if let Some(guard) = self.store.guard_against(&order, change.key.as_ref()) {
+            self.reach.count("commit lost", guard);
+        }
+        let commit = self.store.commit(&order, &change, token).expect("no constraint is broken");
         if commit == Commit::Won {
-            self.on_committed(at, asked, order, change);
-        } else {
-            self.reach.count("commit", "lost");
+            self.on_committed(at, asked, &order, &change);
         }
         if self.fault("commit's reply lost", self.scenario.faults.database) {
-            assert_eq!(write(self), Commit::Lost);
-            commit =
-                if self.store.was_written_by(order, token) { Commit::Won } else { Commit::Lost };
-            delay = self.rng.i64(0..5 * SECOND);
+            // By the time that it is sent again, a prune may have removed its row.
+            self.within(5 * SECOND, move |history| {
+                assert_eq!(history.store.commit(&order, &change, token), Ok(Commit::Lost));
+                let is_ours = history.store.was_written_by(&order, token);
+                let commit = if is_ours { Commit::Won } else { Commit::Lost };
+                history.answer(at, 1, Event::Committed(Ok(commit)));
+            });
+        } else {
+            self.answer(at, 1, Event::Committed(Ok(commit)));
         }
         let crashes = self.scenario.faults.crashes;
         if self.is_stormy() && self.fault("crash after commit", crashes) {
             self.processes[at.process].restart();
         }
         self.pause(at.process, crashes / 3);
-        (Event::Committed(Ok(commit)), delay)
     }
 
     fn on_committed(&mut self, at: Address, asked: &Asked, order: &Arc<Order>, change: &Change) {
@@ -283,14 +290,19 @@ impl<'a> History<'a> {
             let Order { id, version, .. } = &**order;
             self.log(format_args!("process {}: {id} v{version} {input:?}", at.process));
             for attempt in &change.attempts {
-                let refunds = attempt.tender.refunds.iter().map(|it| stored::to_json(&**it));
-                let refunds = Vec::from_iter(refunds).join(",");
-                self.log(format_args!("    [{},[{refunds}]]", stored::to_json(&**attempt)));
+                self.log(format_args!("    {attempt:?}"));
             }
         }
         self.checker.check_commit(at.order, self.now, input, order, change, self.reach);
+        self.checker.check_stored(at.order, change, &mut self.store);
         if let Some(request) = asked.request {
             self.checker.check_accepted(&self.requests[request]);
+        }
+        if change.erases {
+            self.on_erased();
+        }
+        if order.due_at().is_none() {
+            self.perhaps_forget(at.order);
         }
         self.supervise(at.order, self.now);
         // Merchants and buyers react to news.
@@ -318,6 +330,9 @@ impl<'a> History<'a> {
             Err(rejection) => self.reach.count("rejection", rejection.code()),
         }
         let request = asked.request.map(|place| &self.requests[place]);
+        if let Some(forgotten) = request.and_then(|it| self.checker.forgotten_as(it, copy)) {
+            self.reach.count(if verdict.is_ok() { "replay" } else { "refusal" }, forgotten);
+        }
         self.checker.check_answer(order, self.now, asked, request, &verdict, copy);
     }
 

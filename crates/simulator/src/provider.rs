@@ -24,6 +24,7 @@ pub struct Payment {
     pub refunded_by_hand: i64,
     /// An operator judged one of its refunds, so the gateway's balance rests on their word.
     pub has_judged_refunds: bool,
+    may_reverse_refunds: bool,
     kind: Kind,
     amount: i64,
     captures_at_once: bool,
@@ -83,6 +84,7 @@ impl Ledger {
             refunds: Vec::new(),
             refunded_by_hand: 0,
             has_judged_refunds: false,
+            may_reverse_refunds: kind == Kind::Stripe,
             kind,
             amount: attempt.terms.amount.get(),
             captures_at_once: call.operation == Operation::Authorize { capture: true },
@@ -152,6 +154,11 @@ impl Ledger {
                 payment.status = ProviderStatus::Voided;
             }
         }
+    }
+
+    pub fn end_reversals(&mut self, order: usize) {
+        let payments = self.payments.iter_mut().filter(|payment| payment.order == order);
+        payments.for_each(|payment| payment.may_reverse_refunds = false);
     }
 
     pub fn with_reversals(&self) -> Vec<(usize, PaymentId)> {
@@ -263,7 +270,7 @@ impl Payment {
     }
 
     fn move_a_refund_on(&mut self, scenario: &Scenario, rng: &mut Rng) -> bool {
-        let reverses = self.kind == Kind::Stripe && rng.u8(..100) < scenario.faults.failed_refunds;
+        let reverses = self.may_reverse_refunds && rng.u8(..100) < scenario.faults.failed_refunds;
         for refund in &mut self.refunds {
             match refund.status {
                 RefundStatus::Pending => refund.settle(scenario, rng),

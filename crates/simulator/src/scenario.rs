@@ -49,6 +49,8 @@ pub struct Scenario {
     pub retired_step: Option<StepName>,
     /// The chance of each kind of fault, in percent.
     pub faults: Faults,
+    /// The chance that an order which comes to rest is erased or pruned, in percent.
+    pub forgetting: u8,
     /// How long requests and faults go on.
     pub storm: i64,
 }
@@ -133,6 +135,7 @@ impl Scenario {
             },
             forgets_soon: rng.u8(..3) == 0 && !refuses_slowly,
             faults: if refuses_slowly { Faults::default() } else { faults },
+            forgetting: [0, 0, 30, 90][rng.usize(..4)],
             storm: [5, 30, 90, 200][rng.usize(..4)] * SECOND,
         }
     }

@@ -2,7 +2,8 @@
 //! know all that the stored state knows.
 
 use payonce_core::{
-    Attempt, Change, Event, EventType, MovementKind, Order, PaymentId, RefundStatus, SagaState,
+    Attempt, Change, Event, EventType, Json, MovementKind, Order, PaymentId, RefundStatus,
+    SagaState,
 };
 use serde::Deserialize;
 use uuid::Uuid;
@@ -46,7 +47,8 @@ impl Announcements {
     fn check_event(&mut self, event: &Event, reach: &mut Reach) {
         assert!(!self.event_ids.contains(&event.id), "two events have one id");
         self.event_ids.push(event.id);
-        let data: Data = serde_json::from_str(event.data.as_str()).expect("an event is readable");
+        let json = Json::of(&event.data);
+        let data: Data = serde_json::from_str(json.as_str()).expect("an event is readable");
         let is_in = |state| data.saga_state == Some(state);
         let (name, is_true) = match event.kind {
             EventType::PaymentActionRequired => ("action_required", data.next_action.is_some()),
@@ -58,7 +60,7 @@ impl Announcements {
             EventType::RefundFailed => ("refund_failed", data.status == "FAILED"),
             EventType::OrderCancelled => ("order_cancelled", data.status == "CANCELLED"),
         };
-        assert!(is_true, "the event {name} belies its data: {}", event.data.as_str());
+        assert!(is_true, "the event {name} belies its data: {}", json.as_str());
         reach.count("event", name);
         if let Some(subject) = data.refund_id.or(data.payment_id) {
             let is_repeat = match data.refund_id {

@@ -1,5 +1,6 @@
 //! An answer comes from a version that was current while the request was open, though a click's may
-//! be older. A request gets a 202 only after its whole wait, unless the buyer must act.
+//! be older, and miss an erasure by up to a second. A request gets a 202 only after its whole wait,
+//! unless the buyer must act.
 
 use payonce_core::driver::Answered;
 use payonce_core::{Awaited, Input, Order, Rejection};
@@ -36,13 +37,17 @@ impl Checker {
             _ => 0,
         };
         assert!(age <= max_age, "an answer came from a copy that was {age} ms out of date");
+        if let Some(erasure) = self.erasures[place].iter().find(|it| **it > copy.version) {
+            let age = asked.arrived - self.versions[place][*erasure as usize].0;
+            assert!(verdict.is_err() || age <= SECOND, "an answer missed an erasure by {age} ms");
+        }
 
         if let (true, Ok(Answered { awaited, .. })) = (is_interim, verdict) {
             let must_act = matches!(awaited, Awaited::Checkout(id) if copy.attempt(*id).is_some_and(|it| it.next_action().is_some()));
             assert!(must_act || now >= asked.arrived + WAIT, "a request was not left to wait");
         }
         if let Some(request) = request {
-            self.check_one_answer(request, verdict, outdated_at.is_none());
+            self.check_one_answer(request, verdict, copy, outdated_at.is_none());
         }
     }
 }

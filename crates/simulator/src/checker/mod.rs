@@ -4,13 +4,14 @@
 mod announcements;
 mod answers;
 mod cases;
+mod forgetting;
 mod freshness;
 mod rest;
 
 use std::sync::Arc;
 
 use payonce_core::{
-    Attempt, Change, Effect, Input, Operation, Order, PaymentId, PaymentStatus, RefundStatus,
+    Attempt, Change, Effect, Input, Json, Operation, Order, PaymentId, PaymentStatus, RefundStatus,
     ReviewReason, SagaState, Setup, StepId, StepPhase,
 };
 use uuid::Uuid;
@@ -19,6 +20,7 @@ use crate::provider::{Ledger, Payment};
 use crate::reach::Reach;
 use crate::scenario::Kind;
 use crate::services::Services;
+use crate::store::ModelStore;
 use announcements::Announcements;
 use answers::Accepted;
 pub use cases::check_case;
@@ -27,8 +29,14 @@ pub use cases::check_case;
 pub struct Checker {
     /// As last committed.
     pub orders: Vec<Arc<Order>>,
+    /// Each pruned history, as it ended.
+    pub pruned: Vec<Arc<Order>>,
     /// Each order's versions from zero, with when each was committed.
     versions: Vec<Vec<(i64, Arc<Order>)>>,
+    /// The versions that each order's erasures took.
+    erasures: [Vec<i32>; 2],
+    /// The bytes that each order's stored events must have.
+    events: [Vec<String>; 2],
     /// Payments and refunds that an operator declared absent, and that may yet arrive.
     pub excused: Vec<Uuid>,
     /// Payments with a refund that went to another account, under the only key that may resend it.
@@ -54,8 +62,8 @@ impl Checker {
                 (&call.attempt, call.ticket, false)
             }
         };
-        let Some([(_, before), (_, after)]) =
-            self.versions[place][ticket.version as usize - 1..].first_chunk()
+        let Some((before, [(_, after), ..])) =
+            self.versions[place].split_at_checked(ticket.version as usize)
         else {
             panic!("commit, then act: a call left before its commit");
         };
@@ -73,38 +81,62 @@ impl Checker {
         reach: &mut Reach,
     ) {
         let before = std::mem::replace(&mut self.orders[place], after.clone());
-        self.versions[place].push((now, after.clone()));
+        assert_eq!(after.version, before.version + 1, "a commit rests on a stale copy");
         let begins = after.attempts.len() > before.attempts.len();
-        assert!(!(begins && is_closed(&before)), "one charge: a closed order took a new attempt");
+        assert!(
+            !(begins && is_closed(&self.versions[place])),
+            "one charge: a closed order took a new attempt"
+        );
+        self.versions[place].push((now, after.clone()));
         for new in &change.attempts {
             let old = before.attempt(new.id).map(AsRef::as_ref);
             check_progress(old, new, reach);
             rest::check_has_due_time(new);
         }
         self.announcements.check(&before, after, change, reach);
-        self.check_answers_stand(place);
         reach.count("commit", change.cause);
         if let Some(Input::Resolve { resolution, .. }) = input {
             reach.count("resolution", resolution.outcome);
             change.attempts.iter().for_each(|attempt| cases::check_resolved(attempt));
         }
         for event in &change.events {
-            let data = event.data.as_str();
+            let data = Json::of(event).as_str().to_owned();
             let blames_provider = data.contains("_refused\",\"providerCode\":\"unauthorized");
             assert!(!blames_provider, "our own credentials were taken for a refusal: {data}");
+            self.events[place].push(data);
         }
+    }
+
+    /// Follows [`Self::check_commit`], with the store that has taken the change.
+    pub fn check_stored(&mut self, place: usize, change: &Change, store: &mut ModelStore) {
+        let [.., (_, before), (_, after)] = &self.versions[place][..] else { unreachable!() };
+        let (before, id) = (before.clone(), after.id.clone());
+        assert_eq!(
+            store.load(&id),
+            **after,
+            "commit, then act: the store lacks part of a decision"
+        );
+        if change.erases {
+            self.check_erasure(place, &before, store);
+        }
+        if change.erases || !change.events.is_empty() {
+            let stored = store.events(&id);
+            let stored: Vec<_> = stored.iter().map(Json::as_str).collect();
+            assert_eq!(stored, self.events[place], "a stored event has other bytes");
+        }
+        self.check_answers_stand(place);
     }
 
     /// After every step of the history.
     pub fn check_world(&self, ledger: &Ledger, services: &Services) {
-        for (place, order) in self.orders.iter().enumerate() {
+        for place in 0..self.orders.len() {
             let charges = ledger.payments.iter().filter(|payment| payment.order == place);
             let charges = charges.filter(|payment| self.counts_as_charge(payment));
             assert!(charges.count() <= 1, "one charge: two payments hold the buyer's money");
-            for attempt in &order.attempts {
-                self.check_money(attempt, ledger.payment(attempt.id));
-                check_steps(attempt, ledger.payment(attempt.id), services);
-            }
+        }
+        for attempt in self.orders.iter().chain(&self.pruned).flat_map(|order| &order.attempts) {
+            self.check_money(attempt, ledger.payment(attempt.id));
+            check_steps(attempt, ledger.payment(attempt.id), services);
         }
     }
 
@@ -150,8 +182,11 @@ impl Checker {
     }
 }
 
-fn is_closed(order: &Order) -> bool {
-    order.is_cancelled() || order.attempts.iter().any(|attempt| attempt.has_completed())
+/// Any version counts, since a later one may have forgotten.
+fn is_closed(versions: &[(i64, Arc<Order>)]) -> bool {
+    versions.iter().any(|(_, order)| {
+        order.is_cancelled() || order.attempts.iter().any(|attempt| attempt.has_completed())
+    })
 }
 
 fn check_steps(attempt: &Attempt, payment: Option<&Payment>, services: &Services) {

@@ -71,10 +71,9 @@ impl Checker {
     pub fn check_end(&self, ledger: &Ledger, services: &Services) {
         self.check_world(ledger, services);
         self.check_all_are_answered();
-        for order in &self.orders {
+        for order in self.orders.iter().chain(&self.pruned) {
             for attempt in &order.attempts {
-                let is_at_rest = is_finished(attempt) && attempt.review.is_none();
-                assert!(is_at_rest, "everything ends: a saga never came to rest");
+                assert!(is_at_rest(attempt), "everything ends: a saga never came to rest");
 
                 let payment = ledger.payment(attempt.id);
                 let theirs = payment.map_or((0, 0), |it| (it.captured(), it.refunded()));
@@ -86,6 +85,10 @@ impl Checker {
             }
         }
     }
+}
+
+pub fn is_at_rest(attempt: &Attempt) -> bool {
+    is_finished(attempt) && attempt.review.is_none()
 }
 
 fn is_finished(attempt: &Attempt) -> bool {

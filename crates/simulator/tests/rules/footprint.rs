@@ -19,12 +19,12 @@ fn every_copy_of_a_long_text_is_counted() {
     let put = Input::SetTerms(terms.resolve(None).unwrap());
     let checkout = Input::Checkout(Checkout { return_url: Some(text.into()), ..click("k") });
     let story = Story::new(Http, &[]).after([Sends(put), Sends(checkout), Sees(PAID)]);
-    // The terms' two texts are in the order, the attempt and its answer; the URL is there once.
-    assert_eq!(story.order.footprint() / LONG, 7);
+    // The terms' two texts are in the order and in the attempt; the URL is there once.
+    assert_eq!(story.order.footprint() / LONG, 5);
 
     let payment = story.payment().id;
     let refund = RefundRequest { payment, key: key("r"), amount: None, reason: None, metadata };
     let story =
         story.after([Sends(Input::Refund(refund)), SeesRefunds(&[RefundStatus::Succeeded])]);
-    assert_eq!(story.order.footprint() / LONG, 9);
+    assert_eq!(story.order.footprint() / LONG, 6);
 }

@@ -2,7 +2,7 @@
 
 use payonce_simulator::{Reach, run};
 
-const MUST_REACH: [(&str, &str); 9] = [
+const MUST_REACH: [(&str, &str); 12] = [
     ("status", "AUTHORIZING UNKNOWN REQUIRES_ACTION AUTHORIZED CAPTURED VOIDED REFUNDED FAILED"),
     ("saga", "STARTED ORDER_CREATED PAYMENT_AUTHORIZED INVENTORY_RESERVED COMPLETED FAILED"),
     ("saga", "COMPENSATING COMPENSATED"),
@@ -19,8 +19,11 @@ const MUST_REACH: [(&str, &str); 9] = [
     ("call", "prepare authorize look_up capture void refund"),
     (
         "commit",
-        "checkout set_terms capture void refund cancel due prompt provider_result step_result step_event retry resolve lost",
+        "checkout set_terms capture void refund cancel due prompt provider_result step_result step_event retry resolve erase",
     ),
+    ("prune", "open paid cancelled lost skipped"),
+    ("replay", "erased"),
+    ("refusal", "erased pruned"),
 ];
 
 #[test]
@@ -33,7 +36,9 @@ fn the_quick_set_keeps_every_promise_and_reaches_everything() {
         ["slow refusal", "step retired", "key changed", "not admitted"].map(|it| ("fault", it));
     let replies =
         ["from memory", "paid, and read again", "202", "unavailable"].map(|it| ("reply", it));
-    for (group, name) in faults.into_iter().chain(replies) {
+    let guards = ["version taken", "key taken", "version pruned", "key pruned"]
+        .map(|it| ("commit lost", it));
+    for (group, name) in faults.into_iter().chain(replies).chain(guards) {
         assert!(reach.of(group, name) > 0, "no history reached {group}: {name}\n{reach}");
     }
     for (group, names) in MUST_REACH {

@@ -6,10 +6,14 @@ mod api_keys;
 mod causes;
 #[rustfmt::skip]
 mod clicks;
+#[rustfmt::skip]
+mod details;
 mod driver;
 #[rustfmt::skip]
 mod evidence;
 mod footprint;
+#[rustfmt::skip]
+mod forgetting;
 mod histories;
 #[rustfmt::skip]
 mod processes;

@@ -1,6 +1,6 @@
 //! What a story can ask about its order, each answered in a few words.
 
-use payonce_core::{Json, Reply};
+use payonce_core::{Json, Note, Reply};
 use payonce_simulator::scenario::OLD_KEY;
 use serde_json::Value;
 
@@ -45,7 +45,10 @@ impl Story {
             }
             Question::Timeline => {
                 let change = self.change.as_ref().expect("a commit");
-                format!("{} | {}", change.cause, change.note.as_deref().unwrap_or("-"))
+                let reason = change.details.as_ref().and_then(|it| it.reason.as_ref());
+                let reason = reason.filter(|_| change.cause == "cancel").map(Note::new);
+                let note = reason.as_ref().map(Note::as_str).or(change.note.as_deref());
+                format!("{} | {}", change.cause, note.unwrap_or("-"))
             }
             Question::Case => {
                 let stuck = self.payment().stuck();

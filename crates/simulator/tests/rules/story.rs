@@ -29,6 +29,8 @@ pub enum Move {
     Refund(&'static str, i64),
     Void,
     Cancel,
+    Erase,
+    Prune,
     Webhook,
     /// Seconds pass, and a supervisor wakes the order.
     Wait(i64),
@@ -106,7 +108,7 @@ pub struct Story {
     peers: Vec<ProcessId>,
     slow_calls: (Option<ProviderCall>, Option<StepCall>),
     browser: Caller,
-    store: ModelStore,
+    pub store: ModelStore,
     pub order: Order,
     pub now: Time,
     /// What the latest accepted request waits for.
@@ -132,6 +134,7 @@ impl Story {
                 refuses_slowly: false,
                 retired_step: None,
                 faults: Faults::default(),
+                forgetting: 0,
                 storm: 0,
             },
             settings: Settings::default(),
@@ -166,10 +169,15 @@ impl Story {
         }
     }
 
-    /// Returns the calls and events that follow, or the rejection's code.
+    /// Returns the calls and events that follow, the rejection's code, or why the commit loses.
     pub fn play(&mut self, what: Move) -> String {
         if let Move::Ask(question) = what {
             return self.answer(question);
+        }
+        if let Move::Prune = what {
+            let outcome = self.store.prune(&self.order).map_or("kept", |_| "pruned");
+            self.order = self.store.load(&self.order.id);
+            return outcome.into();
         }
         let Some(input) = self.input(what) else { return String::new() };
         self.lines += 1;
@@ -198,6 +206,9 @@ impl Story {
             });
         }
         if let Some(change) = &decision.change {
+            if let Some(guard) = self.store.guard_against(&decision.order, change.key.as_ref()) {
+                return guard.into();
+            }
             assert_eq!(self.store.commit(&decision.order, change, token), Ok(driver::Commit::Won));
             let name = |event: &Event| Json::of(&event.kind).as_str().replace('"', "");
             follows.extend(change.events.iter().map(name));
@@ -280,6 +291,7 @@ impl Story {
             }),
             Move::Void => Input::Void { payment, caller: Caller::Merchant },
             Move::Cancel => Input::Cancel { reason: None },
+            Move::Erase => Input::Erase,
             Move::Webhook => Input::Prompt { payment },
             Move::Wait(seconds) => {
                 self.now = self.now + span(seconds * SECOND);
@@ -329,7 +341,7 @@ impl Story {
                 (self.provider_call, self.step_call) = latest;
                 return input;
             }
-            Move::Ask(_) => return None,
+            Move::Ask(_) | Move::Prune => return None,
             Move::Configured(is_configured) => {
                 self.settings.has_providers = is_configured;
                 return None;
