@@ -8,6 +8,8 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use uuid::Uuid;
 
+/// It is in every text that an erasure removes.
+pub const NAME: &str = "Lovelace";
 const POLICY: RetryPolicy = RetryPolicy {
     first_delay: Duration::from_secs(1),
     max_delay: Duration::from_secs(60),
@@ -27,9 +29,14 @@ impl Writer {
         Self { copy: Order::new(id), calls: Vec::new() }
     }
 
-    pub fn next_write(&mut self, rng: &mut StdRng, step: i64) -> Option<(Order, Change)> {
+    pub fn next_write(&mut self, rng: &mut StdRng, now: Time) -> Option<(Order, Change)> {
+        // As if the rules forgot that a pruned order was paid or cancelled.
+        if self.copy.pruned.is_some() && rng.random_ratio(1, 4) {
+            self.copy.pruned = Some(Pruned::Open);
+        }
         let input = self.next_input(rng);
-        let (now, seed) = (Time(1_800_000_000_000 + step * 1001), Uuid::from_u128(rng.random()));
+        let seed =
+            uuid::Builder::from_unix_timestamp_millis(now.0 as u64, &rng.random()).into_uuid();
         let decision = self
             .copy
             .decide(&input, &Env::new(now, seed, &POLICY, &NoSteps, Process::default()))
@@ -56,10 +63,12 @@ impl Writer {
             amount: Amount::new(100).ok(),
             currency: Currency::parse("EUR").ok(),
             metadata: Some(metadata.clone()),
+            customer_id: Some(format!("{NAME}-{}", rng.random_range(0..2)).into()),
             ..StatedTerms::default()
         };
         match (rng.random_range(0..40), self.copy.live_attempt()) {
-            (0, _) => Input::Cancel { reason: Some("changed\0their mind".into()) },
+            (0, _) => Input::Cancel { reason: Some(format!("{NAME}\0left").into()) },
+            (6..10, _) if self.copy.is_at_rest() => Input::Erase,
             (1..6, None) => Input::SetTerms(terms.resolve(None).unwrap()),
             (_, None) => Input::Checkout(Checkout {
                 caller: Caller::Merchant,
@@ -67,13 +76,13 @@ impl Writer {
                 terms,
                 token: Token::parse("tok").unwrap(),
                 provider: None,
-                return_url: None,
+                return_url: Some(format!("https://shop/{NAME}").into()),
             }),
             (10.., Some(paid)) if paid.has_completed() => Input::Refund(RefundRequest {
                 payment: paid.id,
                 key,
                 amount: Amount::new(20).ok(),
-                reason: None,
+                reason: Some(NAME.into()),
                 metadata,
             }),
             _ => Input::Due,
