@@ -10,7 +10,7 @@ use super::evidence::{Attempt, Charge, Records};
 type Rule = fn(&Records) -> bool;
 
 /// Each rule, with the text that reports a violation of it.
-pub const RULES: [(&str, Rule); 12] = [
+pub const RULES: [(&str, Rule); 13] = [
     ("charged twice", is_charged_once),
     ("stuck", is_at_rest),
     ("money kept without a sale", keeps_money_only_for_a_sale),
@@ -23,6 +23,7 @@ pub const RULES: [(&str, Rule); 12] = [
     ("an answer changed", answers_stay_the_same),
     ("an answer was false", answers_are_true),
     ("something happened that no client was told of", all_was_asked_for),
+    ("text outlived its erasure, or went without one", only_an_erasure_takes_text),
 ];
 
 pub fn judge(order: &Records) -> Vec<&'static str> {
@@ -117,23 +118,33 @@ fn answers_stay_the_same(order: &Records) -> bool {
             return exchange.request.key.is_none()
                 || exchange.answers.iter().all(|seen| seen.status != 202);
         };
+        let is_the_same = |seen: &Seen| {
+            let is_erased = seen.is_late && order.is_erased();
+            seen.digest == first.digest || (is_erased && seen.erased_digest == first.erased_digest)
+        };
+        let is_refused = |seen: &Seen| {
+            order.is_pruned_for(exchange, seen) && [409, 410, 422].contains(&seen.status)
+        };
         // The last is the replay after the run.
-        exchange.stored().chain(exchange.answers.last()).all(|seen| seen.digest == first.digest)
+        let is_replay = |seen: &&Seen| seen.is_late && !first.is_late;
+        let replays = exchange.answers.iter().filter(is_replay);
+        let mut finals = exchange.stored().chain(replays).chain(exchange.answers.last());
+        finals.all(|seen| is_the_same(seen) || is_refused(seen))
     })
 }
 
 fn answers_are_true(order: &Records) -> bool {
-    order.exchanges().all(|it| it.answers.iter().all(|seen| is_true(order, it.request.kind, seen)))
+    order.exchanges().all(|it| it.answers.iter().all(|seen| is_true(order, it, seen)))
 }
 
-fn is_true(order: &Records, kind: Kind, seen: &Seen) -> bool {
+fn is_true(order: &Records, exchange: &Exchange, seen: &Seen) -> bool {
     let attempt = order.attempt(seen.payment);
     let charge = seen.payment.map(|id| order.charge(id)).unwrap_or_default();
     let announced = |event| seen.payment.is_some_and(|id| order.announced(event, id));
     let refunded = seen.refund.and_then(|id| charge.refunds.get(&id));
     let was_paid = announced("payment.completed") && seen.captured == charge.captured;
     let is_undone = attempt.is_some_and(|it| !it.is_completed()) && charge.kept() == 0;
-    match (kind, seen.status, &*seen.code) {
+    match (exchange.request.kind, seen.status, &*seen.code) {
         (Kind::Checkout, 200, _) => {
             order.story.as_ref().is_some_and(|story| story.amount == seen.amount)
                 && if seen.captured > 0 { was_paid } else { announced("payment.authorized") }
@@ -149,6 +160,10 @@ fn is_true(order: &Records, kind: Kind, seen: &Seen) -> bool {
         (Kind::Void, 200, _) => is_undone,
         (Kind::Cancel, 200, _) | (_, 409, "order_cancelled") => order.is_cancelled(),
         (Kind::Capture | Kind::Refund | Kind::Void, 409, "invalid_state") => true,
+        (Kind::Checkout, 422, "idempotency_key_reused")
+        | (Kind::Capture | Kind::Refund, 410, "pruned") => order.is_pruned_for(exchange, seen),
+        (Kind::Erase, 200, _) => !seen.names_the_buyer,
+        (Kind::Erase, 409, "invalid_state") => true,
         (Kind::Cancel, 202, _) => order.is_cancelled(),
         (_, 202, _) => {
             attempt.is_some()
@@ -171,7 +186,24 @@ fn all_was_asked_for(order: &Records) -> bool {
         && order.is_cancelled() == of_kind(Kind::Cancel).next().is_some()
 }
 
+fn only_an_erasure_takes_text(order: &Records) -> bool {
+    let replayed = order.exchanges().filter(|exchange| exchange.stored().next().is_some());
+    let mut replays = replayed.filter_map(|exchange| exchange.answers.last());
+    order.names_the_buyer != order.is_erased()
+        && !(order.is_erased() && replays.any(|seen| seen.names_the_buyer))
+}
+
 impl Records {
+    pub fn is_erased(&self) -> bool {
+        self.story.as_ref().is_some_and(|story| story.is_erased)
+    }
+
+    /// A prune has taken the payment that this request began or changed, and may have come first.
+    fn is_pruned_for(&self, exchange: &Exchange, seen: &Seen) -> bool {
+        let attempt = exchange.stored().next().and_then(|first| self.attempt(first.payment));
+        seen.is_late && attempt.is_some_and(|attempt| attempt.is_pruned)
+    }
+
     fn exchanges(&self) -> impl Iterator<Item = &Exchange> {
         self.story.iter().flat_map(|story| &story.exchanges)
     }

@@ -1,5 +1,5 @@
 //! What happens to one order: competing double clicks, and then captures, refunds and cancels that
-//! race with each other.
+//! race with each other. Later the buyer may come back, to an order that is erased or pruned.
 
 use std::time::Duration;
 
@@ -9,8 +9,9 @@ use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::client::{Client, Exchange, Kind, Request};
-use crate::harness::{KEY, OTHER_KEY};
+use super::client::{Client, Exchange, Kind, Request, Seen};
+use super::personal::{NAME, customer_of};
+use crate::harness::{KEY, OTHER_KEY, until};
 
 /// Spreads the shop's orders, so that they do not all queue for one row's lock.
 const SHELVES: u32 = 64;
@@ -18,18 +19,22 @@ const SOLD_OUT: &str = "shelf-empty";
 
 #[derive(Clone, Debug)]
 pub struct Story {
+    pub number: usize,
     pub order_id: String,
     pub amount: u64,
     /// The stock, coupons and points that it takes from the shop; `None` at the plain merchant.
     pub basket: Option<[i64; 3]>,
     pub exchanges: Vec<Exchange>,
+    pub is_erased: bool,
+    /// What the shop's steps need to know.
+    goods: Option<Value>,
+    keys: usize,
 }
 
 struct Buyer<'a> {
     client: &'a Client,
     random: StdRng,
     story: Story,
-    keys: usize,
 }
 
 pub fn supplies() -> Value {
@@ -38,16 +43,24 @@ pub fn supplies() -> Value {
     json!({"stock": each, "coupons": each, "points": each})
 }
 
+pub fn order_id(number: usize) -> String {
+    format!("order-{number}")
+}
+
 pub async fn play(client: &Client, seed: usize, number: usize) -> Story {
     let mut random = StdRng::seed_from_u64((seed as u64).rotate_left(32) ^ number as u64);
     let story = Story {
-        order_id: format!("order-{number}"),
+        number,
+        order_id: order_id(number),
         amount: random.random_range(1_000..100_000),
         basket: (number.is_multiple_of(6))
             .then(|| [random.random_range(1..=3), 1, random.random_range(1..=100)]),
         exchanges: Vec::new(),
+        is_erased: false,
+        goods: None,
+        keys: 0,
     };
-    let mut buyer = Buyer { client, random, story, keys: 0 };
+    let mut buyer = Buyer { client, random, story };
     let is_manual = buyer.chance(0.15);
     if let Some(payment) = buyer.pay(is_manual).await {
         if is_manual {
@@ -62,30 +75,92 @@ pub async fn play(client: &Client, seed: usize, number: usize) -> Story {
 pub async fn replay(client: &Client, story: &mut Story) {
     for exchange in &mut story.exchanges {
         if exchange.stored().next().is_some() {
-            exchange.answers.extend(client.settle(&exchange.request).await);
+            exchange.answers.extend(late(client.settle(&exchange.request).await));
+        }
+    }
+}
+
+/// Sends its old requests again, beside a checkout under a new key that says nothing of the buyer.
+pub async fn come_back(client: &Client, story: &mut Story) {
+    let mut body = story.checkout();
+    body["paymentMethodToken"] = if story.keys % 3 == 0 { "tok_declined" } else { "tok_ok" }.into();
+    let request = story.request(Kind::Checkout, "/payments/checkout".into(), &body);
+    let (Exchange { request, answers }, ()) =
+        tokio::join!(client.exchange(request, 2), replay(client, story));
+    story.exchanges.push(Exchange { request, answers: late(answers).collect() });
+}
+
+/// The buyer comes back during the erasure, and again after it.
+pub async fn erase(client: &Client, story: &mut Story) {
+    let request =
+        story.request(Kind::Erase, format!("/orders/{}/erase", story.order_id), &json!({}));
+    let mut answers = Vec::new();
+    let erasure = until("an order comes to rest", async || {
+        answers.extend(client.settle(&request).await);
+        answers.last().is_some_and(|seen| seen.code != "invalid_state")
+    });
+    tokio::join!(erasure, come_back(client, story));
+    story.exchanges.push(Exchange { request, answers });
+    story.is_erased = true;
+    come_back(client, story).await;
+}
+
+fn late(answers: Vec<Seen>) -> impl Iterator<Item = Seen> {
+    answers.into_iter().map(|seen| Seen { is_late: true, ..seen })
+}
+
+impl Story {
+    pub fn has_a_payment(&self) -> bool {
+        self.exchanges.iter().any(|exchange| exchange.stored().next().is_some())
+    }
+
+    pub fn has_paid(&self) -> bool {
+        let mut answers = self.exchanges.iter().flat_map(|exchange| &exchange.answers);
+        answers.any(|seen| seen.status == 200 && seen.captured > 0)
+    }
+
+    fn checkout(&self) -> Value {
+        let mut body = json!({"orderId": self.order_id, "amount": self.amount, "currency": "KRW"});
+        self.goods.iter().for_each(|goods| body["metadata"] = goods.clone());
+        body
+    }
+
+    fn request(&mut self, kind: Kind, path: String, body: &Value) -> Request {
+        self.keys += 1;
+        let key = format!("{}-key-{}", self.order_id, self.keys);
+        Request {
+            kind,
+            bearer: if self.basket.is_some() { KEY } else { OTHER_KEY },
+            path,
+            key: (!matches!(kind, Kind::Void | Kind::Cancel | Kind::Erase)).then_some(key),
+            body: body.to_string(),
         }
     }
 }
 
 impl Buyer<'_> {
     async fn pay(&mut self, is_manual: bool) -> Option<Uuid> {
-        let mut body = json!({
-            "orderId": self.story.order_id, "amount": self.story.amount, "currency": "KRW",
-            "capture": if is_manual { "manual" } else { "automatic" },
-        });
         if let Some([quantity, _, points]) = self.story.basket {
             let [sku, coupon, customer] = [(); 3].map(|()| self.shelf());
-            body["metadata"] = json!({
+            self.story.goods = Some(json!({
                 "sku": sku, "quantity": quantity, "coupon": coupon, "customer": customer,
                 "points": points,
-            });
+            }));
         }
-        // A buyer whose payment failed tries once more.
+        let mut body = self.story.checkout();
+        body["capture"] = if is_manual { "manual" } else { "automatic" }.into();
+        body["metadata"]["name"] = NAME.into();
+        body["description"] = format!("For {NAME}").into();
+        body["customerId"] = customer_of(self.story.number).into();
+        body["returnUrl"] = format!("https://shop.example/{NAME}").into();
+        // A buyer whose payment failed tries once more. One in twenty has no card that works.
+        let is_broke = self.chance(0.05);
         for _ in 0..2 {
             let mut race = Vec::new();
             for _ in 0..self.random.random_range(1..=2) {
-                body["paymentMethodToken"] = self.token().into();
-                race.push(self.request(Kind::Checkout, "/payments/checkout".into(), &body));
+                body["paymentMethodToken"] =
+                    if is_broke { "tok_declined" } else { self.token() }.into();
+                race.push(self.story.request(Kind::Checkout, "/payments/checkout".into(), &body));
             }
             race.extend(self.chance(0.04).then(|| self.cancel()));
             if let Some(payment) = self.race(race, Kind::Checkout).await {
@@ -99,9 +174,9 @@ impl Buyer<'_> {
         let path = format!("/payments/{payment}/capture");
         let part = json!({"amount": self.story.amount * 4 / 5});
         let mut race = Vec::from(
-            [part, json!({})].map(|body| self.request(Kind::Capture, path.clone(), &body)),
+            [part, json!({})].map(|body| self.story.request(Kind::Capture, path.clone(), &body)),
         );
-        let void = self.request(Kind::Void, format!("/payments/{payment}/void"), &json!({}));
+        let void = self.story.request(Kind::Void, format!("/payments/{payment}/void"), &json!({}));
         race.extend(self.chance(0.25).then(|| void.clone()));
         if self.race(race, Kind::Capture).await.is_none() {
             self.race(vec![void], Kind::Void).await;
@@ -112,9 +187,9 @@ impl Buyer<'_> {
     async fn refund_or_cancel(&mut self, payment: Uuid) {
         let mut race = Vec::new();
         if self.chance(0.12) {
-            let part = json!({"amount": self.story.amount * 9 / 20});
+            let part = json!({"amount": self.story.amount * 9 / 20, "reason": NAME});
             let path = format!("/payments/{payment}/refunds");
-            race.extend([(); 3].map(|()| self.request(Kind::Refund, path.clone(), &part)));
+            race.extend([(); 3].map(|()| self.story.request(Kind::Refund, path.clone(), &part)));
         }
         let cancels = self.chance(if race.is_empty() { 0.03 } else { 0.3 });
         race.extend(cancels.then(|| self.cancel()));
@@ -140,19 +215,8 @@ impl Buyer<'_> {
     }
 
     fn cancel(&mut self) -> Request {
-        self.request(Kind::Cancel, format!("/orders/{}/cancel", self.story.order_id), &json!({}))
-    }
-
-    fn request(&mut self, kind: Kind, path: String, body: &Value) -> Request {
-        self.keys += 1;
-        let key = format!("{}-key-{}", self.story.order_id, self.keys);
-        Request {
-            kind,
-            bearer: if self.story.basket.is_some() { KEY } else { OTHER_KEY },
-            path,
-            key: (!matches!(kind, Kind::Void | Kind::Cancel)).then_some(key),
-            body: body.to_string(),
-        }
+        let path = format!("/orders/{}/cancel", self.story.order_id);
+        self.story.request(Kind::Cancel, path, &json!({"reason": NAME}))
     }
 
     fn token(&mut self) -> &'static str {

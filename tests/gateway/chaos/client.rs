@@ -9,6 +9,7 @@ use tokio::time::sleep;
 use uuid::Uuid;
 
 use super::Address;
+use super::personal::{NAME, erased};
 use crate::harness::{Answer, Call, PATIENCE};
 
 /// A gateway may repeat another's "in progress" for a second after it has ceased to be true.
@@ -27,6 +28,7 @@ pub enum Kind {
     Refund,
     Void,
     Cancel,
+    Erase,
 }
 
 #[derive(Clone, Debug)]
@@ -56,6 +58,11 @@ pub struct Seen {
     pub captured: u64,
     pub refunded: u64,
     pub digest: blake3::Hash,
+    /// Of the bytes that an erasure would leave.
+    pub erased_digest: blake3::Hash,
+    pub names_the_buyer: bool,
+    /// It came after the order's story, when an erasure or a prune may have come between.
+    pub is_late: bool,
 }
 
 impl Client {
@@ -150,6 +157,9 @@ impl Seen {
             captured: number("capturedAmount"),
             refunded: number("refundedAmount"),
             digest: blake3::hash(&answer.bytes),
+            erased_digest: blake3::hash(erased(&answer.text()).as_bytes()),
+            names_the_buyer: answer.text().contains(NAME),
+            is_late: false,
         }
     }
 }

@@ -1,11 +1,13 @@
 //! Everything that anyone recorded about each order, side by side.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use payonce_sandbox::statement::{PaymentLine, RefundStatus, Statement, Status};
 use uuid::Uuid;
 
 use super::buyer::Story;
+use super::histories;
 use super::listeners::{Feed, Receiver};
 use crate::harness::{Database, Sandbox};
 
@@ -15,12 +17,13 @@ pub struct Records {
     /// The provider's ledger.
     pub charges: BTreeMap<Uuid, Charge>,
     pub double_charged: bool,
-    /// Our tables, oldest first.
+    /// Our export and our tables, oldest first.
     pub attempts: Vec<Attempt>,
     pub refunds: Vec<Refund>,
     pub events: Vec<Event>,
     /// The balance of the journal's money movements.
     pub booked: i64,
+    pub names_the_buyer: bool,
     /// What the shop's tables say that each payment holds: an order, stock, coupons and points.
     pub taken: BTreeMap<Uuid, (bool, [i64; 3])>,
     pub webhooks: Vec<Uuid>,
@@ -43,6 +46,7 @@ pub struct Attempt {
     pub captured: u64,
     pub reserved: u64,
     pub is_at_rest: bool,
+    pub is_pruned: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -65,25 +69,11 @@ pub struct Event {
 
 type Orders = BTreeMap<String, Records>;
 
-const ATTEMPTS: &str = "SELECT order_key, payment_id, status, saga_state, captured_amount,
-    reserved_amount, due_at IS NULL AND review_id IS NULL
-    FROM payment_attempts ORDER BY (state::json ->> 'number')::int NULLS FIRST";
-const REFUNDS: &str = "SELECT order_key, refund_id, payment_id, status, amount,
-    state::json -> 'request' IS NULL FROM refunds";
-const EVENTS: &str = r#"SELECT order_key, event.id, event.type, event.sequence,
-    coalesce(data ->> 'refundId', data ->> 'paymentId')::uuid
-    FROM order_journal, unnest(events) WITH ORDINALITY AS written (text, place),
-        json_to_record(text::json) AS event (id uuid, type text, sequence bigint, data json)
-    ORDER BY version, place"#;
-const BOOKS: &str = "SELECT order_key,
-    sum(CASE kind WHEN 'REFUND' THEN -amount ELSE amount END)::bigint
-    FROM order_journal, unnest(movements) AS movement (kind, payment, refund, provider, amount)
-    GROUP BY order_key";
-
 /// Also returns what is wrong beyond any one order.
 pub async fn gather(
     stories: Vec<Story>,
     database: &Database,
+    export: &Path,
     sandbox: &Sandbox,
     receiver: &Receiver,
     feed: &Feed,
@@ -100,9 +90,18 @@ pub async fn gather(
         orders.entry(order_id).or_default().feed = ids;
     }
     read_ledger(&mut orders, sandbox).await;
-    read_tables(&mut orders, database).await;
-    let imbalances = read_shop(&mut orders, sandbox).await;
-    (orders, imbalances)
+    for ((order_id, _), history) in histories::read(database, export).await {
+        let order = orders.entry(order_id).or_default();
+        order.attempts.extend(history.attempts);
+        order.refunds.extend(history.refunds);
+        order.events.extend(history.events);
+        order.booked += history.booked;
+        order.names_the_buyer |= history.names_the_buyer;
+    }
+    let mut wrong = read_shop(&mut orders, sandbox).await;
+    let unreadable = database.rows("SELECT order_key || ' is unreadable' FROM unreadable_orders");
+    wrong.extend(unreadable.await.iter().map(|row| row.get(0)));
+    (orders, wrong)
 }
 
 pub fn totals<'a>(orders: impl Iterator<Item = &'a Records>) -> BTreeMap<String, usize> {
@@ -111,7 +110,16 @@ pub fn totals<'a>(orders: impl Iterator<Item = &'a Records>) -> BTreeMap<String,
         let payments = order.attempts.iter().map(|it| format!("payments {}", it.saga_state));
         let refunds = order.refunds.iter().map(|it| format!("refunds {}", it.status));
         let events = order.events.iter().map(|it| format!("events {}", it.kind));
-        for name in payments.chain(refunds).chain(events).chain(["orders".into()]) {
+        let is_pruned = order.attempts.iter().any(|it| it.is_pruned);
+        let is_paid_anew = order.attempts.iter().any(|it| it.is_completed() && !it.is_pruned);
+        let kinds = [
+            ("orders", true),
+            ("orders erased", order.is_erased()),
+            ("orders pruned", is_pruned),
+            ("orders pruned unpaid, and then paid", is_pruned && is_paid_anew),
+        ];
+        let kinds = kinds.into_iter().filter(|(_, is)| *is).map(|(name, _)| name.into());
+        for name in payments.chain(refunds).chain(events).chain(kinds) {
             *totals.entry(name).or_default() += 1;
         }
     }
@@ -130,40 +138,6 @@ async fn read_ledger(orders: &mut Orders, sandbox: &Sandbox) {
             order.double_charged = line.double_charged;
         }
         cursor = page.next_cursor;
-    }
-}
-
-async fn read_tables(orders: &mut Orders, database: &Database) {
-    let number = |row: &tokio_postgres::Row, column| row.get::<usize, i64>(column) as u64;
-    for row in database.rows(ATTEMPTS).await {
-        orders.entry(row.get(0)).or_default().attempts.push(Attempt {
-            id: row.get(1),
-            status: row.get(2),
-            saga_state: row.get(3),
-            captured: number(&row, 4),
-            reserved: number(&row, 5),
-            is_at_rest: row.get(6),
-        });
-    }
-    for row in database.rows(REFUNDS).await {
-        orders.entry(row.get(0)).or_default().refunds.push(Refund {
-            id: row.get(1),
-            payment: row.get(2),
-            status: row.get(3),
-            amount: number(&row, 4),
-            is_compensation: row.get(5),
-        });
-    }
-    for row in database.rows(EVENTS).await {
-        orders.entry(row.get(0)).or_default().events.push(Event {
-            id: row.get(1),
-            kind: row.get(2),
-            sequence: number(&row, 3) as usize,
-            about: row.get(4),
-        });
-    }
-    for row in database.rows(BOOKS).await {
-        orders.entry(row.get(0)).or_default().booked = row.get(1);
     }
 }
 

@@ -182,7 +182,7 @@ impl<'a> Havoc<'a> {
         self.count("requests that a read-only spell refused", refused);
     }
 
-    fn count(&self, what: &'static str, times: u64) {
+    pub fn count(&self, what: &'static str, times: u64) {
         *self.struck.borrow_mut().entry(what).or_default() += times;
     }
 }

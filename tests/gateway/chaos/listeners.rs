@@ -36,6 +36,10 @@ impl Heard {
         self.distinct.load(Relaxed)
     }
 
+    pub fn of(&self, order_id: &str) -> usize {
+        self.by_order.lock().unwrap().get(order_id).map_or(0, Vec::len)
+    }
+
     pub fn take(&self) -> HashMap<String, Vec<Uuid>> {
         std::mem::take(&mut self.by_order.lock().unwrap())
     }

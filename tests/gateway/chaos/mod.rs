@@ -7,9 +7,13 @@ mod client;
 mod evidence;
 mod faults;
 mod forgeries;
+mod histories;
 mod listeners;
 mod neighbours;
 mod node;
+mod operator;
+mod personal;
+mod retention;
 
 use std::cell::Cell;
 use std::net::SocketAddr;
@@ -17,14 +21,16 @@ use std::time::{Duration, Instant};
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{StreamExt, stream};
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::harness::{Database, PATIENCE, Sandbox};
-use buyer::Story;
 use client::Client;
 use faults::{Havoc, KILLS};
 use listeners::{Feed, Receiver};
 use node::Node;
+use operator::Operator;
+use retention::{Retention, Stories};
 
 /// A small run is spread over this many seconds, so that its faults meet traffic.
 const SHORTEST_STORM: usize = 10;
@@ -42,6 +48,7 @@ struct Size {
     orders: usize,
     kills: usize,
     crashes: usize,
+    prunes: usize,
 }
 
 impl Size {
@@ -56,6 +63,7 @@ impl Size {
             orders: read("CHAOS_ORDERS", 500),
             kills: read("CHAOS_KILLS", 4),
             crashes: read("CHAOS_CRASHES", 1),
+            prunes: read("CHAOS_PRUNES", 1),
         }
     }
 }
@@ -76,13 +84,27 @@ async fn every_record_agrees_after_a_storm_of_faults() {
 
     let began = Instant::now();
     let (havoc, feed) = (Havoc::new(size, &client), Feed::default());
+    let (operator, stories) = (Operator::new(&config, &database), Stories::default());
+    let retention = Retention {
+        size,
+        client: &client,
+        havoc: &havoc,
+        feed: &feed,
+        operator: &operator,
+        stories: &stories,
+        is_over: false.into(),
+    };
     let story = async {
         let faults = havoc.wreak(&mut nodes, &mut database, &sandbox, &receiver);
-        let (stories, ()) = tokio::join!(storm(size, &client, &havoc), faults);
-        println!("{:.0?}: {} orders are answered", began.elapsed(), stories.len());
+        let faults = async {
+            faults.await;
+            println!("{:.0?}: the last fault is over", began.elapsed());
+        };
+        let ((), (), taken) = tokio::join!(storm(&retention), faults, retention.run());
+        println!("{:.0?}: {} orders are answered", began.elapsed(), havoc.orders.get());
         come_to_rest(size, &database, &receiver, &feed).await;
         println!("{:.0?}: at rest, and every event is delivered", began.elapsed());
-        stories
+        taken
     };
     let progress = async {
         loop {
@@ -92,17 +114,19 @@ async fn every_record_agrees_after_a_storm_of_faults() {
             println!("{:.0?}: {orders} orders, {kills} kills, {events} webhooks", began.elapsed());
         }
     };
-    let mut stories = tokio::select! {
-        stories = story => stories,
+    let taken = tokio::select! {
+        taken = story => taken,
         never = feed.follow(&client) => never,
         never = progress => never,
     };
+    let mut stories = Vec::from_iter(stories.ended.take().into_values().chain(taken));
     let replay = |story| buyer::replay(&client, story);
     stream::iter(&mut stories).for_each_concurrent(REPLAYS_AT_ONCE, replay).await;
 
     let (cases, mut violations) =
-        evidence::gather(stories, &database, &sandbox, &receiver, &feed).await;
-    violations.extend(nodes.iter_mut().flat_map(Node::complaints));
+        evidence::gather(stories, &database, &operator.export, &sandbox, &receiver, &feed).await;
+    violations
+        .extend(nodes.iter_mut().flat_map(Node::complaints).chain(operator.complaints.take()));
     let broken: Vec<_> = cases.iter().filter(|(_, case)| !audit::judge(case).is_empty()).collect();
     violations.extend(broken.iter().map(|(id, case)| format!("{id}: {:?}", audit::judge(case))));
 
@@ -116,27 +140,32 @@ async fn every_record_agrees_after_a_storm_of_faults() {
     println!("forged records that the audit caught: {}", forgeries::try_all(cases.values()));
 }
 
-/// Starts orders until there are enough of them and the last fault is over.
-async fn storm(size: Size, client: &Client, havoc: &Havoc<'_>) -> Vec<Story> {
+/// Starts orders until there are enough of them and the last fault and the last prune are over.
+async fn storm(&Retention { size, client, havoc, stories, ref is_over, .. }: &Retention<'_>) {
     let rate = (size.orders / SHORTEST_STORM).clamp(TRICKLE, MOST_ORDERS_A_SECOND);
     let mut ticks = tokio::time::interval(Duration::from_secs(1) / TICKS_A_SECOND as u32);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    let (mut playing, mut stories) = (FuturesUnordered::new(), Vec::new());
-    while havoc.orders.get() < size.orders || !havoc.is_over() {
+    let mut playing = FuturesUnordered::new();
+    let play = async |number| {
+        let story = buyer::play(client, size.seed, number).await;
+        stories.playing.borrow_mut().remove(&number);
+        stories.ended.borrow_mut().insert(number, story);
+    };
+    while havoc.orders.get() < size.orders || !havoc.is_over() || !is_over.get() {
         tokio::select! {
-            Some(story) = playing.next() => stories.push(story),
+            Some(()) = playing.next() => {}
             _ = ticks.tick() => {
                 let pace = if havoc.is_behind() { TRICKLE } else { rate };
                 let room = (3 * rate).saturating_sub(playing.len());
                 for _ in 0..(pace / TICKS_A_SECOND).min(room) {
                     let number = havoc.orders.replace(havoc.orders.get() + 1);
-                    playing.push(buyer::play(client, size.seed, number));
+                    stories.playing.borrow_mut().insert(number, Timestamp::now());
+                    playing.push(play(number));
                 }
             }
         }
     }
-    stories.extend(playing.collect::<Vec<_>>().await);
-    stories
+    playing.count().await;
 }
 
 /// Only watches: nothing here prods a gateway.
@@ -144,7 +173,8 @@ async fn come_to_rest(size: Size, database: &Database, receiver: &Receiver, feed
     let deadline = Instant::now() + PATIENCE + Duration::from_millis(size.orders as u64);
     loop {
         let open = database.count("payment_attempts WHERE due_at IS NOT NULL").await;
-        let events = "SELECT coalesce(sum(cardinality(events)), 0) FROM order_journal";
+        let events = "SELECT coalesce(sum(length(event_types)), 0)
+            + (SELECT coalesce(sum(sequence), 0) FROM pruned_orders) FROM order_journal";
         let events = database.value::<i64>(events).await as usize;
         let heard = receiver.heard.count().min(feed.heard.count());
         // After the deadline, the audit names what is stuck or missing.
