@@ -1,2 +1,0 @@
-    where write_token <> all((select writes_to_pruned($1))::bigint[])
-    on conflict do nothing

@@ -1,9 +1,0 @@
--- Follows commit_rare.sql in a batch with an erasure.
-, erased as (
-    select erase_details(merchant, order_key)
-    from unnest($1)
-    where cause = 'erase' and (write_token in (select write_token from won)) is true
-),
-announced as (
-    update erasures set count = count + (select count(*) from erased)
-)
