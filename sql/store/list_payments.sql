@@ -20,7 +20,9 @@ from (
             where (order_key, merchant, version) = (examined.order_key, $1, details_version)
         ) end as details
         from (
-            select *,
+            select
+                payment_id, order_key, order_id, idempotency_key, amount, currency, provider,
+                provider_order_id, pg_payment_id, due_at, details_version, refunded_amount, record,
                 ($5::text is null or status = $5::text::payment_status)
                     and ($6::text is null or saga_state = $6::text::saga_state)
                     and ($7::text is null or provider = $7)

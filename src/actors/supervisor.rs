@@ -70,7 +70,8 @@ impl Supervisor {
 
         let found = async move {
             if duty == Duty::Polling {
-                store.schedule_calls_in_flight(now).await?;
+                // If this fails, the store logs why, and other due work goes on.
+                let _ = store.schedule_calls_in_flight(now).await;
             }
             store.due_lanes(duty, from, now).await
         };

@@ -53,8 +53,9 @@ impl Server {
         for warning in gateway.store.durability_warnings().await? {
             tracing::warn!("{warning}");
         }
-        let Gateway { config, store, providers, broker, merchants, orders, books, stopping, .. } =
-            &gateway;
+        let Gateway {
+            config, store, providers, broker, merchants, orders, books, stopping, ..
+        } = &gateway;
         let events = events::start(config, broker.as_ref(), store, merchants, orders).await?;
         providers::start(store, providers, stopping).await?;
         let bind = |key, address| {

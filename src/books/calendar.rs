@@ -15,6 +15,11 @@ pub struct Period {
 }
 
 impl Period {
+    pub fn of_day_with(at: Timestamp, zone: &TimeZone) -> anyhow::Result<Self> {
+        let day = day_of(at, zone);
+        Self::new(day, day, zone)
+    }
+
     pub fn new(from: Date, to: Date, zone: &TimeZone) -> anyhow::Result<Self> {
         Ok(Self { from, to, instants: start_of(from, zone)?..start_of(to.tomorrow()?, zone)? })
     }

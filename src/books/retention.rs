@@ -11,7 +11,7 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::Books;
-use super::calendar::{Period, day_of};
+use super::calendar::Period;
 use super::session::Session;
 use crate::error::Error;
 use crate::store::prune::Candidate;
@@ -77,6 +77,22 @@ impl Session<'_> {
             .unwrap_or_default())
     }
 
+    /// Where the daily run has come to, at the provider where it is furthest behind. It counts every
+    /// merchant, since a day that is given up hides unknown charges from all of them.
+    pub async fn reconciled_until(&self) -> anyhow::Result<Timestamp> {
+        let (Books { config, providers, .. }, mut until) = (self.books, Timestamp::MAX);
+        for row in self.query(sql!("books/reconciled_through"), &[]).await? {
+            if config.books.daily
+                && let Some(merchant) = config.merchants.get(row.get::<_, &str>("merchant"))
+                && providers.contains_key(row.get::<_, &str>("provider"))
+            {
+                let day = row.get("reconciled_through");
+                until = until.min(Period::new(day, day, &merchant.timezone)?.instants.end);
+            }
+        }
+        Ok(until)
+    }
+
     /// By order key, oldest first.
     pub async fn differences_of(
         &self,
@@ -116,8 +132,8 @@ impl Session<'_> {
         zone: &TimeZone,
         at: Timestamp,
     ) -> anyhow::Result<()> {
-        let day = day_of(at, zone);
-        let until = Period::new(day, day, zone)?.instants.end;
+        let Period { to: day, instants, .. } = Period::of_day_with(at, zone)?;
+        let until = instants.end;
         self.execute(sql!("books/mark_pruned"), &[&merchant, &day, &until]).await.map(drop)
     }
 

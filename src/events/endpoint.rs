@@ -95,7 +95,7 @@ impl Endpoint {
 
     pub async fn deliver(&self, order_key: &str, event: Option<Json>) -> Result<(), Undelivered> {
         let event = event.ok_or_else(|| Note::new("the stored event cannot be read"))?;
-        let event = Bytes::from_owner(event);
+        let event = Bytes::from(event.into_bytes());
         let header: EventHeader = serde_json::from_slice(&event).map_err(note)?;
         match &self.target {
             Target::Webhook(WebhookConfig { url, keys, .. }) => {

@@ -37,7 +37,8 @@ pub fn problem(problem: &Problem) -> HttpResponse {
 
 fn document(status: u16, body: Json) -> HttpResponse {
     let code = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    let mut response = HttpResponse::with_body(code, Bytes::from_owner(body)).map_into_boxed_body();
+    let mut response =
+        HttpResponse::with_body(code, Bytes::from(body.into_bytes())).map_into_boxed_body();
     let mut set =
         |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));
     let media_type = if status < 400 { "application/json" } else { "application/problem+json" };

@@ -89,7 +89,7 @@ impl Run<'_> {
     ) -> anyhow::Result<()> {
         let Self { session, archive, tally } = self;
         let mut orders = Vec::new();
-        for verdict in judge(session, merchant, before, candidates).await? {
+        for verdict in judge(session, merchant, zone, before, candidates).await? {
             match verdict {
                 Ok(order) => orders.push(order),
                 Err(reason) => tally.keep(reason, 1),

@@ -2,9 +2,10 @@
 
 use futures_util::future::join_all;
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use payonce_core::{MerchantName, Order};
 
-use crate::books::{Session, StoredDifference};
+use crate::books::{Period, Session, StoredDifference};
 use crate::error::Error;
 use crate::events;
 use crate::store::prune::{Candidate, PruneRow};
@@ -20,6 +21,8 @@ pub enum Kept {
     NotAtRest,
     #[strum(to_string = "not settled")]
     Unsettled,
+    #[strum(to_string = "not reconciled")]
+    Unreconciled,
     #[strum(to_string = "with undelivered events")]
     Undelivered,
     #[strum(to_string = "with an open difference")]
@@ -44,6 +47,7 @@ pub struct Prunable<'a> {
 pub async fn judge<'a>(
     session: &Session<'_>,
     merchant: &MerchantName,
+    zone: &TimeZone,
     before: Timestamp,
     candidates: &'a [Candidate],
 ) -> anyhow::Result<Vec<Result<Prunable<'a>, Kept>>> {
@@ -66,6 +70,7 @@ pub async fn judge<'a>(
     let (candidates, keys): (Vec<_>, Vec<_>) =
         old.iter().map(|(it, _)| (*it, it.id.as_str())).unzip();
     let closed = session.closed(merchant).await?;
+    let reconciled_until = session.reconciled_until().await?;
     let undelivered = events::retention::undelivered(&books.store, merchant, &candidates).await?;
     let mut differences = session.differences_of(merchant, &keys).await?;
     let undecided = session.undecided(merchant, &payments).await?;
@@ -77,6 +82,12 @@ pub async fn judge<'a>(
         let differences = differences.remove(key).unwrap_or_default();
         if !closed.covers(candidate, last_listed_at) {
             return Err(Kept::Unsettled);
+        }
+        // Pruning an order gives up its whole day.
+        let end_of_day = |at| Period::of_day_with(at, zone).map(|day| day.instants.end);
+        if last_listed_at.is_some_and(|at| !end_of_day(at).is_ok_and(|end| end <= reconciled_until))
+        {
+            return Err(Kept::Unreconciled);
         }
         if undelivered.contains(key) {
             return Err(Kept::Undelivered);

@@ -34,7 +34,10 @@ mod tests {
     #[test]
     fn digests_are_frozen_and_tell_their_parts_apart() {
         let (hint, digest) = key("shop", "checkout", "key-1");
-        assert_eq!(format!("{hint} {digest} {}", customer("shop", "kim")), "FROZEN");
+        assert_eq!(
+            format!("{hint} {digest} {}", customer("shop", "kim")),
+            "2032393896 ef882325-6600-1a48-7065-c7b392157545 cf63d550-6cca-5a1f-c8ff-ee1b4155d55c"
+        );
         assert_ne!(key("ab", "c", "k").1, key("a", "bc", "k").1);
     }
 }

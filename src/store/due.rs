@@ -12,7 +12,7 @@ use crate::error::Error;
 /// How long other processes leave work alone once one has taken it. Taking it again is harmless.
 const LEASE: Duration = Duration::from_secs(2);
 /// Rows of `calls_in_flight` in one statement. Each lists at most a batch of payments.
-const LISTS_AT_ONCE: i64 = 64;
+const LISTS_AT_ONCE: i64 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Duty {

@@ -32,7 +32,11 @@ pub async fn render(
     let found = fetch_details(db, changes, &wanted, bytes).await?;
     let whole_changes = wanted.get(found.len()).map_or(changes.len(), |(change, _)| *change);
 
-    let mut details = found.iter().map(|row| Details::load(row.get(0)));
+    // Details that were erased leave their row. If it is gone too, the event would be another one.
+    let mut details = found.iter().map(|row| match row.get("is_found") {
+        true => Details::load(row.get("details")),
+        false => Err(Unreadable::Damaged),
+    });
     let (mut rendered, mut damaged, mut size) = (Vec::with_capacity(whole_changes), Vec::new(), 0);
     for (change @ (_, row), events) in changes.iter().zip(events).take(whole_changes) {
         let change = match to_json(row, events, &mut details) {

@@ -1,6 +1,6 @@
 use serde::Serialize;
 
-use crate::{Json, PaymentId};
+use crate::{PaymentId, PaymentView, RefundView};
 
 /// Why the payment rules turn a request away. A rejected request has changed nothing.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
@@ -51,11 +51,9 @@ pub struct Problem {
     #[schema(value_type = Option<Uuid>)]
     pub payment_id: Option<PaymentId>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<crate::PaymentView>)]
-    pub(crate) payment: Option<Json>,
+    pub(crate) payment: Option<Box<PaymentView>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<crate::RefundView>)]
-    pub(crate) refund: Option<Json>,
+    pub(crate) refund: Option<Box<RefundView>>,
 }
 
 impl Problem {

@@ -1,12 +1,10 @@
 //! Validated values. `parse` checks input once, at the edge. Stored values are not checked again,
 //! so a rule made stricter later cannot lock anyone out of an old payment.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use uuid::Uuid;
 
 /// Why a value was refused, worded to follow its field's name. Never quotes the value.
@@ -14,7 +12,7 @@ use uuid::Uuid;
 #[error("{0}")]
 pub struct Invalid(pub &'static str);
 
-fn require(is_valid: bool, reason: &'static str) -> Result<(), Invalid> {
+pub(crate) fn require(is_valid: bool, reason: &'static str) -> Result<(), Invalid> {
     if is_valid { Ok(()) } else { Err(Invalid(reason)) }
 }
 
@@ -166,86 +164,4 @@ impl fmt::Debug for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Token(..)")
     }
-}
-
-/// JSON text that is kept, compared and sent byte for byte.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Json(pub(crate) Arc<RawValue>);
-
-impl Json {
-    /// For our own types, which have only string keys and so always serialize.
-    pub fn of(value: &impl Serialize) -> Self {
-        Self(serde_json::value::to_raw_value(value).expect("our own types serialize").into())
-    }
-
-    pub fn as_str(&self) -> &str {
-        self.0.get()
-    }
-}
-
-impl AsRef<[u8]> for Json {
-    fn as_ref(&self) -> &[u8] {
-        self.as_str().as_bytes()
-    }
-}
-
-impl PartialEq for Json {
-    fn eq(&self, other: &Self) -> bool {
-        self.as_str() == other.as_str()
-    }
-}
-
-impl Eq for Json {}
-
-/// A merchant's JSON object, with its keys sorted so that equal meanings are equal bytes.
-/// Numbers keep their digits. The default is the empty object.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-pub struct Metadata(Option<Json>);
-
-impl Metadata {
-    const MAX_BYTES: usize = 16 * 1024;
-    const MAX_DEPTH: u32 = 32;
-
-    pub fn parse(json: &RawValue) -> Result<Self, Invalid> {
-        require(json.get().starts_with('{'), "must be a JSON object")?;
-        let canonical = canonical(json, Self::MAX_DEPTH)?;
-        require(canonical.as_str().len() <= Self::MAX_BYTES, "must be at most 16 KiB")?;
-        Ok(Self((canonical.as_str() != "{}").then_some(canonical)))
-    }
-
-    pub fn as_str(&self) -> &str {
-        self.0.as_ref().map_or("{}", Json::as_str)
-    }
-}
-
-impl Serialize for Metadata {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match &self.0 {
-            Some(json) => json.serialize(serializer),
-            None => BTreeMap::<&str, ()>::new().serialize(serializer),
-        }
-    }
-}
-
-fn canonical(json: &RawValue, depth_left: u32) -> Result<Json, Invalid> {
-    fn read<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<T, Invalid> {
-        serde_json::from_str(json.get()).map_err(|_| Invalid("must hold only valid Unicode text"))
-    }
-    let inner = |value| {
-        require(depth_left > 0, "must be nested at most 32 levels deep")?;
-        canonical(value, depth_left - 1)
-    };
-    Ok(match json.get().as_bytes().first() {
-        Some(b'{') => {
-            let fields = read::<BTreeMap<String, &RawValue>>(json)?.into_iter();
-            let fields = fields.map(|(name, value)| Ok((name, inner(value)?)));
-            Json::of(&fields.collect::<Result<BTreeMap<_, _>, _>>()?)
-        }
-        Some(b'[') => {
-            let items = read::<Vec<&RawValue>>(json)?.into_iter().map(inner);
-            Json::of(&items.collect::<Result<Vec<_>, _>>()?)
-        }
-        Some(b'"') => Json::of(&read::<String>(json)?),
-        _ => Json::of(&json),
-    })
 }

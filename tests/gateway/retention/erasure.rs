@@ -180,3 +180,18 @@ async fn bad_arguments_are_named_and_change_nothing() {
     }
     world.gateway.get("/orders/open").await.expect(200);
 }
+
+#[tokio::test]
+async fn a_repeated_put_brings_nothing_back_to_a_paid_order() {
+    let world = world("").await;
+    let gateway = &world.gateway;
+    let terms = json!({"amount": AMOUNT, "currency": "KRW", "customerId": "kim"});
+    let put = |id: &str| gateway.call("PUT", &format!("/orders/{id}")).json(terms.clone());
+    put("agreed").await.expect(200);
+    for id in ["agreed", "only-paid"] {
+        gateway.checkout(id, order_with(id, json!({"customerId": "kim"}))).await.expect(200);
+        erase(gateway, id).await.expect(200);
+        assert_eq!(put(id).await.expect(200)["customerId"], Value::Null);
+    }
+    assert_eq!(world.database.count("order_journal where details is not null").await, 0);
+}

@@ -101,3 +101,20 @@ async fn an_event_keeps_its_order_while_any_endpoint_is_owed_it() {
     assert_eq!(prune(&world).await, "pruned 1 order\n");
     assert_eq!(world.database.count("skipped_events").await, 0);
 }
+
+#[tokio::test]
+async fn no_day_is_given_up_while_any_merchants_daily_reconciliation_has_yet_to_reach_it() {
+    let world = World::setup().config("books.check_every = '1h'").start().await;
+    pay(&world.gateway, "old").await;
+    close_day(&world, DAY).await;
+    let reconciled = async |day: &str| {
+        let others = "where merchant <> 'shop'";
+        let sql = format!("update merchant_providers set reconciled_through = '{day}' {others}");
+        world.database.execute(&sql).await;
+    };
+
+    reconciled("2026-02-28").await;
+    assert_eq!(prune(&world).await, "pruned 0 orders\nkept 1 order: not reconciled\n");
+    reconciled(DAY).await;
+    assert_eq!(prune(&world).await, "pruned 1 order\n");
+}

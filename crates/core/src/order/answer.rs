@@ -110,7 +110,7 @@ impl PaymentAnswer {
         let why = self.refusal.as_ref().or(payment.failure.as_ref().map(|it| &it.message));
         let Some(why) = why else { return Answer::success(&payment).unless(&self.verbatim) };
         let mut problem = Problem::new(402, code, why.to_string());
-        problem.payment = Some(Json::of(&payment));
+        problem.payment = Some(payment.into());
         Answer::problem(&problem).unless(&self.verbatim)
     }
 }
@@ -132,7 +132,7 @@ impl Refund {
         let refund = RefundView { status, failure: failure.clone(), ..self.view(attempt) };
         let Some(failure) = failure else { return Some(Answer::success(&refund).unless(verbatim)) };
         let mut problem = Problem::new(402, "refund_failed", failure.message.to_string());
-        problem.refund = Some(Json::of(&refund));
+        problem.refund = Some(refund.into());
         Some(Answer::problem(&problem).unless(verbatim))
     }
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use crate::{
     Amount, Awaited, Caller, CaptureRequest, Details, Draft, Failure, IdempotencyKey, Money,
-    OrderTerms, PaymentId, Pruned, RefundAsked, RefundRequest, Rejection, RequestKey, Terms,
+    OrderStatus, OrderTerms, PaymentId, Pruned, RefundAsked, RefundRequest, Rejection, RequestKey,
+    Terms,
 };
 
 /// These two bound what one payment costs to load.
@@ -13,6 +14,11 @@ const CAPTURES_PER_PAYMENT: usize = 20;
 
 impl Draft<'_> {
     pub(crate) fn set_terms(&mut self, terms: &Terms) -> Result<Awaited, Rejection> {
+        // A repeat must not bring back what was erased. An open order takes it as new.
+        let is_erased = self.order.attempts.last().is_some_and(|last| last.checkout.is_erased)
+            && self.order.status() != OrderStatus::Open;
+        let terms =
+            &if is_erased { terms.clone().with_details(Details::default()) } else { terms.clone() };
         if self.order.agreed_terms() != Some(terms) {
             let matches_live_attempt = !self.order.is_cancelled()
                 && self.order.live_attempt().is_some_and(|live| live.terms == *terms);

@@ -252,8 +252,13 @@ impl Refund {
         Details { reason, metadata, .. }: Details,
     ) -> Result<Self, Unreadable> {
         let record: RefundRecord = decode(record, time_in(row.id.0), &no_order_id())?;
-        let asked =
-            |(key, amount)| RefundAsked { key, amount, reason, metadata, is_erased: record.is_erased };
+        let asked = |(key, amount)| RefundAsked {
+            key,
+            amount,
+            reason,
+            metadata,
+            is_erased: record.is_erased,
+        };
         Ok(Self {
             id: row.id,
             number: record.number,

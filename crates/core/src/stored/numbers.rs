@@ -1,10 +1,6 @@
 //! The stored number of each field and variant. A number keeps its meaning for ever, so the rules'
 //! own names can change freely.
 
-use std::sync::Arc;
-
-use serde_json::value::RawValue;
-
 use super::codec::{
     Reader, Stored, Writer, Written, stored_as_inner, stored_enums, stored_structs,
 };
@@ -133,7 +129,6 @@ impl Stored for Json {
     }
 
     fn read(from: &mut Reader) -> Result<Self, Unreadable> {
-        let json = RawValue::from_string(from.cbor.str()?.into());
-        json.map(|json| Self(Arc::from(json))).map_err(|_| Unreadable::Damaged)
+        serde_json::from_str(from.cbor.str()?).map_err(|_| Unreadable::Damaged)
     }
 }

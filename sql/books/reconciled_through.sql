@@ -1,0 +1,1 @@
+select merchant, provider, reconciled_through from merchant_providers where reconciled_through is not null
