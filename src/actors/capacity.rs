@@ -29,7 +29,7 @@ impl Capacity {
         self.active.load(Relaxed)
     }
 
-    /// While the order's shard `is_behind`, only merchants with few active orders get a slot.
+    /// While the process `is_behind`, only merchants with few active orders get a slot.
     pub fn take(
         &self,
         merchant: &Merchant,
@@ -45,7 +45,7 @@ impl Capacity {
                 return Err(Error::Overloaded("too many orders are in progress"));
             }
             if is_behind && own >= FEW_ORDERS.max(all / self.merchants) {
-                return Err(Error::Overloaded("too many orders are waiting for the database"));
+                return Err(Error::Overloaded("too many orders are waiting"));
             }
             self.admitted.fetch_add(1, Relaxed);
             merchant.admitted_orders.fetch_add(1, Relaxed);

@@ -7,9 +7,11 @@ mod order;
 mod orders;
 mod read_before_claim;
 mod registry;
+mod reply;
 mod report;
 mod shards;
 mod supervisor;
+mod worker_queue;
 
 pub use orders::Orders;
 pub use payonce_core::driver::Answered;

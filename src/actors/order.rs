@@ -8,15 +8,15 @@ use std::time::Instant;
 
 use actix::prelude::*;
 use opentelemetry::trace::SpanKind;
-use payonce_core::driver::{self, Action, Answered, Commit, Refusal};
+use payonce_core::driver::{self, Action, Commit, Refusal};
 use payonce_core::{Change, Effect, Env, Input, Order, Process};
 use payonce_platform::clock;
 use payonce_platform::traces::Trace;
-use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::backlog::Backlog;
 use super::orders::Orders;
+use super::reply::Reply;
 use super::shards::Shard;
 use super::{calls, report};
 use crate::error::Error;
@@ -38,7 +38,7 @@ pub(super) struct Request {
 /// Where an input came from.
 #[derive(Default)]
 pub(super) struct Origin {
-    pub reply: Option<oneshot::Sender<Result<Answered, Error>>>,
+    pub reply: Option<Reply>,
     pub trace: Trace,
 }
 
@@ -156,8 +156,9 @@ impl OrderActor {
                 self.when_done(call, ctx, |_, input| Event::Result { input, context });
             }
             Action::Answer(origin, answer) => {
-                // The client may have gone.
-                let _ = origin.reply.map(|reply| reply.send(answer.map_err(to_error)));
+                if let Some(reply) = origin.reply {
+                    reply.send(answer.map_err(to_error));
+                }
             }
         }
     }

@@ -7,12 +7,12 @@ use payonce_core::driver::{Answered, LONGEST_QUEUE_TIME, Recalled, Snapshot};
 use payonce_core::{Awaited, Checkout, Input, Order, OrderId, RetryPolicy};
 use payonce_platform::config::Config;
 use payonce_platform::traces::Trace;
-use tokio::sync::oneshot;
 use tokio::time::{timeout, timeout_at};
 
 use super::order::{OrderActor, Origin, Request};
 use super::read_before_claim::ReadBeforeClaim;
 use super::registry::Registry;
+use super::reply::Reply;
 use super::shards::Shards;
 use crate::error::Error;
 use crate::merchants::Merchant;
@@ -134,7 +134,7 @@ impl Orders {
         let input = Arc::new(input);
         // If the actor panics, send the input again. No input can move money twice.
         for _ in 0..MAX_DELIVERIES {
-            let (reply, answer) = oneshot::channel();
+            let (reply, answer) = Reply::new();
             let origin = Origin { reply: Some(reply), trace: Trace::current() };
             let request = Request { input: input.clone(), origin, arrived: Instant::now() };
             self.registry.deliver(at, merchant, request, &self.shards, |shard, cached| {

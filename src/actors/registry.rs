@@ -16,6 +16,7 @@ use tokio::sync::futures::OwnedNotified;
 use super::capacity::Capacity;
 use super::order::{OrderActor, Request};
 use super::shards::{Shard, Shards};
+use super::worker_queue;
 use crate::error::Error;
 use crate::merchants::Merchant;
 use crate::store::OrderRef;
@@ -88,10 +89,12 @@ impl Registry {
             Entry::Vacant(vacant) => {
                 let is_due_work = matches!(*request.input, Input::Due);
                 let shard = shards.next();
-                self.capacity.take(merchant, is_due_work, shard.is_behind())?;
+                let is_checkout = matches!(*request.input, Input::Checkout(_));
+                let is_behind = shard.is_behind() || (is_checkout && worker_queue::is_behind());
+                self.capacity.take(merchant, is_due_work, is_behind)?;
                 let actor = start(&shard, self.cache.peek(at).map(|cached| cached.order));
                 shard.actors.fetch_add(1, Relaxed);
-                let watchers = matches!(*request.input, Input::Checkout(_)).then(Arc::default);
+                let watchers = is_checkout.then(Arc::default);
                 vacant.insert(Slot { actor, shard, sent: 0, is_due_work, snapshot: None, watchers })
             }
         };
