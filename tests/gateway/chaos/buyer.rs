@@ -83,7 +83,8 @@ pub async fn replay(client: &Client, story: &mut Story) {
 /// Sends its old requests again, beside a checkout under a new key that says nothing of the buyer.
 pub async fn come_back(client: &Client, story: &mut Story) {
     let mut body = story.checkout();
-    body["paymentMethodToken"] = if story.keys % 3 == 0 { "tok_declined" } else { "tok_ok" }.into();
+    body["paymentMethodToken"] =
+        if story.keys.is_multiple_of(3) { "tok_declined" } else { "tok_ok" }.into();
     let request = story.request(Kind::Checkout, "/payments/checkout".into(), &body);
     let (Exchange { request, answers }, ()) =
         tokio::join!(client.exchange(request, 2), replay(client, story));

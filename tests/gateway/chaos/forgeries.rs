@@ -52,7 +52,8 @@ pub fn try_all<'a>(orders: impl Iterator<Item = &'a Records>) -> usize {
         matches!(&order.attempts[..], [only] if only.is_completed()) && order.refunds.is_empty()
     };
     let sales: Vec<_> = orders.filter(is_a_sale).collect();
-    let kinds: [(&str, fn(&Records) -> bool); 3] = [
+    type IsOne = fn(&Records) -> bool;
+    let kinds: [(&str, IsOne); 3] = [
         ("left alone", |order| !order.is_erased() && !order.attempts[0].is_pruned),
         ("erased", Records::is_erased),
         ("pruned", |order| order.attempts[0].is_pruned),
