@@ -5,9 +5,9 @@ drop type released_movement, upgraded_change;
 
 alter table incomplete_refunds rename to refunds;
 alter table incomplete_attempts rename to payment_attempts;
--- A batch of claims fills a page, and each result needs room on the same page.
+-- A batch of claims fills a page, and each result, which is a little smaller, needs room on it too.
 alter table payment_attempts set (
-    fillfactor = 50,
+    fillfactor = 53,
     -- Due work leaves dead entries in its index, however large the table is.
     autovacuum_vacuum_scale_factor = 0.05,
     autovacuum_vacuum_threshold = 10000

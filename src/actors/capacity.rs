@@ -29,7 +29,7 @@ impl Capacity {
         self.active.load(Relaxed)
     }
 
-    /// While the process `is_behind`, only merchants with few active orders get a slot.
+    /// While the shard or the HTTP worker `is_behind`, only merchants with few active orders get a slot.
     pub fn take(
         &self,
         merchant: &Merchant,

@@ -90,7 +90,9 @@ impl Registry {
                 let is_due_work = matches!(*request.input, Input::Due);
                 let shard = shards.next();
                 let is_checkout = matches!(*request.input, Input::Checkout(_));
-                let is_behind = shard.is_behind() || (is_checkout && worker_queue::is_behind());
+                // Other inputs finish work that was already taken on.
+                let is_new_work = is_checkout || matches!(*request.input, Input::SetTerms(_));
+                let is_behind = is_new_work && (shard.is_behind() || worker_queue::is_behind());
                 self.capacity.take(merchant, is_due_work, is_behind)?;
                 let actor = start(&shard, self.cache.peek(at).map(|cached| cached.order));
                 shard.actors.fetch_add(1, Relaxed);

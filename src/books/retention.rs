@@ -86,8 +86,9 @@ impl Session<'_> {
                 && let Some(merchant) = config.merchants.get(row.get::<_, &str>("merchant"))
                 && providers.contains_key(row.get::<_, &str>("provider"))
             {
+                // The next run repeats that day, in case the provider listed something late.
                 let day = row.get("reconciled_through");
-                until = until.min(Period::new(day, day, &merchant.timezone)?.instants.end);
+                until = until.min(Period::new(day, day, &merchant.timezone)?.instants.start);
             }
         }
         Ok(until)

@@ -59,7 +59,8 @@ pub async fn render(
             .iter()
             .map(|(merchant, row)| (*merchant, row.get::<_, &str>("order_key")))
             .unzip();
-        db.query(sql!("store/note_unreadable"), &[&merchants, &keys]).await?;
+        // If this fails, the next read reports them again.
+        let _ = db.query(sql!("store/note_unreadable"), &[&merchants, &keys]).await;
     }
     Ok(rendered)
 }

@@ -41,7 +41,7 @@ async fn a_flood_is_refused_without_waiting_for_the_database_and_a_quiet_merchan
                 continue;
             }
             let answer = answer.expect_problem(429, "overloaded");
-            assert!(answer.string("detail").contains("database"), "{answer:?}");
+            assert!(answer.string("detail").contains("are waiting"), "{answer:?}");
             assert!(answer.header("retry-after").is_some());
             refused.borrow_mut().push(id.clone());
             if sent.elapsed() < COMMIT && quick_refusals.get() < QUIET_ORDERS {

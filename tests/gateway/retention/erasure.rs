@@ -182,7 +182,7 @@ async fn bad_arguments_are_named_and_change_nothing() {
 }
 
 #[tokio::test]
-async fn a_repeated_put_brings_nothing_back_to_a_paid_order() {
+async fn a_repeated_put_brings_nothing_back_to_a_paid_or_cancelled_order() {
     let world = world("").await;
     let gateway = &world.gateway;
     let terms = json!({"amount": AMOUNT, "currency": "KRW", "customerId": "kim"});
@@ -193,5 +193,9 @@ async fn a_repeated_put_brings_nothing_back_to_a_paid_order() {
         erase(gateway, id).await.expect(200);
         assert_eq!(put(id).await.expect(200)["customerId"], Value::Null);
     }
+    put("cancelled").await.expect(200);
+    cancel(gateway, "cancelled").await.expect(200);
+    erase(gateway, "cancelled").await.expect(200);
+    put("cancelled").await.expect(200);
     assert_eq!(world.database.count("order_journal where details is not null").await, 0);
 }

@@ -49,13 +49,13 @@ async fn the_day_is_the_merchants_own_and_an_erasure_is_no_change() {
         put(&world.gateway, id).bearer(key).await.expect(200);
     }
     put(&world.gateway, "today").await.expect(200);
+    erase(&world.gateway, "erased").bearer(OTHER_KEY).await.expect(200);
     // In Seoul, that is one in the morning of the next day. All three begin at one instant in 2025.
     let rows = format!(
-        "update order_journal set at = '{DAY} 16:00Z' where order_key <> 'today';
+        "update order_journal set at = '{DAY} 16:00Z' where order_key <> 'today' and cause <> 'erase';
         update orders set revision = '01940c5e-7c3a-7b1e-9f2d-3c4b5a697887' where order_key <> 'today'"
     );
     world.database.execute(&rows).await;
-    erase(&world.gateway, "erased").bearer(OTHER_KEY).await.expect(200);
 
     let printed = run(&command(&world, &format!("prune --before {NEXT_DAY}")), 0).await.stdout;
     assert_eq!(printed, "pruned 2 orders\nkept 1 order: changed on or after that day\n");
@@ -113,8 +113,8 @@ async fn no_day_is_given_up_while_any_merchants_daily_reconciliation_has_yet_to_
         world.database.execute(&sql).await;
     };
 
-    reconciled("2026-02-28").await;
-    assert_eq!(prune(&world).await, "pruned 0 orders\nkept 1 order: not reconciled\n");
     reconciled(DAY).await;
+    assert_eq!(prune(&world).await, "pruned 0 orders\nkept 1 order: not reconciled\n");
+    reconciled(NEXT_DAY).await;
     assert_eq!(prune(&world).await, "pruned 1 order\n");
 }

@@ -81,7 +81,7 @@ impl OrderTerms {
     fn erase(&mut self) {
         self.terms = self.terms.take().map(|terms| terms.with_details(Details::default()));
         (self.details_version, self.cancel_details_version) = (None, None);
-        self.cancel_reason = None;
+        (self.cancel_reason, self.is_erased) = (None, true);
     }
 }
 

@@ -51,6 +51,8 @@ pub struct Order {
 pub struct OrderTerms {
     pub terms: Option<Terms>,
     pub details_version: DetailsVersion,
+    /// The details of `terms` are gone, so a repeat may have any.
+    pub is_erased: bool,
     /// New whenever the terms change; a client secret pays only under the one it was made for.
     pub revision: Uuid,
     pub cancelled_at: Option<Time>,

@@ -15,8 +15,11 @@ const CAPTURES_PER_PAYMENT: usize = 20;
 impl Draft<'_> {
     pub(crate) fn set_terms(&mut self, terms: &Terms) -> Result<Awaited, Rejection> {
         // A repeat must not bring back what was erased. An open order takes it as new.
-        let is_erased = self.order.attempts.last().is_some_and(|last| last.checkout.is_erased)
-            && self.order.status() != OrderStatus::Open;
+        let was_erased = match self.order.order_terms.as_ref().filter(|it| it.terms.is_some()) {
+            Some(agreed) => agreed.is_erased,
+            None => self.order.live_attempt().is_some_and(|live| live.checkout.is_erased),
+        };
+        let is_erased = was_erased && self.order.status() != OrderStatus::Open;
         let terms =
             &if is_erased { terms.clone().with_details(Details::default()) } else { terms.clone() };
         if self.order.agreed_terms() != Some(terms) {
@@ -29,6 +32,7 @@ impl Draft<'_> {
             let order_terms = self.order_terms();
             order_terms.terms = Some(terms.clone());
             order_terms.details_version = details_version;
+            order_terms.is_erased = is_erased;
             order_terms.revision = revision;
         }
         Ok(Awaited::Order)
@@ -171,6 +175,7 @@ impl Draft<'_> {
             Arc::new(OrderTerms {
                 terms: None,
                 details_version: None,
+                is_erased: false,
                 revision: env.new_id(),
                 cancelled_at: None,
                 cancel_reason: None,

@@ -117,6 +117,7 @@ struct OrderRecord {
     capture: CaptureMode,
     off_session: bool,
     cancelled_at: Option<Time>,
+    is_erased: bool,
 }
 
 struct EventRecord {
@@ -285,6 +286,7 @@ impl OrderTerms {
             capture: terms.map(|terms| terms.capture).unwrap_or_default(),
             off_session: terms.is_some_and(|terms| terms.off_session),
             cancelled_at,
+            is_erased: self.is_erased,
         };
         let columns = OrderColumns { revision, details_version, cancel_details_version };
         (columns, encode(&record, Time(0)))
@@ -296,11 +298,12 @@ impl OrderTerms {
         details: Details,
         cancel_details: Details,
     ) -> Result<Self, Unreadable> {
-        let OrderRecord { price, capture, off_session, cancelled_at } =
+        let OrderRecord { price, capture, off_session, cancelled_at, is_erased } =
             decode(record, Time(0), &no_order_id())?;
         Ok(Self {
             terms: price.map(|price| terms(price, capture, off_session, details)),
             details_version: row.details_version,
+            is_erased,
             revision: row.revision,
             cancelled_at,
             cancel_reason: cancel_details.reason,

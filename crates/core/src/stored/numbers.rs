@@ -21,7 +21,7 @@ stored_structs! {
         optional 2 number, 3 request, 4 tries, 5 accepted, 6 external, 7 failure, 8 answer,
         9 is_erased,
     }
-    OrderRecord { ; optional 0 price, 1 capture, 2 off_session, 3 cancelled_at }
+    OrderRecord { ; optional 0 price, 1 capture, 2 off_session, 3 cancelled_at, 4 is_erased }
     EventRecord { 0 id, 1 data }
 
     Step { 0 plan; optional 1 state }

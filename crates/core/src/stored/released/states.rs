@@ -180,6 +180,7 @@ impl From<OrderState> for OrderTerms {
         Self {
             terms: Released::of(state.terms),
             details_version: None,
+            is_erased: false,
             revision: state.revision,
             cancelled_at: state.cancelled_at,
             cancel_reason: state.cancel_reason,
