@@ -38,6 +38,22 @@ tests:
         exp_samples:
           - { labels: '{alertname="PayonceManyPaymentsUnknown"}', value: 1 }
 
+  - name: a disagreement that passes wakes nobody, and a dispute fires near its deadline
+    interval: 1m
+    input_series:
+      - { series: 'payonce_build_info{job="payonce", instance="a"}', values: 1x60 }
+      - { series: 'payonce_payment_reviews{reason="provider_disagrees", job="payonce", instance="a"}', values: 1x2 0x6 1x20 }
+      - { series: 'payonce_disputes_due_soon{job="payonce", instance="a"}', values: 0x19 1x10 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 22m
+        exp_samples:
+          - { labels: '{alertname="PayonceProviderDisagrees"}', value: 1 }
+          - { labels: '{alertname="PayonceDisputesDue"}', value: 1 }
+
   - name: stalled sagas and failed compensations, then a queue that nobody attends
     interval: 1m
     input_series:

@@ -32,6 +32,20 @@ groups:
         annotations:
           summary: Failed payments cannot be undone. Buyers may be waiting for their money.
 
+      - alert: PayonceProviderDisagrees
+        expr: max by (job) (payonce_payment_reviews{reason="provider_disagrees"}) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: A provider shows something other than our books. Money that we count may be gone.
+
+      - alert: PayonceDisputesDue
+        expr: max by (job) (payonce_disputes_due_soon) > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: A dispute's evidence is due within three days, in the provider's dashboard.
+
       - alert: PayonceReviewsWaiting
         expr: max by (job) (payonce_reviews_open) > 0
         for: 30m

@@ -46,6 +46,7 @@ export type Payment = {
     currency: string;
     capturedAmount: number;
     refundedAmount: number;
+    disputedAmount?: number | undefined;
     provider: string;
     pgPaymentId: string | null;
     failure: Failure | null;

@@ -10,6 +10,7 @@
  * @property {string} currency
  * @property {number} capturedAmount
  * @property {number} refundedAmount
+ * @property {number} [disputedAmount]
  * @property {string} provider
  * @property {string | null} pgPaymentId
  * @property {Failure | null} failure

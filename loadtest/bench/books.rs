@@ -21,6 +21,7 @@ const MIDNIGHT: Timestamp = Timestamp::constant(1_772_323_200, 0);
 const FIRST_ID: u128 = 0x019c_a6b1_dc00_7000_8000 << 48;
 const PAGE: u32 = 1000;
 const FEE: u64 = 597;
+const DISPUTE_FEE: u64 = 1500;
 
 pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
     println!("\n| Command | Transactions | Seconds | Peak MB |\n|---|--:|--:|--:|");
@@ -41,9 +42,10 @@ pub async fn measure(bench: &Bench<'_>) -> anyhow::Result<()> {
         let seed = include_str!("../sql/books.sql");
         client.execute(seed, &[&i64::from(size), &MIDNIGHT, &record]).await?;
 
-        let captures = u64::from(size - size / 10);
+        let (captures, disputes) = (u64::from(size - size / 10), u64::from(size + 100) / 200);
+        let fees = captures * FEE + disputes * DISPUTE_FEE;
         for (name, expected) in
-            [("reconcile", "no differences".into()), ("settle", format!("fee {},", captures * FEE))]
+            [("reconcile", "no differences".into()), ("settle", format!("fee {},", fees))]
         {
             // Each command fetches the list for itself, and pays for no earlier writes.
             client.batch_execute("truncate provider_days, provider_transactions").await?;
@@ -103,8 +105,10 @@ pub async fn serve_list(size: u32) -> anyhow::Result<()> {
 fn transaction(number: u32, size: u32) -> Value {
     let id = |number| Uuid::from_u128(FIRST_ID + u128::from(number));
     let at = MIDNIGHT + SignedDuration::from_hours(24).mul_f64(f64::from(number) / f64::from(size));
-    let (kind, payment, refund, amount, fee) = match number % 10 {
-        9 => ("REFUND", id(number - 1), Some(id(number)), 3000, 0),
+    let (kind, payment, refund, amount, fee) = match number % 200 {
+        99 => ("DISPUTE", id(number - 1), None, 3000, DISPUTE_FEE),
+        199 => ("REFUND", id(number - 1), Some(format!("dashboard-{number}")), 3000, 0),
+        _ if number % 10 == 9 => ("REFUND", id(number - 1), Some(id(number).to_string()), 3000, 0),
         _ => ("CAPTURE", id(number), None, 19_900, FEE),
     };
     json!({

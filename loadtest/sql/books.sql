@@ -1,6 +1,6 @@
 -- For the benchmark: $1 transactions spread over the day that begins at $2, as
--- `loadtest/bench/books.rs` lists them. Every tenth is a refund of the one before. Each payment has
--- $3, the record of a real one. Order ids are UUIDs, which is the slower case.
+-- `loadtest/bench/books.rs` lists them. Every tenth is a refund or a dispute of the one before.
+-- Each payment has $3, the record of a real one. Order ids are UUIDs, which is the slower case.
 with transactions as (
     select
         n,
@@ -30,6 +30,9 @@ insert into order_journal (
 select
     'plain', order_key, 2 + is_refund::int, 1, n, at, 'provider_result', payment_id, 'main', 'KRW',
     case when not is_refund then 19900 end,
-    case when is_refund then array[('REFUND', id, 3000)::movement] end,
+    case
+        when n % 200 = 99 then array[('DISPUTE', null, id, 3000)::movement]
+        when is_refund then array[('REFUND', id, null, 3000)::movement]
+    end,
     1 + n / 50
 from transactions

@@ -10,9 +10,9 @@ used as (
 )
 insert into settlements (
     merchant, day, provider, currency, captures, refunds, captured, refunded, known_fees,
-    unknown_fees
+    unknown_fees, disputes, disputed
 )
 select $1, * from json_to_recordset($6::text::json) as totals (
     day date, provider text, currency text, captures bigint, refunds bigint, captured numeric,
-    refunded numeric, "knownFees" numeric, "unknownFees" bigint
+    refunded numeric, "knownFees" numeric, "unknownFees" bigint, disputes bigint, disputed numeric
 )

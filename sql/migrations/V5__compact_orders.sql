@@ -35,7 +35,7 @@ create type saga_state as enum (
     'STARTED', 'ORDER_CREATED', 'PAYMENT_AUTHORIZED', 'INVENTORY_RESERVED', 'COMPLETED', 'FAILED',
     'COMPENSATING', 'COMPENSATED'
 );
-create type movement as (kind text, refund_id uuid, amount bigint);
+create type movement as (kind text, refund_id uuid, dispute_id uuid, amount bigint);
 
 -- One row for each change to an order. It is the order's version guard, the owner of idempotency
 -- keys, the timeline and the outbox at once. Only an erasure updates it.
@@ -102,6 +102,7 @@ create table incomplete_attempts (
     details_version integer,
     payment_id uuid not null, -- a UUIDv7, so the primary key also lists by time
     provider_order_id uuid, -- null where it equals payment_id
+    pg_payment_digest uuid, -- only where the provider may name the payment by nothing else
     review_id uuid,
     live boolean not null, -- false once proven harmless; never for one that completed
     is_unusual boolean not null, -- false only while it is as a simple checkout leaves it
@@ -129,6 +130,8 @@ create index payment_attempts_in_review on incomplete_attempts (review_id) where
 create index payment_attempts_unusual on incomplete_attempts ((merchant || ''), payment_id) where is_unusual;
 create index payment_attempts_by_provider_order on incomplete_attempts (provider_order_id)
     where provider_order_id is not null;
+create index payment_attempts_by_pg_payment on incomplete_attempts (pg_payment_digest)
+    where pg_payment_digest is not null;
 
 -- Likewise, V6 names it refunds.
 create table incomplete_refunds (
@@ -165,9 +168,10 @@ create type journal_write as (
 create type attempt_write as (
     write_token bigint, amount bigint, captured_amount bigint, reserved_amount bigint,
     refunded_amount bigint, due_at timestamptz, wake_at timestamptz, details_version integer,
-    payment_id uuid, provider_order_id uuid, review_id uuid, live boolean, is_unusual boolean,
-    has_refunds boolean, status text, saga_state text, merchant text, order_key text, order_id text,
-    idempotency_key text, provider text, currency text, pg_payment_id text, record bytea
+    payment_id uuid, provider_order_id uuid, pg_payment_digest uuid, review_id uuid, live boolean,
+    is_unusual boolean, has_refunds boolean, status text, saga_state text, merchant text,
+    order_key text, order_id text, idempotency_key text, provider text, currency text,
+    pg_payment_id text, record bytea
 );
 
 create type refund_write as (

@@ -28,6 +28,28 @@ alter table calls_in_flight alter column payment_ids set storage external;
 
 create type calls_write as (look_at timestamptz, id uuid, merchant text, payment_ids uuid[]);
 
+-- For finding and counting disputes. The rest of each is in its payment's record.
+create table disputes (
+    amount bigint not null,
+    respond_by timestamptz,
+    dispute_id uuid primary key, -- a UUIDv7, so it also lists by time
+    payment_id uuid not null,
+    merchant text collate "C" not null,
+    order_key text collate "C" not null,
+    status text not null,
+    currency text not null
+);
+
+create index disputes_by_merchant on disputes (merchant, dispute_id);
+create index disputes_by_order on disputes (order_key);
+create index disputes_by_payment on disputes (payment_id);
+create index disputes_open on disputes (respond_by) where status = 'OPEN';
+
+create type dispute_write as (
+    write_token bigint, amount bigint, respond_by timestamptz, dispute_id uuid, payment_id uuid,
+    merchant text, order_key text, status text, currency text
+);
+
 -- A process empties its cache when it sees this change.
 create table erasures (
     count bigint not null,
@@ -141,7 +163,8 @@ select
     array(
         select (array[
             'payment.action_required', 'payment.authorized', 'payment.completed', 'payment.failed',
-            'payment.compensated', 'refund.succeeded', 'refund.failed', 'order.cancelled'
+            'payment.compensated', 'refund.succeeded', 'refund.failed', 'order.cancelled',
+            'payment.reversed', 'dispute.opened', 'dispute.closed'
         ])[get_byte(event_types, place - 1) + 1]
         from generate_series(1, length(event_types)) as place
     ) as events
@@ -150,13 +173,13 @@ from order_journal as entry;
 create view money_movements as
 select
     merchant, order_key, coalesce(order_id, order_key) as order_id, position, at, payment_id, provider,
-    currency, moved.kind, moved.refund_id, moved.amount
+    currency, moved.kind, moved.refund_id, moved.dispute_id, moved.amount
 from order_journal
 cross join lateral (
-    select 'CAPTURE', null::uuid, captured where captured is not null
+    select 'CAPTURE', null::uuid, null::uuid, captured where captured is not null
     union all
     select * from unnest(movements) where movements is not null
-) as moved (kind, refund_id, amount)
+) as moved (kind, refund_id, dispute_id, amount)
 where position is not null;
 
 create view movements_to_settle as
@@ -165,15 +188,17 @@ from merchant_books as books
 join money_movements as moved on moved.merchant = books.merchant and moved.position >= books.unsettled_from
 where moved.position > books.read_through or moved.at >= books.closed_until;
 
--- The payment that a provider lists under `reference`, which is its id or its provider_order_id.
+-- The payment that a provider knows by `reference`: its id, its provider_order_id or its digest.
 create function payment_with_reference(merchants text[], reference uuid)
-returns table (merchant text, payment_id uuid, provider text)
+returns table (merchant text, order_key text, payment_id uuid, provider text)
 language sql stable
 as $$
-    select merchant, payment_id, provider from payment_attempts
+    select merchant, order_key, payment_id, provider from payment_attempts
     where merchant = any($1) and payment_id = $2
     union all
-    select merchant, payment_id, provider from payment_attempts where provider_order_id = $2
+    select merchant, order_key, payment_id, provider from payment_attempts where provider_order_id = $2
+    union all
+    select merchant, order_key, payment_id, provider from payment_attempts where pg_payment_digest = $2
     limit 1
 $$;
 

@@ -113,6 +113,7 @@ begin
     set pruned_through = greatest(prunings.pruned_through, excluded.pruned_through);
 
     delete from refunds where payment_id = any(payments);
+    delete from disputes where payment_id = any(payments);
     delete from payment_attempts where merchant = owner and payment_id = any(payments);
     delete from orders where order_key = any(won) and merchant || '' = owner; -- not the index by age
     perform prune_from_events(owner, won), prune_from_books(owner, won, payments);

@@ -1,4 +1,4 @@
-select order_key, at, kind, payment_id, refund_id, provider, amount, currency
+select order_key, at, kind, payment_id, refund_id, dispute_id, provider, amount, currency
 from unnest($2::text[]) as wanted (key)
 cross join lateral (
     -- One order at a time, and not by the index of positions, which would read the whole journal.

@@ -15,13 +15,14 @@ attempts as (
     insert into incomplete_attempts (
         amount, captured_amount, reserved_amount, refunded_amount, due_at, wake_at, status, saga_state,
         details_version, payment_id, provider_order_id, review_id, live, is_unusual, has_refunds,
-        merchant, order_key, order_id, idempotency_key, provider, currency, pg_payment_id, record
+        merchant, order_key, order_id, idempotency_key, provider, currency, pg_payment_id,
+        pg_payment_digest, record
     )
     select
         amount, captured_amount, reserved_amount, refunded_amount, due_at, wake_at,
         status::payment_status, saga_state::saga_state, details_version, payment_id, provider_order_id,
         review_id, live, is_unusual, has_refunds, merchant, order_key, order_id, idempotency_key,
-        provider, currency, pg_payment_id, record
+        provider, currency, pg_payment_id, pg_payment_digest, record
     from unnest($2::attempt_write[])
 ),
 refunds as (

@@ -1,6 +1,6 @@
 //! Logs what a commit did: a line for each outcome, and none for a duplicate or a quiet retry.
 
-use payonce_core::{Attempt, Change, Order, PaymentStatus, RefundStatus, SagaState};
+use payonce_core::{Attempt, Change, MovementKind, Order, PaymentStatus, RefundStatus, SagaState};
 
 macro_rules! log {
     ($level:ident, $merchant:expr, $attempt:expr, $($rest:tt)+) => {
@@ -34,7 +34,15 @@ pub fn change(merchant: &str, before: &Order, change: &Change) {
         change.refunds.iter().filter(|(_, refund)| refund.status != RefundStatus::Pending)
     {
         let (status, amount) = (<&str>::from(refund.status), refund.amount.get());
-        log!(info, merchant, attempt, refundId = %refund.id, status, amount, "refund settled");
+        let origin = <&str>::from(refund.origin);
+        log!(info, merchant, attempt, refundId = %refund.id, status, amount, origin, "refund settled");
+    }
+    for (attempt, dispute) in &change.disputes {
+        let (status, amount) = (<&str>::from(dispute.status), dispute.amount.get());
+        log!(warn, merchant, attempt, disputeId = %dispute.id, status, amount, "dispute");
+    }
+    for reversal in change.movements.iter().filter(|it| it.kind == MovementKind::CaptureReversal) {
+        log!(warn, merchant, reversal.attempt, amount = reversal.amount, "payment reversed");
     }
 }
 

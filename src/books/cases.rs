@@ -81,7 +81,7 @@ impl Books {
             days.add_around(session.started);
             session.fetch_days(provider, days, Freshness::Current).await?;
             let reconciler = Reconciler { session: &session, merchant, provider };
-            reconciler.examine(&[difference.get("subject")]).await
+            reconciler.examine(&[difference.get("subject")], None).await
         };
         examined.await.map(drop).map_err(|error| {
             tracing::warn!("a difference could not be examined again: {error:#}");

@@ -1,12 +1,13 @@
 //! Settles and reconciles each merchant's day once it is over. Every process tries, and the
 //! database remembers what is done.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use actix::Arbiter;
-use jiff::ToSpan;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp, ToSpan};
 use tokio_util::sync::CancellationToken;
 
 use super::calendar::Period;
@@ -18,6 +19,11 @@ use super::{Books, digest};
 
 /// After a long pause, catch up this many days at a time, so that a failure loses only those.
 const DAYS_AT_ONCE: i32 = 7;
+/// Each try to close a day that awaits fees fetches the provider's lists again.
+const WAIT_FOR_FEES: SignedDuration = SignedDuration::from_hours(3);
+
+/// When to try again, for each merchant with a day that awaits fees.
+type NextTries = HashMap<String, Timestamp>;
 
 /// Runs on its own thread, so that reading a long list delays no checkout.
 pub fn start(books: &Arc<Books>, stopping: &CancellationToken) {
@@ -31,26 +37,32 @@ pub fn start(books: &Arc<Books>, stopping: &CancellationToken) {
 }
 
 async fn run_when_due(books: &Books) {
+    let mut next_tries = NextTries::new();
     loop {
         tokio::time::sleep(books.config.books.check_every).await;
         match Session::try_begin(books, &Progress::in_log()).await {
-            Ok(Some(session)) => reconcile_and_settle(&session).await,
+            Ok(Some(session)) => reconcile_and_settle(&session, &mut next_tries).await,
             Ok(None) => {}
             Err(error) => tracing::warn!("the books could not be opened: {error:#}"),
         }
     }
 }
 
-async fn reconcile_and_settle(session: &Session<'_>) {
+async fn reconcile_and_settle(session: &Session<'_>, next_tries: &mut NextTries) {
     for (merchant, config) in &session.books.config.merchants {
         let zone = &config.timezone;
         let day = session.last_listed_day(zone);
         if let Err(error) = reconcile_through(session, merchant, zone, day).await {
             tracing::warn!(merchant, "reconciliation will be tried again: {error:#}");
         }
+        if next_tries.get(merchant).is_some_and(|at| session.started < *at) {
+            continue;
+        }
         let settler = Settler { session, merchant, zone, asks_providers: true };
-        if let Err(error) = settler.close_through(day).await {
-            tracing::warn!(merchant, "settlement will be tried again: {error:#}");
+        match settler.close_through(day).await {
+            Ok(true) => {}
+            Ok(false) => _ = next_tries.insert(merchant.clone(), session.started + WAIT_FOR_FEES),
+            Err(error) => tracing::warn!(merchant, "settlement will be tried again: {error:#}"),
         }
     }
 }

@@ -1,17 +1,21 @@
 //! Compares payments over their whole history, and records what differs.
 
-use std::collections::{BTreeSet, HashMap};
+use std::cell::Cell;
+use std::collections::{HashMap, HashSet};
 
-use payonce_core::MovementKind::{Capture, Refund, RefundReversal};
-use payonce_core::{Input, OrderId, PaymentId, major_units};
+use futures_util::{StreamExt, stream};
+use payonce_core::MovementKind::{Refund, RefundReversal};
+use payonce_core::{Input, OrderId, PaymentId};
 use uuid::Uuid;
 
+use super::histories::{History, Owner};
 use super::listing::{Days, Freshness};
-use super::matching::{Mismatch, Ours, Theirs, compare, kind_name};
-use super::session::{Session, failed};
+use super::matching::{Match, Ours, Verdict, match_up};
+use super::mismatch::Mismatch;
+use super::session::Session;
+use super::statement::Statement;
 use super::{column, digest};
-use crate::providers::Provider;
-use crate::store::bookkeeping;
+use crate::providers::{Listed, Provider};
 
 pub struct Difference {
     /// Also its id in the review queue.
@@ -24,32 +28,6 @@ pub struct Difference {
     pub acknowledged: Option<(String, String)>,
 }
 
-/// Whose transaction it is, as far as we can tell.
-#[derive(Clone, Default)]
-pub struct Owner {
-    pub merchant: Option<String>,
-    pub order_id: Option<String>,
-    pub payment_id: Option<Uuid>,
-    is_order_paid: bool,
-    is_given_up: bool,
-}
-
-#[derive(Default)]
-struct History {
-    owner: Owner,
-    ours: Vec<Ours>,
-    theirs: Vec<Theirs>,
-}
-
-impl History {
-    /// It is a payment of ours, and neither side has a capture for it.
-    fn was_never_paid(&self) -> bool {
-        self.owner.payment_id.is_some()
-            && self.ours.iter().all(|ours| ours.at.is_none())
-            && self.theirs.iter().all(|theirs| theirs.kind == Some(Refund))
-    }
-}
-
 /// Reconciles one merchant with one provider, within a session.
 pub struct Reconciler<'a> {
     pub session: &'a Session<'a>,
@@ -59,7 +37,11 @@ pub struct Reconciler<'a> {
 
 impl Reconciler<'_> {
     /// A subject is one of the merchant's payments, or a listed reference that matches no payment.
-    pub async fn examine(&self, subjects: &[Uuid]) -> anyhow::Result<Vec<Difference>> {
+    pub async fn examine(
+        &self,
+        subjects: &[Uuid],
+        statement: Option<&mut Statement>,
+    ) -> anyhow::Result<Vec<Difference>> {
         let Self { session, provider, .. } = self;
         let mut histories = self.histories(subjects).await?;
         let mut near = Days::default();
@@ -83,76 +65,32 @@ impl Reconciler<'_> {
             histories = self.histories(subjects).await?;
             found = self.compare_all(subjects, &histories);
         }
+        if self.look_up(&histories, &found).await? {
+            histories = self.histories(subjects).await?;
+            found = self.compare_all(subjects, &histories);
+        }
 
         let is_recent = |ours: &Ours| ours.at.is_none_or(|at| at >= session.started);
         let undecided = histories.iter().filter(|(_, history)| history.ours.iter().any(is_recent));
         let undecided: Vec<Uuid> = undecided.map(|(payment, _)| *payment).collect();
         self.record(subjects, &undecided, &mut found).await?;
-        self.prompt_look_ups(&found).await;
+        if let Some(statement) = statement {
+            histories.values().for_each(|history| self.account_for(history, statement));
+        }
         Ok(found)
     }
 
-    /// Call this after fetching the list, so that each listed movement is booked or in flight here.
-    async fn histories(&self, subjects: &[Uuid]) -> anyhow::Result<HashMap<Uuid, History>> {
-        let mut histories: HashMap<Uuid, History> = HashMap::new();
-        for (subject, theirs) in self.session.listed(&self.provider.name, subjects).await? {
-            histories.entry(subject).or_default().theirs = theirs;
-        }
-        let db = &self.session.client;
-        for row in bookkeeping::histories(db, self.merchant, subjects).await.map_err(failed)? {
-            let history = histories.entry(row.get("payment_id")).or_default();
-            history.owner = Owner {
-                merchant: Some(self.merchant.into()),
-                order_id: row.get("order_id"),
-                payment_id: row.get("payment_id"),
-                is_order_paid: row.get("is_order_paid"),
-                is_given_up: row.get("is_given_up"),
-            };
-            if row.get::<_, Option<&str>>("kind").is_some() {
-                history.ours.push(Ours::from_row(&row)?);
-            }
-        }
-        if self.provider.connector.lists_voids_as_refunds() {
-            histories
-                .values_mut()
-                .filter(|it| it.was_never_paid())
-                .for_each(|it| it.theirs.clear());
-        }
-        let foreign = histories.values_mut().filter(|history| history.owner.payment_id.is_none());
-        self.find_owners(foreign.collect()).await?;
-        Ok(histories)
+    fn matches<'a>(&self, history: &'a History) -> Vec<Match<'a>> {
+        match_up(&history.ours, &history.theirs, self.session.started)
     }
 
-    /// Assigns each unknown reference to the only merchant that has its order, or else to the only
-    /// merchant that uses the provider.
-    async fn find_owners(&self, foreign: Vec<&mut History>) -> anyhow::Result<()> {
-        let users =
-            self.session.query(sql!("books/provider_users"), &[&&*self.provider.name]).await?;
-        let mut merchants: Vec<&str> = column(&users, |row| row.get(0));
-        merchants.retain(|name| self.session.books.config.merchants.contains_key(*name));
-        let order_id = |history: &History| history.theirs.iter().find_map(|it| it.order_id.clone());
-        let key = |id: &String| OrderId::from_stored(id).key().to_string();
-        let keys: BTreeSet<_> = foreign.iter().filter_map(|it| Some(key(&order_id(it)?))).collect();
-        let keys = Vec::from_iter(keys);
-        let owners = bookkeeping::order_owners(&self.session.client, &merchants, &keys)
-            .await
-            .map_err(failed)?;
-        let mut orders: HashMap<&str, Vec<(&str, bool)>> = HashMap::new();
-        for (key, merchant, is_paid) in &owners {
-            orders.entry(key).or_default().push((merchant, *is_paid));
+    fn account_for(&self, history: &History, statement: &mut Statement) {
+        history.voids.iter().for_each(|void| statement.strike(void));
+        if history.owner.merchant.as_ref().is_some_and(|owner| owner != self.merchant) {
+            history.theirs.iter().for_each(|theirs| statement.add_another_merchants(theirs));
+        } else {
+            self.matches(history).iter().for_each(|found| statement.add_match(found));
         }
-
-        for history in foreign {
-            let order_id = order_id(history);
-            let holders = order_id.as_ref().and_then(|id| orders.get(key(id).as_str()));
-            let (merchant, is_order_paid) = match (holders.map(Vec::as_slice), &merchants[..]) {
-                (Some(&[(merchant, is_paid)]), _) => (Some(merchant.into()), is_paid),
-                (_, &[merchant]) => (Some(merchant.into()), false),
-                _ => (None, false),
-            };
-            history.owner = Owner { merchant, order_id, is_order_paid, ..Owner::default() };
-        }
-        Ok(())
     }
 
     fn compare_all(
@@ -162,10 +100,10 @@ impl Reconciler<'_> {
     ) -> Vec<Difference> {
         let (provider, mut found) = (&self.provider.name, Vec::new());
         for &subject in subjects {
-            let Some(History { owner, ours, theirs }) = histories.get(&subject) else { continue };
+            let Some(history @ History { owner, .. }) = histories.get(&subject) else { continue };
             let mut repeats: HashMap<String, usize> = HashMap::new();
-            for mismatch in compare(ours, theirs, self.session.started, owner.is_order_paid) {
-                let key = format!("{provider} {subject} {}", fingerprint(&mismatch));
+            for mismatch in Mismatch::all_in(&self.matches(history), owner.is_order_paid) {
+                let key = format!("{provider} {subject} {}", mismatch.fingerprint());
                 let repeat = repeats.entry(key.clone()).and_modify(|seen| *seen += 1).or_default();
                 found.push(Difference {
                     id: digest(&format!("{key} {repeat}")),
@@ -212,27 +150,40 @@ impl Reconciler<'_> {
         Ok(())
     }
 
-    /// Tells each order to look its payment up, as a webhook would. The order then returns a charge
-    /// on a payment that it had given up, or fails a refund that the bank sent back.
-    async fn prompt_look_ups(&self, found: &[Difference]) {
+    /// A list is never booked. Each payment that it contradicts, or is ahead of, is looked up
+    /// instead, and its order books what that shows. Returns whether there was any.
+    async fn look_up(
+        &self,
+        histories: &HashMap<Uuid, History>,
+        found: &[Difference],
+    ) -> anyhow::Result<bool> {
+        let differing: HashSet<Uuid> = found.iter().map(|it| it.subject).collect();
+        let is_ahead = |it: &Match| it.verdict == Verdict::TooEarly && !it.theirs.is_empty();
+        let payments = histories.iter().filter_map(|(subject, history)| {
+            let (order, payment) = (history.owner.order_id.as_ref()?, history.owner.payment_id?);
+            (differing.contains(subject) || self.matches(history).iter().any(is_ahead))
+                .then(|| (OrderId::from_stored(order), PaymentId(payment)))
+        });
+        let payments: Vec<_> = payments.collect();
+
         let books = self.session.books;
-        for Difference { owner, mismatch, acknowledged, .. } in found {
-            let needs_look_up = match mismatch.movement().0 {
-                Some(Capture) => owner.is_given_up,
-                _ => matches!(mismatch, Mismatch::MissingThere(_)),
-            };
-            if let (Some(order_id), Some(payment)) = (&owner.order_id, owner.payment_id)
-                && needs_look_up
-                && acknowledged.is_none()
-            {
-                let merchant = books.merchants.owner(self.merchant);
-                let (order, prompt) =
-                    (OrderId::from_stored(order_id), Input::Prompt { payment: PaymentId(payment) });
-                if let Err(error) = books.orders.submit(&merchant, &order, prompt).await {
-                    tracing::warn!(%payment, %error, "a look-up is left to the next run");
-                }
+        let merchant = &books.merchants.owner(self.merchant);
+        let (at_once, unanswered) = (self.provider.look_ups_at_once, Cell::new(0));
+        let look_up = async |(order, payment): &(OrderId, PaymentId)| {
+            // The provider is failing them all, and each would hold the books for a whole wait.
+            if unanswered.get() >= 2 * at_once {
+                return;
             }
-        }
+            let input = Input::Reconcile { payment: *payment };
+            let answered = books.orders.submit(merchant, order, input).await;
+            if answered.is_ok_and(|it| it.reply.answer.status == 200) {
+                return unanswered.set(0);
+            }
+            tracing::warn!(%payment, "a look-up is left to the gateways and the next run");
+            unanswered.set(unanswered.get() + 1);
+        };
+        stream::iter(&payments).for_each_concurrent(at_once, look_up).await;
+        Ok(!payments.is_empty())
     }
 }
 
@@ -240,8 +191,8 @@ impl Reconciler<'_> {
 fn outdated_days(histories: &HashMap<Uuid, History>) -> Days {
     let mut days = Days::default();
     for History { theirs, .. } in histories.values() {
-        for reversal in theirs.iter().filter(|it| it.kind == Some(RefundReversal)) {
-            let reversed = (Some(Refund), reversal.refund_id, reversal.amount);
+        for reversal in theirs.iter().filter(|it| it.kind == Listed::Moved(RefundReversal)) {
+            let reversed = (Listed::Moved(Refund), reversal.refund_id, reversal.amount);
             let alike = theirs.iter().filter(|it| (it.kind, it.refund_id, it.amount) == reversed);
             alike.for_each(|refund| days.add(refund.at, refund.at));
         }
@@ -249,40 +200,8 @@ fn outdated_days(histories: &HashMap<Uuid, History>) -> Days {
     days
 }
 
-/// Identifies a difference from one run to the next.
-fn fingerprint(mismatch: &Mismatch) -> String {
-    let ((kind, refund_id, at), (ours, theirs)) = (mismatch.movement(), mismatch.sides());
-    let ours = ours.map_or(0, |ours| ours.amount);
-    let (theirs, currency) = theirs.map_or((0, ""), |theirs| (theirs.amount, &theirs.currency));
-    format!("{} {} {at} {ours} {theirs} {currency}", kind_name(kind), refund_id.unwrap_or_default())
-}
-
 impl Difference {
     pub fn describe(&self) -> String {
-        let (kind, _, at) = self.mismatch.movement();
-        let (what, provider) = (kind_name(kind).to_lowercase(), &self.provider);
-        let money = |amount: i64, currency: &str| {
-            format!("{} {currency}", major_units(amount.into(), currency))
-        };
-        let booked = |ours: &Ours| format!("a {what} of {}", money(ours.amount, &ours.currency));
-        let listed = |theirs: &Theirs| {
-            let (money, reference) = (money(theirs.amount, &theirs.currency), &theirs.reference);
-            format!("{provider} lists a {what} of {money} at {at:.0} with reference {reference}")
-        };
-        match &self.mismatch {
-            Mismatch::MissingHere(Theirs { reference, .. }) if kind.is_none() => format!(
-                "{provider} lists a transaction at {at:.0} with reference {reference}, which we cannot read"
-            ),
-            Mismatch::MissingHere(theirs) => format!("{}, which we do not have", listed(theirs)),
-            Mismatch::ChargedTwice(theirs) => {
-                format!("{}, and the order has another charge", listed(theirs))
-            }
-            Mismatch::AmountDiffers(ours, theirs) => {
-                format!("{}, but we have {}", listed(theirs), booked(ours))
-            }
-            Mismatch::MissingThere(ours) => {
-                format!("we have {} at {at:.0}, which {provider} does not list", booked(ours))
-            }
-        }
+        self.mismatch.describe(&self.provider)
     }
 }

@@ -3,15 +3,16 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::ensure;
-use payonce_core::MovementKind;
+use payonce_core::MovementKind::{CaptureReversal, RefundReversal};
 use uuid::Uuid;
 
 use super::column;
 use super::listing::{Days, Freshness};
-use super::matching::{Ours, Pairing};
+use super::matching::{Ours, Verdict, match_up};
 use super::session::failed;
 use super::settlement::Settler;
 use super::totals::Line;
+use crate::providers::Fee;
 use crate::store::bookkeeping;
 
 impl Settler<'_> {
@@ -20,8 +21,8 @@ impl Settler<'_> {
         let (reversals, mut lines): (Vec<_>, Vec<_>) = lines
             .iter_mut()
             .filter(|line| line.provider == name)
-            .partition(|line| line.moved.kind == MovementKind::RefundReversal);
-        reversals.into_iter().for_each(|line| line.fee = Some(0));
+            .partition(|line| matches!(line.moved.kind, CaptureReversal | RefundReversal));
+        reversals.into_iter().for_each(|line| line.fee = Some(Fee::default()));
 
         let near: fn(&mut Days, &Line) = |days, line| days.add_around(line.at);
         for search in [near, |days, line| days.add_lifetime(line.payment_id, line.at)] {
@@ -29,6 +30,7 @@ impl Settler<'_> {
                 let mut days = Days::default();
                 lines.iter().for_each(|line| search(&mut days, line));
                 self.session.fetch_days(provider, days, Freshness::Complete).await?;
+                self.session.require_fees(name)?;
             }
             // Keep all of such a payment's lines, since a longer list may pair them differently.
             let unlisted = self.copy_fees(name, &mut lines).await?;
@@ -42,6 +44,15 @@ impl Settler<'_> {
         Ok(())
     }
 
+    /// Whether the line lacks a fee that its provider may yet list.
+    pub fn awaits_fee(&self, line: &Line) -> bool {
+        let provider = || self.session.books.providers.get(&line.provider);
+        line.fee.is_none()
+            && self.asks_providers
+            && provider()
+                .is_some_and(|it| line.at + it.connector.fee_delay() > self.session.started)
+    }
+
     /// Returns the payments that have a line which our copy of the list lacks.
     async fn copy_fees(
         &self,
@@ -53,21 +64,24 @@ impl Settler<'_> {
         let mut unmatched = Vec::new();
         for line in lines {
             match line.moved.find_in(listed(line.payment_id)) {
-                Some(theirs) => line.fee = theirs.fee,
+                Some(theirs) => line.fee = theirs.fee.clone(),
                 None => unmatched.push(line),
             }
         }
 
-        // If the list has no refund ids, pair all of a payment's refunds, of any day, at once.
-        let refunds = unmatched.iter().filter(|line| line.moved.kind == MovementKind::Refund);
-        let mut fees = HashMap::new();
-        for (payment, ours) in self.movements(refunds.map(|it| it.payment_id).collect()).await? {
-            fees.extend(Pairing::new(&ours, listed(payment), self.session.started).refund_fees());
-        }
+        // A row that has no id of ours is matched among all of its payment's, of any day.
+        let movements = self.movements(column(&unmatched, |line| line.payment_id)).await?;
+        let matches: HashMap<_, _> = (movements.iter())
+            .map(|(payment, ours)| {
+                (payment, match_up(ours, listed(*payment), self.session.started))
+            })
+            .collect();
         let mut unlisted = HashSet::new();
         for line in unmatched {
-            let found = line.moved.refund_id.and_then(|id| fees.get(&id).copied());
-            line.fee = found.flatten();
+            let mut agreed = matches.get(&line.payment_id).into_iter().flatten();
+            let found =
+                agreed.find(|it| it.verdict == Verdict::Agrees && it.ours.contains(&&line.moved));
+            line.fee = found.and_then(|found| found.fee_of(&line.moved));
             if found.is_none() {
                 unlisted.insert(line.payment_id);
             }

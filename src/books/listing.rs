@@ -3,22 +3,22 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{anyhow, ensure};
-use futures_util::future::try_join;
+use futures_util::future::join;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, ToSpan};
-use payonce_core::{MovementKind, Note};
+use payonce_core::Note;
 use uuid::Uuid;
 
 use super::calendar::{Period, day_of};
-use super::matching::{Theirs, kind_name};
 use super::session::{Session, failed};
+use super::totals::fee_in;
 use super::{column, digest};
-use crate::providers::{Provider, Transaction, TransactionPage, TransactionQuery};
+use crate::providers::{Listed, Provider, Transaction, TransactionPage, TransactionQuery};
 use crate::store::bookkeeping;
 
 /// Allows for a provider's list being late, and for its clock differing from ours.
-const LAG: SignedDuration = SignedDuration::from_hours(1);
+pub const LAG: SignedDuration = SignedDuration::from_hours(1);
 /// How long before and after we learned of a movement a provider may have dated it.
 const MAX_DATED_BEFORE: SignedDuration = SignedDuration::from_hours(92 * 24);
 const MAX_DATED_AFTER: SignedDuration = SignedDuration::from_hours(3 * 24);
@@ -51,7 +51,7 @@ impl Days {
 pub enum Freshness {
     /// Fetched by this run.
     Current,
-    /// Fetched by this run, or by an earlier one after the day was over.
+    /// Fetched by this run, or by an earlier one after the day was over and its fees were due.
     Complete,
 }
 
@@ -69,15 +69,17 @@ impl Session<'_> {
         freshness: Freshness,
     ) -> anyhow::Result<bool> {
         let mut has_fetched = false;
+        let lag = LAG.max(provider.connector.fee_delay());
         let last_day = day_of(self.started + LAG, &TimeZone::UTC);
         for day in days.0.into_iter().filter(|day| *day <= last_day) {
             let period = Period::new(day, day, &TimeZone::UTC)?;
             let stored = self.query(sql!("books/listed_at"), &[&&*provider.name, &day]).await?;
             let is_fresh = stored.first().map(|row| row.get::<_, Timestamp>(0)).is_some_and(|at| {
                 at.as_microsecond() == self.started.as_microsecond()
-                    || (freshness == Freshness::Complete && at >= period.instants.end + LAG)
+                    || (freshness == Freshness::Complete && at >= period.instants.end + lag)
             });
-            if !is_fresh {
+            let key = (provider.name.to_string(), day);
+            if !is_fresh && !self.days_without_fees.borrow().contains_key(&key) {
                 self.fetch_day(provider, &period).await?;
                 has_fetched = true;
             }
@@ -85,21 +87,28 @@ impl Session<'_> {
         Ok(has_fetched)
     }
 
+    pub fn require_fees(&self, provider: &str) -> anyhow::Result<()> {
+        let failed = self.days_without_fees.borrow();
+        let cause = failed.iter().find(|((name, _), _)| name == provider);
+        cause.map_or(Ok(()), |(_, cause)| Err(anyhow!("{cause}, in the list of fees")))
+    }
+
     /// These payments' transactions in our copy of the list, oldest first.
     pub async fn listed(
         &self,
         provider: &str,
         subjects: &[Uuid],
-    ) -> anyhow::Result<HashMap<Uuid, Vec<Theirs>>> {
+    ) -> anyhow::Result<HashMap<Uuid, Vec<Transaction>>> {
         let mut listed: HashMap<_, Vec<_>> = HashMap::with_capacity(subjects.len());
         for row in self.query(sql!("books/transactions"), &[&provider, &subjects]).await? {
-            listed.entry(row.get("subject")).or_default().push(Theirs {
+            listed.entry(row.get("subject")).or_default().push(Transaction {
+                id: None,
                 reference: row.get("reference"),
-                kind: row.get::<_, &str>("kind").parse().ok(),
+                kind: Listed::named(row.get("kind")),
                 refund_id: row.get("refund_id"),
                 order_id: row.get("order_id"),
                 amount: row.get("amount"),
-                fee: row.get("fee"),
+                fee: fee_in(&row),
                 currency: row.get("currency"),
                 at: row.get("at"),
             });
@@ -119,17 +128,16 @@ impl Session<'_> {
         self.delete_all(sql!("books/delete_listed_day"), &[&name, &day]).await?;
 
         let (mut cursors, mut count) = (HashSet::new(), 0);
-        while let Some(TransactionPage { mut items, mut unreadable, next_cursor }) = next {
+        while let Some(TransactionPage { mut items, fees, next_cursor, only_fees_follow }) = next {
             ensure!(
                 next_cursor.as_deref().is_none_or(|cursor| cursors.insert(digest(cursor))),
                 "the list of provider {name} on {day} never ends: it repeats a cursor"
             );
             // A transaction on two days' pages must not look like two charges.
             items.retain(|item| instants.contains(&item.at));
-            unreadable.retain(|item| instants.contains(&item.at));
             let stored = async {
-                self.store(name, day, &items, Some).await?;
-                self.store(name, day, &unreadable, |()| None).await
+                self.store(name, day, &items).await?;
+                self.store_fees(name, &fees).await
             };
             let following = async {
                 match next_cursor {
@@ -137,8 +145,18 @@ impl Session<'_> {
                     None => Ok(None),
                 }
             };
-            ((), next) = try_join(stored, following).await?;
-            count += items.len() + unreadable.len();
+            let (stored, following) = join(stored, following).await;
+            next = match (stored?, following) {
+                // A reconciliation can do without fees.
+                ((), Err(error)) if only_fees_follow => {
+                    tracing::warn!("{error}");
+                    let mut failed = self.days_without_fees.borrow_mut();
+                    failed.insert((name.into(), day), error.to_string());
+                    return Ok(());
+                }
+                ((), following) => following?,
+            };
+            count += items.len();
             self.progress.count(format_args!("listing {name}'s transactions of {day}"), count);
         }
         let listed_at = Timestamp::from_microsecond(self.started.as_microsecond())?;
@@ -160,38 +178,45 @@ impl Session<'_> {
         provider.transactions(query).await
     }
 
-    async fn store<Kind: Copy>(
-        &self,
-        name: &str,
-        day: Date,
-        items: &[Transaction<Kind>],
-        kind: fn(Kind) -> Option<MovementKind>,
-    ) -> anyhow::Result<()> {
+    async fn store_fees(&self, name: &str, fees: &[(String, i64)]) -> anyhow::Result<()> {
+        if !fees.is_empty() {
+            let (ids, fees) = (column(fees, |it| printable(&it.0)), column(fees, |it| it.1));
+            self.execute(sql!("books/add_fees"), &[&name, &ids, &fees]).await?;
+        }
+        Ok(())
+    }
+
+    async fn store(&self, name: &str, day: Date, items: &[Transaction]) -> anyhow::Result<()> {
         if items.is_empty() {
             return Ok(());
         }
         let merchants = bookkeeping::merchants(&self.client).await.map_err(failed)?;
-        // PostgreSQL refuses a NUL in text, and one such row must not fail the whole day.
-        let printable = |text: &String| Note::new(text).to_string();
         self.execute(
             sql!("books/add_transactions"),
             &[
                 &name,
                 &day,
                 &merchants,
-                &column(items, |item| Uuid::try_parse(&item.reference).ok()),
+                &column(items, |item| bookkeeping::reference(&item.reference)),
                 &column(items, |item| digest(&item.reference)),
                 &column(items, |item| printable(&item.reference)),
-                &column(items, |item| kind_name(kind(item.kind))),
+                &column(items, |item| item.kind.name()),
                 &column(items, |item| item.refund_id),
-                &column(items, |item| item.order_id.as_ref().map(printable)),
+                &column(items, |item| item.order_id.as_deref().map(printable)),
                 &column(items, |item| item.amount),
-                &column(items, |item| item.fee),
+                &column(items, |item| item.fee.as_ref().map(|fee| fee.amount)),
                 &column(items, |item| printable(&item.currency)),
                 &column(items, |item| item.at),
+                &column(items, |it| it.fee.as_ref()?.other_currency.as_deref().map(printable)),
+                &column(items, |item| item.id.as_deref().map(printable)),
             ],
         )
         .await
         .map(drop)
     }
+}
+
+/// PostgreSQL refuses a NUL in text, and one such row must not fail the whole day.
+fn printable(text: &str) -> String {
+    Note::new(text).to_string()
 }

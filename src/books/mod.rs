@@ -7,14 +7,17 @@ mod csv_file;
 mod daily;
 mod differences;
 mod fees;
+mod histories;
 mod listing;
 mod matching;
+mod mismatch;
 mod progress;
 mod reconciliation;
 pub mod reports;
 mod retention;
 mod session;
 mod settlement;
+mod statement;
 mod totals;
 
 use std::sync::Arc;

@@ -1,5 +1,7 @@
 //! One settlement, reconciliation or prune, which locks the books.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -25,6 +27,8 @@ pub struct Session<'a> {
     /// Any list that this run fetches shows all that we had recorded by this time.
     pub started: Timestamp,
     pub(super) client: ClientWrapper,
+    /// Why this run has a provider's transactions of a day, but not their fees.
+    pub(super) days_without_fees: RefCell<BTreeMap<(String, Date), String>>,
 }
 
 /// How far one merchant's days are closed, and where its journal ends.
@@ -44,8 +48,13 @@ impl<'a> Session<'a> {
         let unreachable =
             |error| anyhow!("cannot reach the database: {}", describe_pool_error(&error));
         let client = Object::take(books.store.pool().get().await.map_err(unreachable)?);
-        let session =
-            Self { books, progress, started: payonce_platform::clock::timestamp(), client };
+        let session = Self {
+            books,
+            progress,
+            started: payonce_platform::clock::timestamp(),
+            client,
+            days_without_fees: RefCell::default(),
+        };
         if !session.query_one(sql!("books/lock"), &[]).await?.get::<_, bool>(0) {
             return Ok(None);
         }

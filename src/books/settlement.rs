@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 
 use super::calendar::{Period, day_of};
 use super::session::{BooksState, POLL_INTERVAL, Session};
-use super::totals::{Line, Settlement, Totals};
+use super::totals::{Line, Settlement, Totals, fee_in};
 use super::{Books, column};
 use crate::error::Error;
 use crate::store;
@@ -45,25 +45,53 @@ impl Books {
     }
 }
 
+impl Session<'_> {
+    /// Oldest first.
+    pub(super) async fn closed_days(
+        &self,
+        merchant: &str,
+        Period { from, to, .. }: &Period,
+    ) -> anyhow::Result<Vec<Settlement>> {
+        let rows = self.query(sql!("books/settlements"), &[&merchant, from, to, &i64::MAX]).await?;
+        let mut days = rows.iter().map(Settlement::from_row).collect::<Result<Vec<_>, _>>()?;
+        days.sort_by_key(|settlement| settlement.day);
+        Ok(days)
+    }
+}
+
 impl Settler<'_> {
-    /// Closes every open day up to this one, which must be over. All close at once or none does.
-    pub async fn close_through(&self, day: Date) -> anyhow::Result<()> {
+    /// Closes every open day up to this one, which must be over. A closed day never changes, so it
+    /// stops before a day whose fees may still come, and then returns false.
+    pub async fn close_through(&self, last: Date) -> anyhow::Result<bool> {
+        let mut day = last;
+        while let Some(waiting) = self.try_to_close_through(day).await? {
+            day = waiting.yesterday()?;
+        }
+        Ok(day == last)
+    }
+
+    /// All close at once. Or none does, and this returns the first that awaits a fee.
+    async fn try_to_close_through(&self, day: Date) -> anyhow::Result<Option<Date>> {
         let Self { session, merchant, .. } = self;
         let until = Period::new(day, day, self.zone)?.instants.end;
         let state = session.state(merchant).await?;
         if state.closed_through >= Some(day) || state.closed_until >= Some(until) {
-            return Ok(());
+            return Ok(None);
         }
         let last = state.last_position;
         self.await_horizon(last).await?;
         session.delete_all(sql!("books/discard_lines"), &[merchant, &state.closed_through]).await?;
 
-        let mut totals = Totals::default();
-        self.read_unsettled(&state, until, async |lines| {
+        let (mut totals, mut waiting) = (Totals::default(), BTreeSet::new());
+        self.read_unsettled(&state, until, false, async |lines| {
+            waiting.extend(lines.iter().filter(|line| self.awaits_fee(line)).map(|line| line.day));
             lines.iter().for_each(|line| totals.add(line));
-            self.store(lines).await
+            if waiting.is_empty() { self.store(lines).await } else { Ok(()) }
         })
         .await?;
+        if let Some(first) = waiting.first() {
+            return Ok(Some(day.min(*first)));
+        }
 
         let totals = serde_json::to_string(&totals.into_settlements(merchant))?;
         let row =
@@ -75,7 +103,7 @@ impl Settler<'_> {
                 &[merchant, &day, &until, &last, &left_open, &totals],
             )
             .await?;
-        Ok(())
+        Ok(None)
     }
 
     /// The period's settlements, oldest first. An open day shows its sums so far.
@@ -89,11 +117,7 @@ impl Settler<'_> {
             session.require_history(merchant, period, "a file of lines").await?;
         }
         let state = session.state(merchant).await?;
-        let closed = session
-            .query(sql!("books/settlements"), &[merchant, &period.from, &period.to, &i64::MAX])
-            .await?;
-        let mut days = closed.iter().map(Settlement::from_row).collect::<Result<Vec<_>, _>>()?;
-        days.sort_by_key(|settlement| settlement.day);
+        let mut days = session.closed_days(merchant, period).await?;
 
         if let (Some(write), Some(last)) = (&mut csv, days.last()) {
             let mut rows = session
@@ -101,7 +125,7 @@ impl Settler<'_> {
                 .await?;
             let mut count = 0_usize;
             while let Some(row) = rows.try_next().await? {
-                write(&Line::from_row(&row, row.get("day"), row.get("fee"))?, true)?;
+                write(&Line::from_row(&row, row.get("day"), fee_in(&row))?, true)?;
                 count += 1;
                 if count.is_multiple_of(10_000) {
                     session.progress.count(format_args!("writing {merchant}'s lines"), count);
@@ -110,7 +134,7 @@ impl Settler<'_> {
         }
         if state.closed_through < Some(period.to) {
             let mut open = Totals::default();
-            self.read_unsettled(&state, period.instants.end, async |lines| {
+            self.read_unsettled(&state, period.instants.end, csv.is_some(), async |lines| {
                 lines.iter().filter(|line| line.day >= period.from).try_for_each(|line| {
                     open.add(line);
                     csv.as_mut().map_or(Ok(()), |write| write(line, false))
@@ -140,6 +164,7 @@ impl Settler<'_> {
         &self,
         state: &BooksState,
         until: Timestamp,
+        with_pg_payment_ids: bool,
         mut take: impl AsyncFnMut(&[Line]) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let Self { session, merchant, .. } = self;
@@ -152,7 +177,10 @@ impl Settler<'_> {
         {
             let mut lines = Vec::new();
             for row in session
-                .query(sql!("books/unsettled"), &[merchant, &after, &through, &until])
+                .query(
+                    sql!("books/unsettled"),
+                    &[merchant, &after, &through, &until, &with_pg_payment_ids],
+                )
                 .await?
             {
                 let day = day_of(row.get("at"), self.zone).max(first_open_day);
@@ -184,7 +212,9 @@ impl Settler<'_> {
                     &column(lines, |line| line.moved.amount),
                     &column(lines, |line| &line.moved.currency),
                     &column(lines, |line| &line.order_id),
-                    &column(lines, |line| line.fee),
+                    &column(lines, |line| line.fee.as_ref().map(|fee| fee.amount)),
+                    &column(lines, |line| line.fee.as_ref()?.other_currency.as_ref()),
+                    &column(lines, |line| line.moved.dispute_id),
                 ],
             )
             .await

@@ -15,7 +15,7 @@ use payonce_platform::logging;
 use super::ConfigFile;
 use crate::app::Gateway;
 use crate::books::{
-    CsvFile, Difference, Line, Period, Progress, Session, Settler, day_of, reports,
+    CsvFile, Difference, Line, Period, Progress, Session, Settlement, Settler, day_of, reports,
 };
 
 /// Each day is at least one request to the provider, so a mistyped year must not start a run.
@@ -26,10 +26,10 @@ const DIFFERENCES_PRINTED: usize = 20;
 pub struct SettleArgs {
     #[command(flatten)]
     scope: Scope,
-    /// Write each capture and refund to this CSV file.
+    /// Write each capture, refund and dispute to this CSV file.
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Write each day's totals to this CSV file.
+    /// Write each day's totals, and the period's, to this CSV file.
     #[arg(long, value_name = "FILE")]
     totals: Option<PathBuf>,
     /// Ask no provider. In the days that this closes, fees not listed earlier stay unknown.
@@ -44,6 +44,9 @@ pub struct ReconcileArgs {
     /// Write each difference to this CSV file.
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Write our net, the provider's and all that lies between them to this CSV file.
+    #[arg(long, value_name = "FILE")]
+    totals: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -72,9 +75,8 @@ pub async fn settle(args: SettleArgs) -> anyhow::Result<()> {
     let config = args.scope.config.load()?;
     let (_logs, gateway) = (logging::init(&config.telemetry)?, Gateway::connect(config).await?);
     let jobs = args.scope.jobs(&gateway.config)?;
-    ensure!(args.out.is_none() || args.out != args.totals, "--out and --totals name one file");
-    let mut lines = create_csv(args.out, reports::LINE_HEADER)?;
-    let mut totals = create_csv(args.totals, reports::TOTALS_HEADER)?;
+    let (mut lines, mut totals) =
+        create_csv_files((args.out, reports::LINE_HEADER), (args.totals, reports::TOTALS_HEADER))?;
     let progress = Progress::on_terminal();
     let session = Session::begin(&gateway.books, &progress).await?;
 
@@ -84,17 +86,24 @@ pub async fn settle(args: SettleArgs) -> anyhow::Result<()> {
         let settler = Settler { session: &session, merchant, zone, asks_providers };
         settler.close_through(period.to.min(session.last_listed_day(zone))).await?;
         let write = lines.as_mut().map(|csv| {
-            |line: &Line, is_closed| csv.write(&reports::line(merchant, zone, line, is_closed))
+            |line: &Line, is_closed| {
+                reports::line(merchant, zone, line, is_closed).try_for_each(|row| csv.write(&row))
+            }
         });
-        let settlements = settler.report(period, write).await?;
+        let days = settler.report(period, write).await?;
+        let whole_period = Settlement::totals_of(&days);
+        let rows = days.iter().map(|day| (day.day.to_string(), day));
+        let rows = rows.chain(whole_period.iter().map(|total| ("total".into(), total)));
         if let Some(csv) = &mut totals {
-            settlements.iter().try_for_each(|it| csv.write(&reports::totals(it)))?;
+            rows.clone().try_for_each(|(when, sums)| csv.write(&reports::totals(&when, sums)))?;
         }
-        if settlements.is_empty() {
+        if days.is_empty() {
             let Period { from, to, .. } = period;
             printed.push(format!("{merchant}: no money moved from {from} to {to}"));
         }
-        printed.extend(settlements.iter().map(reports::summary));
+        // Totals of one day each would only repeat those days.
+        let shown = if whole_period.len() < days.len() { usize::MAX } else { days.len() };
+        printed.extend(rows.take(shown).map(|(when, sums)| reports::summary(&when, sums)));
         Ok(())
     })
     .await;
@@ -114,7 +123,10 @@ pub async fn reconcile(args: ReconcileArgs) -> anyhow::Result<ExitCode> {
             "{from} to {to} is more than the {MAX_DAYS_TO_RECONCILE} days that one run reconciles"
         );
     }
-    let mut out = create_csv(args.out, reports::DIFFERENCE_HEADER)?;
+    let (mut out, mut totals) = create_csv_files(
+        (args.out, reports::DIFFERENCE_HEADER),
+        (args.totals, reports::STATEMENT_HEADER),
+    )?;
     let progress = Progress::on_terminal();
     let session = Session::begin(&gateway.books, &progress).await?;
 
@@ -134,9 +146,18 @@ pub async fn reconcile(args: ReconcileArgs) -> anyhow::Result<ExitCode> {
             }
             out.as_mut().map_or(Ok(()), |csv| csv.write(&reports::difference(found, zone)))
         };
-        session.reconcile(merchant, period, report).await?;
+        let statements = session.reconcile(merchant, period, report).await?;
         if open > DIFFERENCES_PRINTED {
             printed.push(format!("and {} more, which --out lists", open - DIFFERENCES_PRINTED));
+        }
+        for statement in &statements {
+            for (currency, items) in statement.currencies() {
+                printed.push(reports::statement_summary(merchant, statement, currency, &items));
+                let Some(csv) = &mut totals else { continue };
+                let row =
+                    |item| reports::statement_item(merchant, period, statement, currency, item);
+                items.iter().try_for_each(|item| csv.write(&row(item)))?;
+            }
         }
         let Period { from, to, .. } = period;
         printed.push(match (open, acknowledged) {
@@ -148,11 +169,11 @@ pub async fn reconcile(args: ReconcileArgs) -> anyhow::Result<ExitCode> {
     })
     .await;
     drop(session);
-    // Let the look-ups that this run started record their results. A gateway does the rest.
+    // Let the refunds that its look-ups set off record their results. A gateway does the rest.
     let _ =
         tokio::time::timeout(gateway.config.server.shutdown_timeout, gateway.orders_idle()).await;
     drop(progress);
-    conclude(finished, out, &printed)?;
+    conclude(finished, out.into_iter().chain(totals), &printed)?;
     Ok(if open_in_all == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -200,8 +221,14 @@ pub fn parse_day(text: &str) -> Result<Date, &'static str> {
     day.filter(|day| day.year() >= 1970).ok_or("expected a day such as 2027-01-31")
 }
 
-fn create_csv(path: Option<PathBuf>, header: &str) -> anyhow::Result<Option<CsvFile>> {
-    path.map(|path| CsvFile::create(&path, header)).transpose()
+/// Takes the path and header of `--out`, and of `--totals`.
+fn create_csv_files(
+    out: (Option<PathBuf>, &str),
+    totals: (Option<PathBuf>, &str),
+) -> anyhow::Result<(Option<CsvFile>, Option<CsvFile>)> {
+    ensure!(out.0.is_none() || out.0 != totals.0, "--out and --totals name one file");
+    let create = |(path, header): (Option<PathBuf>, _)| path.map(|it| CsvFile::create(&it, header));
+    Ok((create(out).transpose()?, create(totals).transpose()?))
 }
 
 /// A run that did not finish prints what it has, and writes no file.

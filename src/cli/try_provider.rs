@@ -11,8 +11,9 @@ use jiff::SignedDuration;
 use payonce_core::driver::{Action, Commit, Driver, Event, Refusal};
 use payonce_core::{
     Amount, Attempt, Caller, CaptureMode, Checkout, Currency, Effect, Env, IdempotencyKey, Input,
-    KeyDigest, Metadata, Note, Order, OrderId, PaymentStatus, Plan, Process, ProviderCapabilities,
-    RefundRequest, Rejection, RetryPolicy, Route, Setup, StatedTerms, Terms, Token,
+    KeyDigest, Metadata, Note, Operation, Order, OrderId, Outcome, PaymentStatus, Plan, Process,
+    ProviderCall, ProviderCapabilities, RefundId, RefundRequest, Rejection, RetryPolicy, Route,
+    Setup, StatedTerms, Terms, Ticket, Token,
 };
 use payonce_platform::clock::{self, now};
 use payonce_platform::config::{ProviderKind, Secrets};
@@ -20,13 +21,15 @@ use serde_json::json;
 use uuid::Uuid;
 
 use crate::cli::ConfigFile;
-use crate::providers::{Provider, TransactionQuery, connect_all, stripe, toss};
+use crate::providers::{Listed, Provider, TransactionQuery, connect_all, stripe, toss};
 
 const POLICY: RetryPolicy = RetryPolicy {
     first_delay: Duration::from_millis(500),
     max_delay: Duration::from_secs(4),
     review_after: Duration::MAX,
 };
+/// Stripe's test card whose every payment is disputed.
+const DISPUTED_CARD: &str = "pm_card_createDispute";
 /// For one step to reach its expected status.
 const STEP_TIMEOUT: Duration = Duration::from_secs(90);
 
@@ -45,7 +48,7 @@ pub struct Args {
     /// Pay off-session, as this Stripe customer or Toss customerKey
     #[arg(long, requires = "token")]
     customer: Option<String>,
-    /// In minor units; half of it is refunded first
+    /// In minor units; it is refunded in three parts
     #[arg(long, default_value_t = 20_000)]
     amount: i64,
     #[arg(long, default_value = "KRW")]
@@ -88,7 +91,7 @@ async fn try_all(
     provider: &Arc<Provider>,
     terms: Terms,
     token: Option<&str>,
-    can_hold: bool,
+    is_stripe: bool,
 ) -> anyhow::Result<()> {
     use PaymentStatus::{Authorized, Captured, Refunded, Voided};
 
@@ -96,31 +99,58 @@ async fn try_all(
     let mut trial = Trial::pay(provider, terms.clone(), token, Captured).await?;
     let payment = trial.attempt()?.id;
     trial.step("look it up", Input::Prompt { payment }, Captured).await?;
-    for (what, amount, then) in
-        [("refund half", half, Captured), ("refund the rest", None, Refunded)]
-    {
+    let refund = |amount| {
         let (reason, metadata) = (None, Metadata::default());
-        let refund = RefundRequest { payment, key: new_key()?, amount, reason, metadata };
-        trial.step(what, Input::Refund(refund), then).await?;
-    }
+        anyhow::Ok(Input::Refund(RefundRequest {
+            payment,
+            key: new_key()?,
+            amount,
+            reason,
+            metadata,
+        }))
+    };
+    trial.step("refund half", refund(half)?, Captured).await?;
+    let (id, amount) = (RefundId(Uuid::now_v7()), Amount::new(terms.amount.get() / 4)?);
+    let left = trial.attempt()?.tender.balance_at_provider() - amount.get();
+    trial.act_outside(Operation::Refund { id, amount }).await?;
+    trial.watch("book a refund made outside", |it| it.tender.balance_at_provider() == left).await?;
+    trial.step("refund the rest", refund(None)?, Refunded).await?;
     trial.step("look up its refunds", Input::Prompt { payment }, Refunded).await?;
 
-    if can_hold {
-        let manual = Terms { capture: CaptureMode::Manual, ..terms };
+    if is_stripe {
+        let manual = Terms { capture: CaptureMode::Manual, ..terms.clone() };
         let mut trial = Trial::pay(provider, manual.clone(), token, Authorized).await?;
         let capture =
             Input::Capture { payment: trial.attempt()?.id, key: new_key()?, amount: half };
         trial.step("capture half", capture, Captured).await?;
+        let mut trial = Trial::pay(provider, manual.clone(), token, Authorized).await?;
+        trial.act_outside(Operation::Capture { amount }).await?;
+        let is_booked = |it: &Attempt| it.tender.captured() == amount.get();
+        trial.watch("book a capture made outside", is_booked).await?;
         let mut trial = Trial::pay(provider, manual, token, Authorized).await?;
         let void = Input::Void { payment: trial.attempt()?.id, caller: Caller::Merchant };
         trial.step("void", void, Voided).await?;
+
+        let terms = Terms { customer_id: None, off_session: false, ..terms };
+        let mut trial = Trial::pay(provider, terms, Some(DISPUTED_CARD), Captured).await?;
+        trial.watch("book a dispute", |it| it.tender.disputed() > 0).await?;
     }
 
     let (now, hour) = (clock::timestamp(), SignedDuration::from_hours(1));
-    let query = TransactionQuery { from: now - hour, to: now + hour, cursor: None };
-    let page = provider.transactions(&query).await;
-    let page = page.map_err(|why| anyhow::anyhow!("list transactions: {why}"))?;
-    println!("ok: list transactions ({} on the first page)", page.items.len());
+    let mut query = TransactionQuery { from: now - hour, to: now + hour, cursor: None };
+    let mut listed = Vec::new();
+    loop {
+        let page = provider.transactions(&query).await;
+        let page = page.map_err(|why| anyhow::anyhow!("list transactions: {why}"))?;
+        listed.extend(page.items);
+        query.cursor = page.next_cursor;
+        if query.cursor.is_none() {
+            break;
+        }
+    }
+    let unreadable = listed.iter().filter(|it| it.kind == Listed::Unreadable).count();
+    ensure!(unreadable == 0, "list transactions: {unreadable} cannot be read");
+    println!("ok: list transactions ({} in the last hour)", listed.len());
     Ok(())
 }
 
@@ -186,10 +216,10 @@ impl Trial {
         let refunded = attempt.tender.refunds.iter().map(|refund| refund.amount.get()).sum::<i64>();
         if attempt.status() != expected
             || attempt.tender.refunded() != refunded
-            || attempt.last_error.is_some()
+            || attempt.trouble().is_some()
         {
             let refund = json!(attempt.tender.refunds.last().map(|refund| refund.view(attempt)));
-            let why = [&json!(attempt.failure()), &refund["failure"], &json!(attempt.last_error)]
+            let why = [&json!(attempt.failure()), &refund["failure"], &json!(attempt.trouble())]
                 .map(|why| if why.is_null() { String::new() } else { format!(" {why}") })
                 .concat();
             let (status, refunded) = (<&str>::from(attempt.status()), attempt.tender.refunded());
@@ -197,6 +227,38 @@ impl Trial {
         }
         println!("ok: {what} ({})", attempt.tender.pg_payment_id.as_deref().unwrap_or_default());
         Ok(())
+    }
+
+    /// Makes a call that the order knows nothing of, as the provider's dashboard would.
+    async fn act_outside(&self, operation: Operation) -> anyhow::Result<()> {
+        let (attempt, key) = (self.attempt()?.clone(), self.setup.0.connector.key());
+        // No order has this version, so its idempotency key is new.
+        let ticket = Ticket { version: 0, at: now() };
+        let call = ProviderCall { attempt, operation, ticket, idempotency_generation: 0, key };
+        match self.setup.0.call(&call, None).await {
+            Outcome::Seen(_) => Ok(()),
+            other => bail!("{} outside the order: {other:?}", <&str>::from(operation)),
+        }
+    }
+
+    /// Looks the payment up until it `is_booked`.
+    async fn watch(
+        &mut self,
+        what: &str,
+        is_booked: impl Fn(&Attempt) -> bool,
+    ) -> anyhow::Result<()> {
+        let (deadline, payment) = (now() + STEP_TIMEOUT, self.attempt()?.id);
+        loop {
+            self.submit(Input::Reconcile { payment }).await?;
+            let attempt = self.attempt()?;
+            if is_booked(attempt) && attempt.review.is_none() {
+                println!("ok: {what}");
+                return Ok(());
+            }
+            let why = attempt.trouble().unwrap_or(Note::new("no look-up shows it"));
+            ensure!(now() < deadline, "{what}: {why}");
+            tokio::time::sleep(POLICY.first_delay).await;
+        }
     }
 
     /// With one writer, every commit wins and the driver's own copy is the store.

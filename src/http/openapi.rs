@@ -7,7 +7,7 @@ use utoipa::openapi::{self, Content, Header, Object, Ref, RefOr, Response, Type}
 use utoipa::{IntoParams, OpenApi};
 use uuid::Uuid;
 
-use super::merchant::{events, orders, payments};
+use super::merchant::{disputes, events, orders, payments};
 use super::{health, webhooks};
 
 pub fn document() -> openapi::OpenApi {
@@ -48,6 +48,8 @@ pub fn document() -> openapi::OpenApi {
         payments::void,
         payments::refund,
         payments::get_refund,
+        disputes::list,
+        disputes::get,
         orders::put,
         orders::get,
         orders::cancel,
@@ -58,7 +60,10 @@ pub fn document() -> openapi::OpenApi {
         health::alive,
         health::ready,
     ),
-    tags((name = "payments"), (name = "orders"), (name = "refunds"), (name = "providers"), (name = "health")),
+    tags(
+        (name = "payments"), (name = "orders"), (name = "refunds"), (name = "disputes"),
+        (name = "providers"), (name = "health"),
+    ),
     components(schemas(Problem, Event))
 )]
 struct Api;

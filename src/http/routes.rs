@@ -5,7 +5,7 @@ use std::sync::Arc;
 use actix_web::web::{self, ServiceConfig};
 
 use super::admin::{self, monitoring, providers, reviews, settlements, shards, timeline};
-use super::merchant::{cors, events, orders, payments};
+use super::merchant::{cors, disputes, events, orders, payments};
 use super::pages::{self, console};
 use super::respond::{self, resource};
 use super::{health, webhooks};
@@ -15,6 +15,8 @@ pub fn api(app: &mut ServiceConfig, merchants: &Arc<Merchants>) {
     cors::serve(app, merchants.clone(), payment_routes);
     app.configure(payment_routes)
         .service(resource("/events").get(events::get).post(events::post))
+        .service(resource("/disputes").get(disputes::list))
+        .service(resource("/disputes/{disputeId}").get(disputes::get))
         .service(resource("/providers/{name}/webhooks").post(webhooks::receive))
         .configure(health_routes)
         .configure(pages::routes)
@@ -46,6 +48,7 @@ pub fn admin(app: &mut ServiceConfig) {
         .service(resource("/admin/activity").get(monitoring::activity))
         .service(resource("/admin/backlog").get(monitoring::backlog))
         .service(resource("/admin/payments").get(admin::payments::list))
+        .service(resource("/admin/disputes").get(admin::disputes::list))
         .service(resource("/admin/search").get(admin::payments::search))
         .service(resource("/admin/orders/{merchant}").get(timeline::get))
         .service(resource("/admin/orders/{merchant}/{orderId}").get(timeline::get))

@@ -43,7 +43,7 @@ pub async fn receive(
     let header = |name: &str| request.headers().get(name)?.to_str().ok();
     if let Some(reference) = provider.connector.webhook(&header, &body)? {
         let names: Vec<&str> = merchants.iter().map(|it| &*it.name).collect();
-        if let Some((merchant, order, payment)) = store.locate(&name, &names, reference).await? {
+        if let Some((merchant, order, payment)) = store.locate(&name, &names, &reference).await? {
             let merchant = merchants.owner(&merchant);
             orders.submit(&merchant, &order, Input::Prompt { payment }).await?;
         }

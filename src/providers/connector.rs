@@ -1,11 +1,11 @@
 //! What each provider implements.
 
+use jiff::SignedDuration;
 use payonce_core::{
     Amount, Attempt, KeyDigest, Note, Outcome, ProviderCall, ProviderCapabilities, Rejection,
     Terms, Token,
 };
 use payonce_platform::outbound::{Request, Response};
-use uuid::Uuid;
 
 use super::webhooks::Headers;
 use super::{TransactionPage, TransactionQuery};
@@ -37,12 +37,17 @@ pub trait Connector: Send + Sync {
     /// A read that changes nothing. Any answer but a 5xx shows that the provider is up.
     fn probe(&self) -> Result<Request, Note>;
 
-    /// Verifies a webhook. Returns the payment id or `providerOrderId` that it names, if any.
-    fn webhook(&self, headers: Headers, body: &[u8]) -> Result<Option<Uuid>, Error>;
+    /// Verifies a webhook. Returns what it calls the payment, as in [`super::Transaction`].
+    fn webhook(&self, headers: Headers, body: &[u8]) -> Result<Option<String>, Error>;
 
     /// Whether its list shows a payment that was withdrawn unpaid as a refund.
     fn lists_voids_as_refunds(&self) -> bool {
         false
+    }
+
+    /// How much later than a transaction its fee may be listed.
+    fn fee_delay(&self) -> SignedDuration {
+        SignedDuration::ZERO
     }
 
     fn transactions_request(&self, query: &TransactionQuery) -> Result<Request, Note>;

@@ -25,7 +25,7 @@ use connector::{Connector, Exchange, RateLimits};
 
 pub(crate) use provider::Admission;
 pub use provider::Provider;
-pub use transactions::{Transaction, TransactionPage, TransactionQuery};
+pub use transactions::{Fee, Listed, Transaction, TransactionPage, TransactionQuery};
 
 pub type Providers = BTreeMap<String, Arc<Provider>>;
 

@@ -17,6 +17,10 @@ use super::{Connector, Exchange, RateLimits, TransactionPage, TransactionQuery};
 use crate::error::Error;
 
 const TRANSACTION_PAGE_LIMIT: usize = 16 << 20;
+/// Enough to fill the store's batches.
+const MOST_LOOK_UPS_AT_ONCE: usize = 128;
+/// Look-ups get a quarter of a rate limit, and each may be three requests.
+const RATE_PER_LOOK_UP: usize = 12;
 
 /// One account at one provider.
 pub struct Provider {
@@ -29,6 +33,8 @@ pub struct Provider {
     older_connectors: Vec<Box<dyn Connector>>,
     /// Newest first.
     pub(crate) keys: Vec<KeyDigest>,
+    /// How many look-ups a reconciliation may ask for at once, and still have them answered soon.
+    pub(crate) look_ups_at_once: usize,
     pub(super) health: Health,
     pub(super) metrics: Metrics,
     kind: ProviderKind,
@@ -72,7 +78,12 @@ impl Provider {
             limits = RateLimits { account, endpoint: 0, ..limits };
         }
         let max_in_flight = config.max_in_flight.min(Semaphore::MAX_PERMITS);
+        let look_ups_at_once = match limits.account as usize {
+            0 => MOST_LOOK_UPS_AT_ONCE,
+            rate => rate.div_ceil(RATE_PER_LOOK_UP).min(MOST_LOOK_UPS_AT_ONCE),
+        };
         Self {
+            look_ups_at_once: look_ups_at_once.min(max_in_flight.div_ceil(2)),
             name: name.into(),
             route: Route {
                 provider: name.into(),

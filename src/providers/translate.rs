@@ -1,8 +1,8 @@
 //! What connectors share as they build requests and read answers.
 
-use payonce_core::{Attempt, Decline, KeyDigest, Note, ProviderCall, Token};
+use payonce_core::{Attempt, Decline, KeyDigest, Note, ProviderCall, ProviderStatus, Token};
 use payonce_platform::outbound::Response;
-use serde::de::DeserializeOwned;
+use serde::Deserialize;
 
 pub fn digest(api_key: &str) -> KeyDigest {
     let [a, b, c, d, ..] = *blake3::hash(api_key.as_bytes()).as_bytes();
@@ -10,7 +10,7 @@ pub fn digest(api_key: &str) -> KeyDigest {
 }
 
 /// Drops serde's error, because it would quote the answer.
-pub fn parse<T: DeserializeOwned>(response: &Response, what: &str) -> Result<T, Note> {
+pub fn parse<'a, T: Deserialize<'a>>(response: &'a Response, what: &str) -> Result<T, Note> {
     let status = response.status().as_u16();
     serde_json::from_slice(response.body())
         .map_err(|_| Note::new(format!("HTTP {status}, and the answer is not {what}")))
@@ -28,6 +28,11 @@ pub fn reason(call: &ProviderCall, code: &str, message: Option<&str>) -> Decline
         (text, None) => text,
     };
     Decline::new(&redact(code), message.map(redact).as_deref())
+}
+
+/// A status that the connector does not know. Its name is redacted like any other text.
+pub fn other_status(call: &ProviderCall, name: &str) -> ProviderStatus {
+    ProviderStatus::Other(reason(call, name, None).code)
 }
 
 /// The same for every send of one request, while any of them may have run.

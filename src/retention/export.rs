@@ -1,7 +1,7 @@
 //! An order's whole history as one line of JSON.
 
 use futures_util::{StreamExt, stream};
-use payonce_core::{OrderView, RefundView};
+use payonce_core::{DisputeView, OrderView, RefundView};
 use serde::Serialize;
 
 use super::archive::Archive;
@@ -20,6 +20,7 @@ struct Line<'a> {
     #[serde(flatten)]
     order: OrderView,
     refunds: Vec<RefundView>,
+    disputes: Vec<DisputeView>,
     timeline: Vec<timeline::Entry>,
     movements: &'a [StoredMovement],
     differences: &'a [StoredDifference],
@@ -46,15 +47,12 @@ pub async fn write<'a>(
             read => read?,
         };
         let Prunable { key, order, differences, .. } = &prunable;
-        let refunds = order
-            .attempts
-            .iter()
-            .flat_map(|attempt| attempt.tender.refunds.iter().map(|refund| refund.view(attempt)));
         archive.append(&Line {
             merchant,
             version: order.version,
             order: order.view(),
-            refunds: refunds.collect(),
+            refunds: order.refund_views(),
+            disputes: order.dispute_views(),
             timeline,
             movements: movements.get(*key).map_or(&[], Vec::as_slice),
             differences,

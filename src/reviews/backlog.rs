@@ -4,26 +4,19 @@ use std::collections::BTreeMap;
 
 use payonce_core::ReviewReason;
 use serde::Serialize;
+use strum::VariantArray;
 
 use super::{Reviews, UNREADABLE};
 use crate::error::Error;
-use crate::store::OpenCounts;
-
-/// Reported at zero too, so that an alert's series exists before it is needed.
-const REASONS: [ReviewReason; 6] = [
-    ReviewReason::PaymentUnknown,
-    ReviewReason::CompensationFailed,
-    ReviewReason::RefundUnresolved,
-    ReviewReason::SagaStalled,
-    ReviewReason::LateCharge,
-    ReviewReason::ConfigurationMissing,
-];
+use crate::store::{DisputeCounts, OpenCounts};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Backlog {
     #[serde(flatten)]
     pub open: OpenCounts,
+    #[serde(flatten)]
+    pub disputes: DisputeCounts,
     /// Cases of every kind.
     pub reviews_open: i64,
     /// Payments' cases, by reason.
@@ -36,7 +29,9 @@ impl Reviews {
         let Self { store, deliveries, books, .. } = self;
         // One after another, so that monitoring never takes more than one of the pool's connections.
         let open = store.open_counts().await?;
-        let mut payment_reviews = BTreeMap::from(REASONS.map(|reason| (reason.into(), 0)));
+        // Reported at zero too, so that an alert's series exists before it is needed.
+        let mut payment_reviews: BTreeMap<&str, i64> =
+            ReviewReason::VARIANTS.iter().map(|reason| (reason.into(), 0)).collect();
         for reason in store.review_reasons().await? {
             *payment_reviews.entry(reason.into()).or_default() += 1;
         }
@@ -44,6 +39,7 @@ impl Reviews {
         let other_cases = deliveries.count_cases().await? + books.count_cases().await?;
         Ok(Backlog {
             open,
+            disputes: store.dispute_counts().await?,
             reviews_open: payment_reviews.values().sum::<i64>() + other_cases,
             payment_reviews,
             outbox_oldest_seconds: deliveries.oldest_pending_seconds().await?,

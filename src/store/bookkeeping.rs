@@ -4,6 +4,8 @@
 use tokio_postgres::{Client, Error, Row};
 use uuid::Uuid;
 
+pub use super::digests::reference;
+
 /// Every merchant that ever had a payment, configured or not.
 pub async fn merchants(db: &Client) -> Result<Vec<String>, Error> {
     let rows =

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use payonce_core::stored::{AttemptColumns, OrderColumns, RefundColumns, Unreadable};
 use payonce_core::{
-    Amount, Attempt, Audience, Currency, Details, IdempotencyKey, Order, OrderId, OrderKey,
-    OrderTerms, OrderView, PaymentId, PaymentView, Pruned, Refund, RefundId, Rejection,
+    Amount, Attempt, Audience, Currency, Details, DisputeId, DisputeView, IdempotencyKey, Order,
+    OrderId, OrderKey, OrderTerms, OrderView, PaymentId, PaymentView, Pruned, Refund, RefundId,
+    Rejection,
 };
 use postgres_types::FromSql;
 use tokio_postgres::Row;
@@ -123,6 +124,12 @@ fn order_terms(row: &Row) -> Result<Option<OrderTerms>, Unreadable> {
 /// Without its refunds.
 pub fn attempt(row: &Row) -> Result<Attempt, Unreadable> {
     attempt_of(PaymentId(row.get("payment_id")), order_id(row), row)
+}
+
+pub fn dispute(row: &Row, id: DisputeId) -> Result<DisputeView, Unreadable> {
+    let attempt = attempt(row)?;
+    let dispute = attempt.tender.disputes.iter().find(|dispute| dispute.id == id);
+    dispute.map(|dispute| dispute.view(&attempt)).ok_or(Unreadable::Damaged)
 }
 
 /// With the refunds that the row has.

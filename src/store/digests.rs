@@ -16,6 +16,17 @@ pub fn customer(merchant: &str, id: &str) -> Uuid {
     digest(&[merchant, id])
 }
 
+/// Only for a Stripe intent, which is all that Stripe's disputes and dashboard refunds name. Other
+/// providers give their id with a checkout's result, and indexing it would make that commit dearer.
+pub fn pg_payment(id: &str) -> Option<Uuid> {
+    id.starts_with("pi_").then(|| digest(&[id]))
+}
+
+/// What `payment_with_reference()` takes, if a payment can be found by this text.
+pub fn reference(text: &str) -> Option<Uuid> {
+    Uuid::try_parse(text).ok().or_else(|| pg_payment(text))
+}
+
 /// 128 bits of BLAKE3, so that nobody can find a text whose digest is taken.
 fn digest(parts: &[&str]) -> Uuid {
     let (mut hasher, mut digest) = (blake3::Hasher::new(), [0; 16]);

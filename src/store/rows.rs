@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use payonce_core::{
-    Attempt, Change, Details, Event, MovementKind, OrderId, OrderTerms, PaymentStatus, Refund,
-    SagaPhase, SagaState,
+    Attempt, Change, Details, Dispute, Event, Movement, MovementKind, OrderId, OrderTerms,
+    PaymentStatus, Refund, SagaPhase, SagaState,
 };
 use postgres_types::ToSql;
 use uuid::Uuid;
@@ -30,6 +30,7 @@ pub struct Rows<'a> {
     pub changed_attempts: Vec<AttemptRow<'a>>,
     pub calls: Vec<CallsRow<'a>>,
     pub refunds: Vec<RefundRow<'a>>,
+    pub disputes: Vec<DisputeRow<'a>>,
     pub orders: Vec<OrderRow<'a>>,
     pub has_erasure: bool,
 }
@@ -67,6 +68,7 @@ pub struct JournalRow<'a> {
 pub(super) struct MovementRow<'a> {
     pub kind: &'a str,
     pub refund_id: Option<Uuid>,
+    pub dispute_id: Option<Uuid>,
     pub amount: i64,
 }
 
@@ -83,6 +85,7 @@ pub struct AttemptRow<'a> {
     pub(super) details_version: Option<i32>,
     pub(super) payment_id: Uuid,
     pub(super) provider_order_id: Option<Uuid>,
+    pub(super) pg_payment_digest: Option<Uuid>,
     pub(super) review_id: Option<Uuid>,
     pub(super) live: bool,
     pub(super) is_unusual: bool,
@@ -123,6 +126,20 @@ pub struct RefundRow<'a> {
 }
 
 #[derive(Debug, ToSql)]
+#[postgres(name = "dispute_write")]
+pub struct DisputeRow<'a> {
+    write_token: i64,
+    amount: i64,
+    respond_by: Option<Timestamp>,
+    dispute_id: Uuid,
+    payment_id: Uuid,
+    merchant: &'a str,
+    order_key: &'a str,
+    status: &'a str,
+    currency: &'a str,
+}
+
+#[derive(Debug, ToSql)]
 #[postgres(name = "order_write")]
 pub struct OrderRow<'a> {
     pub(super) write_token: i64,
@@ -156,6 +173,8 @@ impl<'a> Rows<'a> {
         }
         let refunds = change.refunds.iter();
         self.refunds.extend(refunds.map(|(attempt, it)| RefundRow::of(token, at, attempt, it)));
+        let disputes = change.disputes.iter();
+        self.disputes.extend(disputes.map(|(attempt, it)| DisputeRow::of(token, at, attempt, it)));
         if let Some(terms) = order.order_terms.as_ref().filter(|_| change.order_terms_changed) {
             self.orders.push(OrderRow::of(token, at, terms));
         }
@@ -202,11 +221,7 @@ impl<'a> JournalRow<'a> {
         change.details.iter().for_each(|details| row.set_details(details));
         row.set_events(&change.events);
         // Money moves only on news about one payment, which is then the change's subject.
-        for movement in &change.movements {
-            row.provider = Some(&movement.attempt.tender.route.provider);
-            row.currency = Some(movement.attempt.terms.currency.as_str());
-            row.add_movement(movement.kind, movement.refund_id.map(|id| id.0), movement.amount);
-        }
+        change.movements.iter().for_each(|movement| row.add_movement(movement));
         row
     }
 
@@ -226,16 +241,15 @@ impl<'a> JournalRow<'a> {
             (!events.is_empty()).then(|| Event::store_all(events)).unzip();
     }
 
-    pub(super) fn add_movement(
-        &mut self,
-        kind: MovementKind,
-        refund_id: Option<Uuid>,
-        amount: i64,
-    ) {
+    fn add_movement(&mut self, movement: &'a Movement) {
+        let &Movement { kind, ref attempt, refund_id, dispute_id, amount } = movement;
+        self.provider = Some(&attempt.tender.route.provider);
+        self.currency = Some(attempt.terms.currency.as_str());
         if kind == MovementKind::Capture {
             self.captured = Some(amount);
         } else {
-            let movement = MovementRow { kind: kind.into(), refund_id, amount };
+            let (refund_id, dispute_id) = (refund_id.map(|id| id.0), dispute_id.map(|id| id.0));
+            let movement = MovementRow { kind: kind.into(), refund_id, dispute_id, amount };
             self.movements.get_or_insert_default().push(movement);
         }
     }
@@ -260,6 +274,7 @@ impl<'a> AttemptRow<'a> {
             details_version: columns.details_version,
             payment_id: columns.id.0,
             provider_order_id: columns.provider_order_id,
+            pg_payment_digest: tender.pg_payment_id.as_deref().and_then(digests::pg_payment),
             review_id: attempt.review.as_ref().map(|review| review.id),
             live: attempt.is_live(),
             is_unusual: runs_steps
@@ -293,6 +308,22 @@ impl<'a> RefundRow<'a> {
             order_key: at.key.as_str(),
             status: refund.status.into(),
             record,
+        }
+    }
+}
+
+impl<'a> DisputeRow<'a> {
+    fn of(write_token: i64, at: &'a OrderRef, attempt: &'a Attempt, dispute: &'a Dispute) -> Self {
+        Self {
+            write_token,
+            amount: dispute.amount.get(),
+            respond_by: dispute.respond_by.map(Timestamp::from),
+            dispute_id: dispute.id.0,
+            payment_id: attempt.id.0,
+            merchant: &at.merchant,
+            order_key: at.key.as_str(),
+            status: dispute.status.into(),
+            currency: dispute.currency(attempt).as_str(),
         }
     }
 }

@@ -8,7 +8,7 @@ use payonce_core::{
 use uuid::Uuid;
 
 use super::rows::{USUAL_SAGA_STATES, USUAL_STATUSES};
-use super::{Parameters, ShownPayment, Store, decode};
+use super::{Parameters, ShownPayment, Store, decode, digests};
 use crate::error::Error;
 
 /// Keeps a page quick when its filters match little and no index serves them.
@@ -89,13 +89,14 @@ impl Store {
         attempt.tender.refunds.first().map(|refund| refund.view(&attempt)).ok_or(Error::Internal)
     }
 
-    /// The attempt that `provider` knows by `reference`: its payment id or its `providerOrderId`.
+    /// The attempt that `provider` knows by `reference`.
     pub(crate) async fn locate(
         &self,
         provider: &str,
         merchants: &[&str],
-        reference: Uuid,
+        reference: &str,
     ) -> Result<Option<(MerchantName, OrderId, PaymentId)>, Error> {
+        let Some(reference) = digests::reference(reference) else { return Ok(None) };
         let rows = self.query(sql!("store/locate"), &[&provider, &merchants, &reference]).await?;
         Ok(rows.first().map(|row| {
             (row.get::<_, &str>(0).into(), OrderId::from_stored(row.get(1)), PaymentId(row.get(2)))
@@ -122,8 +123,8 @@ impl Store {
     }
 }
 
-/// A payment's id begins with its creation time in milliseconds.
-fn first_id_at(time: Timestamp) -> Uuid {
+/// An id begins with its creation time in milliseconds.
+pub(super) fn first_id_at(time: Timestamp) -> Uuid {
     let millis = u128::try_from(time.as_nanosecond()).unwrap_or(0).div_ceil(1_000_000);
     Uuid::from_u128(millis << 80)
 }

@@ -10,11 +10,12 @@ use super::rows::Rows;
 const JOURNAL: &str = sql!("store/commit/journal");
 const JOURNAL_EACH: &str = sql!("store/commit/journal_each");
 /// In each, `$rows` is the parameter with its rows.
-const PARTS: [&str; 6] = [
+const PARTS: [&str; 7] = [
     sql!("store/commit/attempts"),
     concat!(sql!("store/commit/attempts"), sql!("store/commit/attempts_changed")),
     sql!("store/commit/calls"),
     sql!("store/commit/refunds"),
+    sql!("store/commit/disputes"),
     sql!("store/commit/orders"),
     sql!("store/commit/erasures"),
 ];
@@ -37,6 +38,7 @@ pub fn of<'a>(rows: &'a Rows, on_conflict: OnConflict) -> (&'static str, Vec<Par
         part(&rows.changed_attempts),
         part(&rows.calls),
         part(&rows.refunds),
+        part(&rows.disputes),
         part(&rows.orders),
         (rows.has_erasure, None),
     ];

@@ -4,6 +4,7 @@ mod chaos;
 mod checkout;
 mod configuration;
 mod console;
+mod dashboard;
 mod dev;
 mod events;
 mod frontend;

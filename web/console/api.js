@@ -19,6 +19,7 @@ const TIMEOUT_MS = 30_000;
  * @property {number} paymentsUnknown
  * @property {number} paymentsCompensating
  * @property {number} reviewsOpen
+ * @property {number} disputesOpen
  * @property {number} outboxOldestSeconds
  */
 

@@ -4,6 +4,7 @@ import { get, session, token } from "./api.js";
 import { fill, h } from "./dom.js";
 import { complaint, count } from "./format.js";
 import { deliveries } from "./pages/deliveries.js";
+import { disputes } from "./pages/disputes.js";
 import { order } from "./pages/order.js";
 import { overview } from "./pages/overview.js";
 import { payments, search } from "./pages/payments.js";
@@ -27,6 +28,7 @@ const PAGES = new Map([
   ["search", { title: "Search", draw: search, under: "payments" }],
   ["order", { title: "Order", draw: order, under: "payments" }],
   ["reviews", { title: "Reviews", draw: reviews }],
+  ["disputes", { title: "Disputes", draw: disputes }],
   ["deliveries", { title: "Deliveries", draw: deliveries }],
   ["providers", { title: "Providers", draw: providers }],
   ["settlements", { title: "Settlements", draw: settlements }],

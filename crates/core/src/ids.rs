@@ -34,7 +34,8 @@ macro_rules! ids {
 ids! {
     /// An attempt's id. It begins with the time of its creation.
     PaymentId,
-    RefundId
+    RefundId,
+    DisputeId
 }
 
 macro_rules! names {

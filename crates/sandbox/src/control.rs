@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use actix_web::web::{self, Bytes, Data, Path, Query};
+use actix_web::web::{self, Bytes, Data, Query};
 use actix_web::{HttpResponse, rt};
 use anyhow::Context;
 use payonce_platform::outbound;
@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::faults::Release;
 use super::ledger::{Change, Text};
-use super::reply::{Problem, Reply, parse};
+use super::reply::{Reply, parse};
 use super::statement::Filter;
 use super::{Sandbox, WebhookOptions};
 
@@ -28,24 +28,13 @@ pub fn routes(config: &mut web::ServiceConfig) {
         .route("/sandbox/held", web::get().to(show_held))
         .route("/sandbox/release", web::post().to(release))
         .route("/sandbox/ledger", web::get().to(show_ledger))
-        .route("/sandbox/ledger/summary", web::get().to(show_summary))
-        .route("/sandbox/payments/{reference}/{event}", web::post().to(move_payment))
-        .route(
-            "/sandbox/payments/{reference}/refunds/{refund}/{event}",
-            web::post().to(move_refund),
-        );
+        .route("/sandbox/ledger/summary", web::get().to(show_summary));
 }
 
 #[derive(Clone)]
 pub struct Webhook {
     url: http::Uri,
     keys: [SigningKey; 1],
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Notify {
-    webhook: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -94,34 +83,6 @@ async fn plant(sandbox: Data<Sandbox>, body: Bytes) -> Reply {
 async fn remove(sandbox: Data<Sandbox>, Query(removal): Query<Removal>) -> Reply {
     sandbox.store.remove(removal.reference, removal.refund_reference)?;
     Ok(HttpResponse::Ok().json(json!({})))
-}
-
-async fn move_payment(
-    sandbox: Data<Sandbox>,
-    path: Path<(Text, String)>,
-    notify: Query<Notify>,
-) -> Reply {
-    let change = match path.1.as_str() {
-        "approve" => Change::Decide { approved: true },
-        "decline" => Change::Decide { approved: false },
-        "lapse" => Change::Lapse,
-        _ => return Err(Problem::invalid("expected approve, decline or lapse")),
-    };
-    sandbox.change_out_of_band(&path.0, change, notify.webhook.unwrap_or(true))
-}
-
-async fn move_refund(
-    sandbox: Data<Sandbox>,
-    path: Path<(Text, Text, String)>,
-    notify: Query<Notify>,
-) -> Reply {
-    let succeeded = match path.2.as_str() {
-        "succeed" => true,
-        "fail" => false,
-        _ => return Err(Problem::invalid("expected succeed or fail")),
-    };
-    let change = Change::SettleRefund { reference: path.1.clone(), succeeded };
-    sandbox.change_out_of_band(&path.0, change, notify.webhook.unwrap_or(true))
 }
 
 impl Sandbox {

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::transactions::{Currency, Transaction, Transactions};
+use super::transactions::{Currency, Kind, Transaction, Transactions};
 
 pub type Text = Arc<str>;
 
@@ -37,6 +37,7 @@ pub struct Payment {
     /// Voided before it arrived.
     pub shut_out: bool,
     pub refunds: Vec<Refund>,
+    pub disputes: Vec<Dispute>,
     pub return_url: Option<Box<str>>,
     pub calls: Calls,
 }
@@ -78,6 +79,27 @@ pub enum RefundStatus {
     Succeeded,
     Failed,
 }
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Dispute {
+    pub id: Text,
+    pub amount: u64,
+    pub status: DisputeStatus,
+    pub reason: Text,
+    pub respond_by: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum DisputeStatus {
+    Open,
+    Won,
+    Lost,
+}
+
+/// What one change moved: its kind, its refund or dispute, and its amount.
+type Moved = Option<(Kind, Option<Text>, u64)>;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumString,
@@ -126,6 +148,13 @@ pub enum Change {
         reference: Text,
         succeeded: bool,
     },
+    Dispute(Dispute),
+    CloseDispute {
+        id: Text,
+        is_won: bool,
+    },
+    /// The provider finds that a captured payment was never paid.
+    Reverse,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -150,7 +179,7 @@ pub enum Refusal {
     NotVoidable,
     #[error("the payment has less than this amount left to refund")]
     NotRefundable,
-    #[error("the payment or refund is not waiting for this")]
+    #[error("the payment, refund or dispute is not waiting for this")]
     InvalidState,
 }
 
@@ -164,20 +193,26 @@ impl Ledger {
         let position = self.position_for(reference, &change)?;
         let payment = &mut self.payments[position as usize];
         let (held, captured) = (payment.holds_money(), payment.captured);
-        let refunded = payment.change(change)?;
+        let moved = payment.change(change)?;
 
         if let (Some(order), Some(currency)) = (payment.order, payment.currency) {
             let order = &mut self.orders[order as usize];
             order.holding = order.holding + u32::from(payment.holds_money()) - u32::from(held);
             order.most_at_once = order.most_at_once.max(order.holding);
 
-            let capture = (payment.captured > captured).then_some((None, payment.captured));
-            let refund = refunded.map(|refund| (Some(refund.reference), refund.amount));
-            if let Some((refund_reference, amount)) = capture.or(refund) {
-                let (reference, order_id) = (payment.reference.clone(), order.id.clone());
-                let transaction =
-                    Transaction { reference, refund_reference, order_id, amount, currency, at };
-                self.transactions.insert(transaction);
+            if payment.captured < captured {
+                self.transactions.remove(&payment.reference, None);
+            }
+            let capture =
+                (payment.captured > captured).then_some((Kind::Capture, None, payment.captured));
+            if let Some((kind, item, amount)) = capture.or(moved) {
+                self.transactions.insert(Transaction {
+                    reference: Some(payment.reference.clone()),
+                    order_id: Some(order.id.clone()),
+                    refund_reference: item.clone().filter(|_| kind == Kind::Refund),
+                    dispute_reference: item.filter(|_| kind != Kind::Refund),
+                    ..Transaction::new(kind, amount, currency, at)
+                });
             }
         }
         Ok(payment)
@@ -275,16 +310,26 @@ impl Payment {
         self.refund_total(|status| status == RefundStatus::Succeeded)
     }
 
+    /// What open and lost disputes have taken.
+    pub fn disputed(&self) -> u64 {
+        let standing = self.disputes.iter().filter(|it| it.status != DisputeStatus::Won);
+        standing.fold(0, |sum, dispute| sum.saturating_add(dispute.amount))
+    }
+
+    pub fn refundable(&self) -> u64 {
+        self.captured - self.refund_total(|status| status != RefundStatus::Failed)
+    }
+
     pub fn holds_money(&self) -> bool {
-        self.held() > 0 || self.captured > self.refunded()
+        self.held() > 0 || self.captured - self.refunded() > self.disputed()
     }
 
     fn refund_total(&self, counts: impl Fn(RefundStatus) -> bool) -> u64 {
         self.refunds.iter().filter(|refund| counts(refund.status)).map(|refund| refund.amount).sum()
     }
 
-    /// Returns the refund that this change made succeed, if any.
-    fn change(&mut self, change: Change) -> Result<Option<Refund>, Refusal> {
+    /// The caller works out a capture by itself.
+    fn change(&mut self, change: Change) -> Result<Moved, Refusal> {
         use Status::*;
         match (change, self.status) {
             (Change::Called { operation, .. }, _) => self.calls.count(operation),
@@ -302,7 +347,14 @@ impl Payment {
             (Change::Decide { approved: false }, RequiresAction | Pending) => {
                 self.status = Declined
             }
-            (Change::Decide { .. } | Change::Lapse, _) => return Err(Refusal::InvalidState),
+            (Change::Reverse, Captured) if self.refunds.is_empty() && self.disputes.is_empty() => {
+                (self.status, self.captured) = (Voided, 0);
+            }
+            (Change::Dispute(dispute), Captured) => return Ok(self.dispute(dispute)),
+            (Change::CloseDispute { id, is_won }, _) => return self.close_dispute(id, is_won),
+            (Change::Decide { .. } | Change::Lapse | Change::Reverse | Change::Dispute(_), _) => {
+                return Err(Refusal::InvalidState);
+            }
             (Change::Refund { reference, amount, status }, _) => {
                 return self.refund(Refund { reference, amount: amount.get(), status });
             }
@@ -341,30 +393,51 @@ impl Payment {
         Ok(())
     }
 
-    fn refund(&mut self, refund: Refund) -> Result<Option<Refund>, Refusal> {
+    /// It does not look at disputes, as a provider cannot when the two race.
+    fn refund(&mut self, refund: Refund) -> Result<Moved, Refusal> {
         if self.refunds.iter().any(|earlier| earlier.reference == refund.reference) {
             return Ok(None);
         }
-        let reserved = self.refund_total(|status| status != RefundStatus::Failed);
-        if refund.amount > self.captured - reserved {
+        if refund.amount > self.refundable() {
             return Err(Refusal::NotRefundable);
         }
-        self.refunds.push(refund.clone());
-        Ok((refund.status == RefundStatus::Succeeded).then_some(refund))
+        let moved = refund.moved();
+        self.refunds.push(refund);
+        Ok(moved)
     }
 
-    fn settle_refund(
-        &mut self,
-        reference: &str,
-        succeeded: bool,
-    ) -> Result<Option<Refund>, Refusal> {
+    fn settle_refund(&mut self, reference: &str, succeeded: bool) -> Result<Moved, Refusal> {
         let refund = self.refunds.iter_mut().find(|refund| *refund.reference == *reference);
         let refund = refund.ok_or(Refusal::NotFound)?;
         if refund.status != RefundStatus::Pending {
             return Err(Refusal::InvalidState);
         }
         refund.status = if succeeded { RefundStatus::Succeeded } else { RefundStatus::Failed };
-        Ok(succeeded.then(|| refund.clone()))
+        Ok(refund.moved())
+    }
+
+    fn dispute(&mut self, dispute: Dispute) -> Moved {
+        let is_new = self.disputes.iter().all(|earlier| earlier.id != dispute.id);
+        let moved = is_new.then(|| (Kind::Dispute, Some(dispute.id.clone()), dispute.amount));
+        self.disputes.extend(is_new.then_some(dispute));
+        moved
+    }
+
+    fn close_dispute(&mut self, id: Text, is_won: bool) -> Result<Moved, Refusal> {
+        let dispute = self.disputes.iter_mut().find(|dispute| dispute.id == id);
+        let dispute = dispute.ok_or(Refusal::NotFound)?;
+        if dispute.status != DisputeStatus::Open {
+            return Err(Refusal::InvalidState);
+        }
+        dispute.status = if is_won { DisputeStatus::Won } else { DisputeStatus::Lost };
+        Ok(is_won.then_some((Kind::DisputeReversal, Some(id), dispute.amount)))
+    }
+}
+
+impl Refund {
+    fn moved(&self) -> Moved {
+        (self.status == RefundStatus::Succeeded)
+            .then(|| (Kind::Refund, Some(self.reference.clone()), self.amount))
     }
 }
 
@@ -389,133 +462,4 @@ impl Calls {
 }
 
 #[cfg(test)]
-pub(super) mod tests {
-    use super::Refusal::*;
-    use super::Status::*;
-    use super::*;
-
-    fn units(amount: u64) -> NonZeroU64 {
-        NonZeroU64::new(amount).unwrap()
-    }
-
-    pub fn authorize(outcome: Status, capture: bool) -> Change {
-        Change::Authorize(Authorization {
-            order_id: "order".into(),
-            amount: units(100),
-            currency: "KRW".to_owned().try_into().unwrap(),
-            capture,
-            return_url: None,
-            outcome,
-        })
-    }
-
-    fn charge() -> Change {
-        authorize(Authorized, true)
-    }
-
-    fn hold() -> Change {
-        authorize(Authorized, false)
-    }
-
-    fn capture(amount: u64) -> Change {
-        Change::Capture { amount: Some(units(amount)) }
-    }
-
-    fn refund(reference: &str, amount: u64, status: RefundStatus) -> Change {
-        Change::Refund { reference: reference.into(), amount: units(amount), status }
-    }
-
-    fn settle(reference: &str, succeeded: bool) -> Change {
-        Change::SettleRefund { reference: reference.into(), succeeded }
-    }
-
-    /// Applies the changes, and returns the most payments that held money at once, and the amounts moved.
-    fn check<const N: usize>(
-        story: [(&str, Change, Result<Status, Refusal>); N],
-    ) -> (u32, Vec<u64>) {
-        let mut ledger = Ledger::default();
-        for (line, (reference, change, expected)) in story.into_iter().enumerate() {
-            let payment = ledger.apply(&reference.into(), change, Timestamp::UNIX_EPOCH);
-            assert_eq!(payment.map(|payment| payment.status), expected, "line {line}");
-        }
-        let moved = ledger.transactions.all().map(|transaction| transaction.amount).collect();
-        (ledger.orders[0].most_at_once, moved)
-    }
-
-    #[test]
-    fn a_resend_charges_again() {
-        let story = [("a", charge(), Ok(Captured)), ("a", charge(), Ok(Captured))];
-        assert_eq!(check(story), (2, vec![100, 100]));
-    }
-
-    #[test]
-    fn a_void_shuts_out_a_late_authorization() {
-        let called = Change::Called { operation: Operation::Lookup, order_id: None };
-        let story = [
-            ("a", called, Ok(NotArrived)),
-            ("a", capture(1), Err(NotFound)),
-            ("a", Change::Void, Ok(Voided)),
-            ("a", charge(), Ok(Voided)),
-            ("a", charge(), Ok(Voided)),
-        ];
-        assert_eq!(check(story), (0, vec![]));
-    }
-
-    #[test]
-    fn a_hold_is_captured_once_and_within_its_amount() {
-        let story = [
-            ("a", hold(), Ok(Authorized)),
-            ("a", refund("r", 1, RefundStatus::Succeeded), Err(NotRefundable)),
-            ("a", capture(101), Err(NotCapturable)),
-            ("a", capture(60), Ok(Captured)),
-            ("a", capture(60), Ok(Captured)),
-            ("a", capture(40), Err(NotCapturable)),
-            ("a", Change::Void, Err(NotVoidable)),
-            ("a", Change::Lapse, Err(InvalidState)),
-        ];
-        assert_eq!(check(story), (1, vec![60]));
-    }
-
-    #[test]
-    fn a_pending_refund_reserves_its_amount_until_it_fails() {
-        let story = [
-            ("a", charge(), Ok(Captured)),
-            ("a", refund("r1", 70, RefundStatus::Pending), Ok(Captured)),
-            ("a", refund("r2", 40, RefundStatus::Succeeded), Err(NotRefundable)),
-            ("a", settle("r1", false), Ok(Captured)),
-            ("a", settle("r1", true), Err(InvalidState)),
-            ("a", refund("r2", 40, RefundStatus::Succeeded), Ok(Captured)),
-            ("a", refund("r2", 40, RefundStatus::Succeeded), Ok(Captured)),
-            ("a", refund("r3", 60, RefundStatus::Pending), Ok(Captured)),
-            ("a", settle("r3", true), Ok(Captured)),
-            ("b", charge(), Ok(Captured)),
-        ];
-        assert_eq!(check(story), (1, vec![100, 40, 60, 100]));
-    }
-
-    #[test]
-    fn an_overlap_is_remembered_after_it_is_repaired() {
-        let story = [
-            ("a", hold(), Ok(Authorized)),
-            ("b", charge(), Ok(Captured)),
-            ("a", Change::Void, Ok(Voided)),
-        ];
-        assert_eq!(check(story), (2, vec![100]));
-    }
-
-    #[test]
-    fn attempts_that_follow_each_other_do_not_overlap() {
-        let story = [
-            ("a", authorize(Declined, true), Ok(Declined)),
-            ("b", hold(), Ok(Authorized)),
-            ("b", Change::Lapse, Ok(Voided)),
-            ("b", capture(100), Err(NotCapturable)),
-            ("c", authorize(RequiresAction, true), Ok(RequiresAction)),
-            ("c", Change::Void, Ok(Voided)),
-            ("c", Change::Decide { approved: true }, Err(InvalidState)),
-            ("d", authorize(RequiresAction, true), Ok(RequiresAction)),
-            ("d", Change::Decide { approved: true }, Ok(Captured)),
-        ];
-        assert_eq!(check(story), (1, vec![100]));
-    }
-}
+pub(super) mod tests;

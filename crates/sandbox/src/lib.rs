@@ -2,6 +2,7 @@
 
 mod challenge;
 mod control;
+mod dashboard;
 mod faults;
 mod ledger;
 mod provider;
@@ -131,6 +132,7 @@ pub async fn start(options: Options) -> anyhow::Result<Server> {
             .configure(provider::routes)
             .configure(shop::routes)
             .configure(control::routes)
+            .configure(dashboard::routes)
             .configure(challenge::routes)
             .route("/healthz", web::get().to(HttpResponse::Ok))
             .default_service(web::to(async || Err::<HttpResponse, _>(Problem::no_such_route())))

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::faults::{Call, Fault, Target};
 use super::ledger::{
-    Authorization, Change, Operation, Payment, Refund, RefundStatus, Refusal, Status, Text,
+    Authorization, Change, Dispute, Operation, Payment, Refund, RefundStatus, Refusal, Status, Text,
 };
 use super::reply::{Problem, Reply, parse};
 use super::transactions::{self, Currency};
@@ -60,6 +60,8 @@ struct Answer<'a> {
     currency: &'a str,
     captured_amount: u64,
     refunds: Cow<'a, [Refund]>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    disputes: &'a [Dispute],
     #[serde(skip_serializing_if = "Option::is_none")]
     action_url: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -200,6 +202,7 @@ impl PaymentCall {
             currency: currency.as_str(),
             captured_amount: payment.captured,
             refunds: Cow::Borrowed(&payment.refunds),
+            disputes: &payment.disputes,
             action_url: (payment.status == Status::RequiresAction)
                 .then(|| challenge::url(&self.http, &payment.reference)),
             decline_code: (payment.status == Status::Declined).then_some("card_declined"),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-pub use super::ledger::{Calls, Refund, RefundStatus, Status};
+pub use super::ledger::{Calls, Dispute, DisputeStatus, Refund, RefundStatus, Status};
 use super::ledger::{Ledger, Order, Payment, Text};
 pub use super::transactions::Currency;
 
@@ -48,6 +48,8 @@ pub struct PaymentLine {
     pub currency: Option<Currency>,
     pub captured_amount: u64,
     pub refunds: Vec<Refund>,
+    #[serde(default)]
+    pub disputes: Vec<Dispute>,
     pub shut_out: bool,
     pub calls: Calls,
 }
@@ -125,6 +127,7 @@ impl PaymentLine {
             currency: payment.currency,
             captured_amount: payment.captured,
             refunds: payment.refunds.clone(),
+            disputes: payment.disputes.clone(),
             shut_out: payment.shut_out,
             calls: payment.calls,
         }

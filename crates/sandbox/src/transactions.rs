@@ -1,4 +1,4 @@
-//! Captures and refunds in the order of time, as `GET /transactions` lists them.
+//! The money that moved, in the order of time, as `GET /transactions` lists them.
 
 use std::sync::Arc;
 
@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize, Serializer};
 
 /// Even with the longest ids, a page of this size fits the gateway's limit on an answer.
 const MAX_PAGE: usize = 1000;
-const FEE_PERCENT: u128 = 3;
+const FEE_PERCENT: i128 = 3;
+/// In minor units of any currency.
+const DISPUTE_FEE: i128 = 1500;
 
 #[derive(Default)]
 pub struct Transactions {
@@ -21,13 +23,34 @@ type Serial = u64;
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Transaction {
-    pub reference: Arc<str>,
+    /// Absent for a row that belongs to no payment.
+    pub reference: Option<Arc<str>>,
     pub refund_reference: Option<Arc<str>>,
-    pub order_id: Arc<str>,
-    pub amount: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dispute_reference: Option<Arc<str>>,
+    pub order_id: Option<Arc<str>>,
+    /// By default a refund if it names one, and else a capture.
+    #[serde(rename = "type")]
+    pub kind: Option<Kind>,
+    pub amount: i128,
     pub currency: Currency,
+    /// By default the usual one for its kind.
+    pub fee: Option<i128>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fee_currency: Option<Currency>,
     #[serde(default = "Timestamp::now")]
     pub at: Timestamp,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Kind {
+    Capture,
+    Refund,
+    Dispute,
+    DisputeReversal,
+    Fee,
+    Payout,
 }
 
 #[derive(Deserialize)]
@@ -40,17 +63,9 @@ pub struct Query {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Page<'a> {
-    items: Vec<Item<'a>>,
+pub struct Page {
+    items: Vec<Transaction>,
     next_cursor: Option<String>,
-}
-
-#[derive(Serialize)]
-struct Item<'a> {
-    #[serde(flatten)]
-    transaction: &'a Transaction,
-    r#type: &'static str,
-    fee: u128,
 }
 
 /// The last transaction of the page before.
@@ -75,13 +90,14 @@ impl Transactions {
     pub fn remove(&mut self, reference: &str, refund_reference: Option<&str>) -> usize {
         let before = self.sorted.len();
         self.sorted.retain(|(_, listed)| {
-            (&*listed.reference, listed.refund_reference.as_deref())
-                != (reference, refund_reference)
+            (listed.reference.as_deref(), listed.refund_reference.as_deref())
+                != (Some(reference), refund_reference)
+                || listed.dispute_reference.is_some()
         });
         before - self.sorted.len()
     }
 
-    pub fn page(&self, query: &Query) -> Page<'_> {
+    pub fn page(&self, query: &Query) -> Page {
         let start = self.sorted.partition_point(|(serial, listed)| {
             query.from.is_some_and(|from| listed.at < from)
                 || query.cursor.is_some_and(|Cursor(at, last)| (listed.at, *serial) <= (at, last))
@@ -93,7 +109,7 @@ impl Transactions {
             let (serial, last) = &rest[limit - 1];
             format!("{}_{serial}", last.at.as_nanosecond())
         });
-        Page { items: rest.iter().take(limit).map(|(_, it)| it.into()).collect(), next_cursor }
+        Page { items: rest.iter().take(limit).map(|(_, it)| it.listed()).collect(), next_cursor }
     }
 
     #[cfg(test)]
@@ -102,13 +118,32 @@ impl Transactions {
     }
 }
 
-impl<'a> From<&'a Transaction> for Item<'a> {
-    fn from(transaction: &'a Transaction) -> Self {
-        let (r#type, fee) = match transaction.refund_reference {
-            None => ("CAPTURE", u128::from(transaction.amount) * FEE_PERCENT / 100),
-            Some(_) => ("REFUND", 0),
-        };
-        Self { transaction, r#type, fee }
+impl Transaction {
+    pub fn new(kind: Kind, amount: u64, currency: Currency, at: Timestamp) -> Self {
+        Self {
+            reference: None,
+            refund_reference: None,
+            dispute_reference: None,
+            order_id: None,
+            kind: Some(kind),
+            amount: amount.into(),
+            currency,
+            fee: None,
+            fee_currency: None,
+            at,
+        }
+    }
+
+    /// With its defaults filled in.
+    fn listed(&self) -> Self {
+        let usual = if self.refund_reference.is_some() { Kind::Refund } else { Kind::Capture };
+        let kind = self.kind.unwrap_or(usual);
+        let fee = self.fee.unwrap_or(match kind {
+            Kind::Capture => self.amount.saturating_mul(FEE_PERCENT) / 100,
+            Kind::Dispute => DISPUTE_FEE,
+            _ => 0,
+        });
+        Self { kind: Some(kind), fee: Some(fee), ..self.clone() }
     }
 }
 
@@ -156,18 +191,17 @@ mod tests {
         let mut transactions = Transactions::default();
         for (reference, at) in [("b", 2), ("c", 2), ("late", 4), ("d", 2), ("early", 0), ("a", 1)] {
             transactions.insert(Transaction {
-                reference: reference.into(),
-                refund_reference: None,
-                order_id: "order".into(),
-                amount: 199,
-                currency: Currency(*b"KRW"),
-                at: second(at),
+                reference: Some(reference.into()),
+                ..Transaction::new(Kind::Capture, 199, Currency(*b"KRW"), second(at))
             });
         }
         let mut query =
             Query { from: Some(second(1)), to: Some(second(4)), limit: Some(2), cursor: None };
         let listed = |page: &Page| -> Vec<String> {
-            page.items.iter().map(|it| format!("{} {}", it.transaction.reference, it.fee)).collect()
+            let shown = |it: &Transaction| {
+                format!("{} {}", it.reference.as_ref().unwrap(), it.fee.unwrap())
+            };
+            page.items.iter().map(shown).collect()
         };
 
         let first = transactions.page(&query);

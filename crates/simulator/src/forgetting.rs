@@ -40,12 +40,8 @@ impl History<'_> {
 
     /// No process is told of it.
     fn prune(&mut self, order: usize, copy: &Order) {
-        // A bank sends a refund back, and says so, long before a real order is old enough.
-        let has_news = copy.attempts.iter().any(|attempt| {
-            self.ledger.payment(attempt.id).is_some_and(|payment| {
-                payment.had_a_reversal() && payment.refunded() != attempt.tender.refunded()
-            })
-        });
+        // A provider's changes are reconciled long before a real order is old enough.
+        let has_news = copy.attempts.iter().any(|it| !self.checker.books_agree(it, &self.ledger));
         match if has_news { None } else { self.store.prune(copy) } {
             None => return self.reach.count("prune", "skipped"),
             Some(Commit::Lost) => return self.reach.count("prune", "lost"),

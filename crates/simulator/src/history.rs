@@ -114,11 +114,15 @@ impl<'a> History<'a> {
         for _ in 0..if self.scenario.refuses_slowly { 0 } else { self.rng.u8(..3) } {
             self.within(storm, Self::disrupt_a_process);
         }
+        for _ in 0..self.scenario.outside_acts {
+            self.within(storm, Self::act_at_the_provider);
+        }
         self.within(storm, |history| history.perhaps_forget(0));
         self.after(storm, Self::calm_down);
         self.after(storm + CALM, |history| {
             history.log(format_args!("the calm ends"));
             history.checker.check_unaided(&history.scenario, &history.ledger);
+            history.checker.check_books(&history.ledger);
             history.empty_review_queue();
             history.after(SECOND, |history| history.configure_all(true));
         });
@@ -128,10 +132,9 @@ impl<'a> History<'a> {
         self.log(format_args!("the faults stop"));
         self.scenario.faults = Faults::default();
         self.configure_all(false);
-        // Only a webhook tells of a reversal, so the provider repeats it until it is taken.
-        for (order, payment) in self.ledger.with_reversals() {
-            self.send_webhook(order, payment);
-        }
+        self.reconcile();
+        // By then every pending refund and open dispute has been decided.
+        self.after(CALM / 2, Self::reconcile);
     }
 
     fn configure_all(&mut self, has_retired_step: bool) {

@@ -3,6 +3,7 @@
 
 mod checker;
 mod clients;
+mod dashboard;
 mod forgetting;
 mod history;
 mod network;

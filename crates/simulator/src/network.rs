@@ -1,7 +1,7 @@
 //! Carries calls to providers and services, and loses, delays or falsifies some.
 
 use payonce_core::{
-    Decline, IdempotencyKey, Input, Note, Observation, Operation, Outcome, PaymentId, ProviderCall,
+    Decline, IdempotencyKey, Input, Note, Operation, Outcome, PaymentId, ProviderCall,
     ProviderStatus, RefundStatus, StepAction, StepCall, StepOutcome,
 };
 
@@ -106,7 +106,7 @@ impl History<'_> {
     }
 
     /// Buyers and banks move a payment on in their own time.
-    fn plan_provider_news(&mut self, order: usize, payment: PaymentId) {
+    pub fn plan_provider_news(&mut self, order: usize, payment: PaymentId) {
         if !self.ledger.may_move(payment) {
             return;
         }
@@ -137,7 +137,7 @@ impl History<'_> {
             2 => (seen.status, seen.total) = (ProviderStatus::Held { expires_at: None }, None),
             3 => (seen.status, seen.total) = (ProviderStatus::Voided, Some((1, "EUR".into()))),
             4 => seen.status = ProviderStatus::Captured { amount: amount + 1 },
-            5 => seen.refunds.iter_mut().for_each(|refund| {
+            5 => seen.refunds.iter_mut().filter(|it| it.id.is_some()).for_each(|refund| {
                 refund.amount += 1;
                 refund.status = RefundStatus::Succeeded;
             }),
@@ -200,10 +200,7 @@ fn is_refused_slowly(call: &ProviderCall) -> bool {
 fn strangers_answer(call: &ProviderCall) -> Outcome {
     match call.operation {
         Operation::LookUp => Outcome::NotFound,
-        Operation::Void if Kind::of(&call.attempt) == Kind::Http => {
-            let status = ProviderStatus::Voided;
-            Outcome::Seen(Observation { id: None, status, total: None, refunds: Vec::new() })
-        }
+        Operation::Void if Kind::of(&call.attempt) == Kind::Http => ProviderStatus::Voided.into(),
         _ => Outcome::Refused(Decline::new("no_such_payment", None)),
     }
 }

@@ -2,7 +2,8 @@
 //! it and cannot see requests that are still on their way.
 
 use payonce_core::ReviewOutcome::{
-    Captured, Charged, NotCharged, NotRefunded, RefundedExternally, Undone,
+    AcceptProvider, Acknowledged, Captured, Charged, NotCharged, NotRefunded, RefundedExternally,
+    Undone,
 };
 use payonce_core::{
     Attempt, Input, Money, ProviderStatus, RefundStatus, Resolution, ReviewOutcome, StepId,
@@ -43,6 +44,7 @@ impl History<'_> {
     /// Comes back until nothing is in review or could get there.
     pub fn empty_review_queue(&mut self) {
         self.ledger.lapse_holds();
+        self.reconcile();
         self.visit_reviews();
         let mut attempts = self.checker.orders.iter().flat_map(|order| &order.attempts);
         if attempts.any(|attempt| attempt.review.is_some()) {
@@ -69,6 +71,9 @@ impl History<'_> {
     }
 
     fn investigate(&mut self, attempt: &Attempt) -> Option<ReviewOutcome> {
+        if attempt.stuck().iter().any(|it| matches!(it.work, Work::Disagreement { .. })) {
+            return self.investigate_disagreement(attempt);
+        }
         if let Some(contradicted) = attempt.tender.refunds.iter().find(|it| it.is_contradicted()) {
             let payment = self.ledger.payment(attempt.id)?;
             // One that never succeeded at the provider was repaid by hand.
@@ -110,13 +115,31 @@ impl History<'_> {
         }
     }
 
+    /// While the provider may be lying, the case is left to settle by itself.
+    fn investigate_disagreement(&mut self, attempt: &Attempt) -> Option<ReviewOutcome> {
+        let payment = self.ledger.payment(attempt.id).filter(|_| self.scenario.faults.lies == 0)?;
+        if payment.captured() != attempt.tender.captured() {
+            return Some(AcceptProvider);
+        }
+        let is_overdrawn = payment.refunded() + payment.disputed() > payment.captured();
+        (is_overdrawn || !self.is_stormy()).then_some(Acknowledged)
+    }
+
     fn investigate_refunds(&mut self, attempt: &Attempt) -> Option<ReviewOutcome> {
         let payment = self.ledger.payment_mut(attempt.id)?;
         let oldest =
             attempt.tender.refunds.iter().find(|refund| refund.status == RefundStatus::Pending);
         let is_settling = payment.refunds_that_are(RefundStatus::Pending).next().is_some();
-        if attempt.failure().is_some() && !is_settling && (oldest.is_none() || self.rng.bool()) {
-            payment.refunded_by_hand += payment.captured() - payment.refunded();
+        // The declaration covers what the case shows as owed, so that has to be right.
+        let is_up_to_date = payment.disputed() == attempt.tender.disputed()
+            && payment.captured() == attempt.tender.captured();
+        if attempt.failure().is_some()
+            && !is_settling
+            && is_up_to_date
+            && (oldest.is_none() || self.rng.bool())
+        {
+            let owed = payment.refundable() - payment.disputed();
+            payment.refund_in_dashboard(owed, RefundStatus::Succeeded);
             payment.has_judged_refunds = true;
             return Some(RefundedExternally);
         }

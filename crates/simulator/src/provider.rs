@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use payonce_core::{
-    Decline, KeyDigest, Observation, Operation, Outcome, PaymentId, ProviderCall, ProviderStatus,
-    RefundId, RefundSeen, RefundStatus, Time,
+    Decline, DisputeSeen, DisputeStatus, KeyDigest, Note, Observation, Operation, Outcome,
+    PaymentId, ProviderCall, ProviderStatus, RefundId, RefundSeen, RefundStatus, Time,
 };
 
 use crate::scenario::{EXPIRY, Kind, MAX_SKEW, SECOND, Scenario, TIMEOUT};
@@ -20,13 +20,16 @@ pub struct Payment {
     pub status: ProviderStatus,
     pub was_approved: bool,
     pub refunds: Vec<Refund>,
-    /// What an operator refunded in the provider's dashboard.
-    pub refunded_by_hand: i64,
+    pub disputes: Vec<(i64, DisputeStatus)>,
+    /// Someone refunded, captured or disputed it without the gateway.
+    pub was_changed_outside: bool,
+    /// The amount that it had captured, before it found that the payment was never paid.
+    pub taken_back: Option<i64>,
     /// An operator judged one of its refunds, so the gateway's balance rests on their word.
     pub has_judged_refunds: bool,
     may_reverse_refunds: bool,
-    kind: Kind,
-    amount: i64,
+    pub kind: Kind,
+    pub amount: i64,
     captures_at_once: bool,
     /// `None` if a void came first.
     authorized_under: Option<Key>,
@@ -34,11 +37,12 @@ pub struct Payment {
 
 #[derive(Clone, Debug)]
 pub struct Refund {
-    pub id: RefundId,
+    /// `None` if it was made in the dashboard.
+    pub id: Option<RefundId>,
     pub amount: i64,
     pub status: RefundStatus,
     pub once_succeeded: bool,
-    key: Key,
+    key: Option<Key>,
 }
 
 /// An idempotency key, and when the request that carried it was sent.
@@ -82,7 +86,9 @@ impl Ledger {
             status: ProviderStatus::Unstated,
             was_approved: false,
             refunds: Vec::new(),
-            refunded_by_hand: 0,
+            disputes: Vec::new(),
+            was_changed_outside: false,
+            taken_back: None,
             has_judged_refunds: false,
             may_reverse_refunds: kind == Kind::Stripe,
             kind,
@@ -122,7 +128,7 @@ impl Ledger {
 
     pub fn may_move(&self, id: PaymentId) -> bool {
         self.payment(id).is_some_and(|payment| match payment.status {
-            ProviderStatus::Captured { .. } => !payment.refunds.is_empty(),
+            ProviderStatus::Captured { .. } => payment.refunds.len() + payment.disputes.len() > 0,
             _ => payment.may_hold_money(),
         })
     }
@@ -143,7 +149,7 @@ impl Ledger {
             ProviderStatus::Held { .. } if is_stormy && rng.u8(..4) == 0 => {
                 payment.status = ProviderStatus::Voided
             }
-            _ => return payment.move_a_refund_on(scenario, rng),
+            _ => return payment.move_a_refund_on(scenario, rng) || payment.close_a_dispute(rng),
         }
         true
     }
@@ -160,11 +166,6 @@ impl Ledger {
         let payments = self.payments.iter_mut().filter(|payment| payment.order == order);
         payments.for_each(|payment| payment.may_reverse_refunds = false);
     }
-
-    pub fn with_reversals(&self) -> Vec<(usize, PaymentId)> {
-        let reversed = self.payments.iter().filter(|payment| payment.had_a_reversal());
-        reversed.map(|payment| (payment.order, payment.id)).collect()
-    }
 }
 
 impl Payment {
@@ -177,18 +178,37 @@ impl Payment {
     }
 
     pub fn refunded(&self) -> i64 {
-        let succeeded = self.refunds_that_are(RefundStatus::Succeeded);
-        self.refunded_by_hand + succeeded.map(|refund| refund.amount).sum::<i64>()
+        self.refunds_that_are(RefundStatus::Succeeded).map(|refund| refund.amount).sum()
+    }
+
+    pub fn refundable(&self) -> i64 {
+        let pending = self.refunds_that_are(RefundStatus::Pending).map(|it| it.amount);
+        self.captured() - self.refunded() - pending.sum::<i64>()
+    }
+
+    pub fn disputed(&self) -> i64 {
+        self.disputes.iter().filter(|it| it.1 != DisputeStatus::Won).map(|it| it.0).sum()
+    }
+
+    /// What it has captured, refunded and lost to disputes.
+    pub fn books(&self) -> [i64; 3] {
+        [self.captured(), self.refunded(), self.disputed()]
+    }
+
+    pub fn refund_in_dashboard(&mut self, amount: i64, status: RefundStatus) {
+        let once_succeeded = status == RefundStatus::Succeeded;
+        let refund = Refund { id: None, amount, status, once_succeeded, key: None };
+        self.refunds.extend((amount > 0).then_some(refund));
     }
 
     pub fn refund(&self, id: RefundId) -> Option<&Refund> {
-        self.refunds.iter().find(|refund| refund.id == id)
+        self.refunds.iter().find(|refund| refund.id == Some(id))
     }
 
     pub fn may_hold_money(&self) -> bool {
         match self.status {
             ProviderStatus::Voided | ProviderStatus::Declined(_) => false,
-            ProviderStatus::Captured { amount } => self.refunded() < amount,
+            ProviderStatus::Captured { amount } => self.refunded() + self.disputed() < amount,
             _ => true,
         }
     }
@@ -232,16 +252,22 @@ impl Payment {
         scenario: &Scenario,
         rng: &mut Rng,
     ) -> Outcome {
-        let pending: i64 = self.refunds_that_are(RefundStatus::Pending).map(|it| it.amount).sum();
         if let Some(first) = self.refund(id) {
-            let is_repeat = !self.kind.forgets_keys() || key.repeats(first.key, scenario);
+            let is_repeat =
+                !self.kind.forgets_keys() || first.key.is_some_and(|it| key.repeats(it, scenario));
             assert!(is_repeat, "one balance: a refund was resent and ran again");
-        } else if self.refunded() + pending + amount > self.captured() {
-            assert!(self.has_judged_refunds, "one balance: refunds exceed the capture");
+        } else if amount > self.refundable() {
+            let is_excused = self.has_judged_refunds || self.was_changed_outside;
+            assert!(is_excused, "one balance: refunds exceed the capture");
             return refused("not_refundable");
         } else {
-            let mut refund =
-                Refund { id, amount, status: RefundStatus::Pending, once_succeeded: false, key };
+            let mut refund = Refund {
+                id: Some(id),
+                amount,
+                status: RefundStatus::Pending,
+                once_succeeded: false,
+                key: Some(key),
+            };
             if self.kind == Kind::Toss || rng.u8(..3) > 0 {
                 refund.settle(scenario, rng);
             }
@@ -250,9 +276,8 @@ impl Payment {
         if self.kind != Kind::Stripe {
             return self.seen();
         }
-        let refunds = self.refund(id).map(Refund::seen).into_iter().collect();
-        let status = ProviderStatus::Unstated;
-        Outcome::Seen(Observation { id: None, status, total: None, refunds })
+        let refunds = self.refunds_seen().filter(|seen| seen.id == Some(id)).collect();
+        Outcome::Seen(Observation { refunds, ..Observation::default() })
     }
 
     fn decide(&mut self, rng: &mut Rng) {
@@ -282,12 +307,35 @@ impl Payment {
         false
     }
 
+    fn close_a_dispute(&mut self, rng: &mut Rng) -> bool {
+        let open = self.disputes.iter_mut().find(|it| it.1 == DisputeStatus::Open);
+        let verdict = if rng.bool() { DisputeStatus::Won } else { DisputeStatus::Lost };
+        open.map(|dispute| dispute.1 = verdict).is_some()
+    }
+
+    fn refunds_seen(&self) -> impl Iterator<Item = RefundSeen> {
+        self.refunds.iter().enumerate().map(|(place, &Refund { id, amount, status, .. })| {
+            RefundSeen { reference: Note::new(format!("re_{place}")), id, amount, status }
+        })
+    }
+
     fn seen(&self) -> Outcome {
+        let dispute = |(place, &(amount, status))| DisputeSeen {
+            reference: Note::new(format!("dp_{place}")),
+            amount,
+            currency: None,
+            status,
+            reason: None,
+            respond_by: None,
+        };
         Outcome::Seen(Observation {
             id: Some("pg".into()),
             status: self.status.clone(),
             total: Some((self.amount, "eur".into())),
-            refunds: self.refunds.iter().map(Refund::seen).collect(),
+            refunds: self.refunds_seen().collect(),
+            disputes: self.disputes.iter().enumerate().map(dispute).collect(),
+            left_out: Vec::new(),
+            unbookable: Vec::new(),
         })
     }
 }
@@ -297,10 +345,6 @@ impl Refund {
         self.once_succeeded = rng.u8(..100) >= scenario.faults.failed_refunds;
         self.status =
             if self.once_succeeded { RefundStatus::Succeeded } else { RefundStatus::Failed };
-    }
-
-    fn seen(&self) -> RefundSeen {
-        RefundSeen { id: self.id, amount: self.amount, status: self.status }
     }
 }
 

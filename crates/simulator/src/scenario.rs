@@ -51,6 +51,8 @@ pub struct Scenario {
     pub faults: Faults,
     /// The chance that an order which comes to rest is erased or pruned, in percent.
     pub forgetting: u8,
+    /// How often someone tries to refund, capture, dispute or reverse at the provider.
+    pub outside_acts: u8,
     /// How long requests and faults go on.
     pub storm: i64,
 }
@@ -136,6 +138,7 @@ impl Scenario {
             forgets_soon: rng.u8(..3) == 0 && !refuses_slowly,
             faults: if refuses_slowly { Faults::default() } else { faults },
             forgetting: [0, 0, 30, 90][rng.usize(..4)],
+            outside_acts: if refuses_slowly { 0 } else { [0, 0, 2, 6][rng.usize(..4)] },
             storm: [5, 30, 90, 200][rng.usize(..4)] * SECOND,
         }
     }

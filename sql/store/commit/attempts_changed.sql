@@ -7,6 +7,7 @@ on conflict (merchant, payment_id) do update set
     -- One that supervisors already know of stays in their index, and so in the open counts.
     wake_at = case when stored.wake_at is null then excluded.wake_at else excluded.due_at end,
     details_version = excluded.details_version,
+    pg_payment_digest = excluded.pg_payment_digest,
     review_id = excluded.review_id,
     live = excluded.live,
     is_unusual = excluded.is_unusual,

@@ -1,6 +1,7 @@
 //! The admin API, for operators and for Prometheus.
 
 pub mod auth;
+pub mod disputes;
 pub mod monitoring;
 pub mod payments;
 pub mod providers;

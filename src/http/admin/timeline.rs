@@ -1,6 +1,6 @@
 use actix_web::HttpRequest;
 use actix_web::web::Data;
-use payonce_core::{OrderId, OrderView, RefundView};
+use payonce_core::{DisputeView, OrderId, OrderView, RefundView};
 use serde::{Deserialize, Serialize};
 
 use super::auth::Operator;
@@ -28,6 +28,7 @@ struct OrderDetails<'a> {
     /// `metadata` as text, because JavaScript rounds large integers when it parses them.
     metadata_text: Option<&'a str>,
     refunds: Vec<RefundView>,
+    disputes: Vec<DisputeView>,
     /// The latest changes, oldest first.
     timeline: Vec<timeline::Entry>,
 }
@@ -46,15 +47,12 @@ pub async fn get(store: Data<Store>, _: Operator, request: HttpRequest) -> Respo
     order.require_history()?;
     let before = before.unwrap_or(order.version + 1);
     let timeline = timeline::read(&store, merchant, &id.key(), before).await?;
-    let refunds = order
-        .attempts
-        .iter()
-        .flat_map(|attempt| attempt.tender.refunds.iter().map(|refund| refund.view(attempt)));
     Ok(respond::json(&OrderDetails {
         merchant,
         order: order.view(),
         metadata_text: order.terms().map(|(terms, _)| terms.metadata.as_str()),
-        refunds: refunds.collect(),
+        refunds: order.refund_views(),
+        disputes: order.dispute_views(),
         timeline,
     }))
 }

@@ -3,6 +3,7 @@
 mod auth;
 mod client_secret;
 pub mod cors;
+pub mod disputes;
 pub mod events;
 pub mod orders;
 pub mod payments;

@@ -136,10 +136,7 @@ pub struct PaymentQuery {
 
 impl PaymentQuery {
     pub fn into_filter_and_limit(self) -> Result<(PaymentFilter, u16), Error> {
-        let limit = self.limit.unwrap_or(DEFAULT_PAGE);
-        if !(1..=MAX_PAGE).contains(&limit) {
-            return Err(invalid(format!("limit must be from 1 to {MAX_PAGE}")));
-        }
+        let limit = page_size(self.limit)?;
         let provider =
             self.provider.map(|name| named("provider", OrderId::parse(&name)).map(|_| name));
         let currency = self.currency.map(|code| named("currency", Currency::parse(&code)));
@@ -155,4 +152,9 @@ impl PaymentQuery {
         };
         Ok((filter, limit))
     }
+}
+
+pub fn page_size(limit: Option<u16>) -> Result<u16, Error> {
+    let limit = Some(limit.unwrap_or(DEFAULT_PAGE)).filter(|it| (1..=MAX_PAGE).contains(it));
+    limit.ok_or_else(|| invalid(format!("limit must be from 1 to {MAX_PAGE}")))
 }

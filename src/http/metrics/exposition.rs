@@ -57,12 +57,14 @@ impl Scrape {
     }
 
     fn backlog(&mut self, backlog: &Backlog) -> Result<()> {
-        let open = &backlog.open;
+        let Backlog { open, disputes, .. } = backlog;
         for (name, help, count) in [
             ("payonce_payments_open", "Payments with work ahead.", open.payments_open),
             ("payonce_payments_unknown", "Payments of unknown outcome.", open.payments_unknown),
             ("payonce_payments_compensating", "Payments being undone.", open.payments_compensating),
             ("payonce_reviews_open", "Cases in the review queue.", backlog.reviews_open),
+            ("payonce_disputes_open", "Disputes that are not decided.", disputes.disputes_open),
+            ("payonce_disputes_due_soon", "Those due within 3 days.", disputes.disputes_due_soon),
         ] {
             self.gauge(name, help, count as f64)?;
         }

@@ -1,8 +1,7 @@
 //! Classifies Stripe's answers into outcomes. Any that is not named here is unknown.
 
 use payonce_core::{
-    Decline, Note, Observation, Operation, Outcome, ProviderCall, ProviderStatus, RefundId,
-    RefundSeen, RefundStatus, Time,
+    Decline, Note, Observation, Operation, Outcome, ProviderCall, ProviderStatus, Time,
 };
 use payonce_platform::outbound::Response;
 use serde::Deserialize;
@@ -10,7 +9,8 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::amounts::from_stripe;
-use crate::providers::translate::{http_url, parse, reason};
+use super::returns::Refund;
+use crate::providers::translate::{http_url, other_status, parse, reason};
 
 /// A buyer is not told these, since they would tell a thief which cards are known to be stolen.
 const HIDDEN_DECLINES: [&str; 6] = [
@@ -65,16 +65,6 @@ struct Intent {
     latest_charge: Value,
 }
 
-#[derive(Deserialize)]
-struct Refund {
-    id: String,
-    status: Option<String>,
-    amount: i64,
-    currency: String,
-    payment_intent: Option<String>,
-    metadata: Option<Metadata>,
-}
-
 /// Anyone with the dashboard can edit these, so they are read as text.
 #[derive(Default, Deserialize)]
 pub struct Metadata {
@@ -116,33 +106,17 @@ impl Metadata {
 pub fn read(call: &ProviderCall, response: &Response) -> Result<Outcome, Note> {
     match (response.status().as_u16(), call.operation) {
         (200, Operation::Refund { id, .. }) => {
-            let seen = observe_refund(call, &parse(response, "a refund")?)?;
-            let seen = seen.filter(|seen| seen.id == id);
-            let seen = seen.ok_or_else(|| Note::new("the answer is about another refund"))?;
-            Ok(only_refunds(vec![seen]))
+            let seen = parse::<Refund>(response, "a refund")?.seen(call)?;
+            if seen.id != Some(id) {
+                return Err(Note::new("the answer is about another refund"));
+            }
+            Ok(Outcome::Seen(Observation { refunds: vec![seen], ..Observation::default() }))
         }
         (200, _) => observe_intent(call, parse(response, "an intent")?).map_err(Note::new),
         (status, _) => {
             Ok(classify_error(call, status, &parse::<ErrorBody>(response, "an error")?.error))
         }
     }
-}
-
-/// Adds our refunds on this page to `seen`. Returns where the next page starts, if there is one.
-pub fn read_refunds(
-    call: &ProviderCall,
-    response: &Response,
-    seen: &mut Vec<RefundSeen>,
-) -> Result<Option<String>, Note> {
-    let mut page: List<Refund> = parse(response, "a list of refunds")?;
-    for refund in &page.data {
-        seen.extend(observe_refund(call, refund)?);
-    }
-    Ok(page.data.pop().filter(|_| page.has_more).map(|last| last.id))
-}
-
-pub fn only_refunds(refunds: Vec<RefundSeen>) -> Outcome {
-    Outcome::Seen(Observation { id: None, status: ProviderStatus::Unstated, total: None, refunds })
 }
 
 fn observe_intent(call: &ProviderCall, intent: Intent) -> Result<Outcome, &'static str> {
@@ -183,27 +157,11 @@ fn observe_intent(call: &ProviderCall, intent: Intent) -> Result<Outcome, &'stat
         }
         ("succeeded", _) => ProviderStatus::Captured { amount: ours(intent.amount_received)? },
         ("canceled", _) => ProviderStatus::Voided,
-        _ => return Err("the answer has an unknown status"),
+        (other, _) => other_status(call, other),
     };
     let total = Some((ours(Some(intent.amount))?, intent.currency));
-    Ok(Outcome::Seen(Observation { id: Some(intent.id.into()), status, total, refunds: vec![] }))
-}
-
-/// `None` for a refund that was made outside payonce.
-fn observe_refund(call: &ProviderCall, refund: &Refund) -> Result<Option<RefundSeen>, Note> {
-    let Some(id) = refund.metadata.as_ref().and_then(Metadata::refund_id) else { return Ok(None) };
-    let attempt = &call.attempt;
-    let is_ours = refund.payment_intent.as_deref() == attempt.tender.pg_payment_id.as_deref()
-        && refund.currency.eq_ignore_ascii_case(attempt.terms.currency.as_str());
-    let amount = from_stripe(refund.amount, &refund.currency).filter(|_| is_ours);
-    let amount = amount.ok_or_else(|| Note::new("the refund is of another payment or currency"))?;
-    let status = match refund.status.as_deref() {
-        Some("succeeded") => RefundStatus::Succeeded,
-        Some("failed" | "canceled") => RefundStatus::Failed,
-        // Stripe has it, whatever else it says, so we poll it and do not send it again.
-        _ => RefundStatus::Pending,
-    };
-    Ok(Some(RefundSeen { id: RefundId(id), amount, status }))
+    let id = Some(intent.id.into());
+    Ok(Outcome::Seen(Observation { id, status, total, ..Observation::default() }))
 }
 
 fn classify_error(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
@@ -228,8 +186,7 @@ fn classify_error(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
         (400..=404, _) if is_rejected => Outcome::Refused(why),
         // The failure stands only once the intent is cancelled, so its code need not be known.
         (400..=404, Operation::Authorize { .. }) if stops_a_confirm => {
-            let status = ProviderStatus::Failing(decline(call, error));
-            Outcome::Seen(Observation { id: None, status, total: None, refunds: vec![] })
+            ProviderStatus::Failing(decline(call, error)).into()
         }
         // Creating moves no money, so any refusal of it can be believed.
         (400..=404, Operation::Prepare) => Outcome::Refused(why),

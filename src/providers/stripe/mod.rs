@@ -3,6 +3,7 @@
 
 mod amounts;
 mod answers;
+mod returns;
 mod transactions;
 mod webhook;
 
@@ -10,11 +11,10 @@ use std::time::Duration;
 
 use payonce_core::{
     Amount, Attempt, KeyDigest, Money, Note, Operation, Outcome, ProviderCall,
-    ProviderCapabilities, RefundId, RefundSeen, Rejection, ShutOut, Terms, Token,
+    ProviderCapabilities, RefundId, Rejection, ShutOut, Terms, Token,
 };
 use payonce_platform::config::{ProviderConfig, Secrets};
 use payonce_platform::outbound::{Request, Response};
-use uuid::Uuid;
 
 use super::api::{Api, Pairs, segment};
 use super::connector::Exchange;
@@ -27,7 +27,7 @@ const API_VERSION: &str = "2026-12-16.endive";
 /// Stripe forgets an idempotency key after 24 hours.
 const IDEMPOTENCY_KEY_TTL: Duration = Duration::from_hours(23);
 const CONFIRMATION_TOKEN: &str = "ctoken_";
-/// Expands the charge, which says when a hold expires.
+/// Expands the charge, which says when a hold expires, and whether it has refunds or disputes.
 const WITH_CHARGE: (&str, Option<&str>) = ("expand[0]", Some("latest_charge"));
 
 pub struct Stripe {
@@ -132,26 +132,6 @@ impl Stripe {
             ],
         )
     }
-
-    /// Reads every page, since a refund that is missing from the answer may be sent again.
-    fn list_refunds<'a>(
-        &'a self,
-        call: &'a ProviderCall,
-        after: Option<&str>,
-        mut seen: Vec<RefundSeen>,
-    ) -> Result<Exchange<'a>, Note> {
-        let intent = Some(intent_id(call)?);
-        let query = [("payment_intent", intent), ("limit", Some("100")), ("starting_after", after)];
-        Ok(Exchange::send(self.api.get("/v1/refunds", &query)?, move |response| {
-            if response.status() != 200 {
-                return answers::read(call, response).map(Exchange::Done);
-            }
-            match answers::read_refunds(call, response, &mut seen)? {
-                Some(last) => self.list_refunds(call, Some(&last), seen),
-                None => Ok(answers::only_refunds(seen).into()),
-            }
-        }))
-    }
 }
 
 impl Connector for Stripe {
@@ -190,15 +170,14 @@ impl Connector for Stripe {
         let request = match call.operation {
             Operation::Prepare => self.create(call)?,
             Operation::Authorize { capture } => self.confirm(call, capture)?,
-            // A captured intent never changes again.
-            Operation::LookUp if !call.attempt.tender.refunds.is_empty() => {
-                return self.list_refunds(call, None, Vec::new());
-            }
             // No intent was ever recorded, so none was confirmed.
             Operation::LookUp if call.attempt.tender.pg_payment_id.is_none() => {
                 return Ok(Outcome::NotFound.into());
             }
-            Operation::LookUp => self.api.get(&intent_path(call, "")?, &[WITH_CHARGE])?,
+            Operation::LookUp => {
+                let request = self.api.get(&intent_path(call, "")?, &[WITH_CHARGE])?;
+                return Ok(Exchange::send(request, |it| returns::follow(&self.api, call, it)));
+            }
             Operation::Capture { amount } => {
                 let amount = stripe_amount(&call.attempt.terms, amount)?;
                 let form = [("amount_to_capture", Some(&*amount))];
@@ -214,7 +193,7 @@ impl Connector for Stripe {
         self.api.get("/v1/payment_intents", &[("limit", Some("1"))])
     }
 
-    fn webhook(&self, headers: Headers, body: &[u8]) -> Result<Option<Uuid>, Error> {
+    fn webhook(&self, headers: Headers, body: &[u8]) -> Result<Option<String>, Error> {
         webhook::read(self.webhook_secrets.as_ref().ok_or(NO_SECRET)?, headers, body)
     }
 

@@ -1,6 +1,5 @@
 use payonce_platform::config::Secrets;
 use serde_json::Value;
-use uuid::Uuid;
 
 use crate::error::Error;
 use crate::json;
@@ -8,7 +7,7 @@ use crate::providers::webhooks::{Headers, WRONG_SIGNATURE, is_signed};
 
 const TOLERANCE_SECONDS: u64 = 300;
 
-pub fn read(secrets: &Secrets, headers: Headers, body: &[u8]) -> Result<Option<Uuid>, Error> {
+pub fn read(secrets: &Secrets, headers: Headers, body: &[u8]) -> Result<Option<String>, Error> {
     let signature = headers("stripe-signature").unwrap_or_default();
     if !verify(secrets, signature, body, payonce_platform::clock::timestamp().as_second()) {
         return Err(WRONG_SIGNATURE);
@@ -18,9 +17,10 @@ pub fn read(secrets: &Secrets, headers: Headers, body: &[u8]) -> Result<Option<U
     if event["type"] == "payment_intent.created" {
         return Ok(None);
     }
-    // We mark intents and refunds, and Stripe copies an intent's metadata to its charge.
-    let reference = event["data"]["object"]["metadata"]["payonce_payment_id"].as_str();
-    Ok(reference.and_then(|reference| reference.parse().ok()))
+    // A dispute, or a refund from the dashboard, has none of our metadata.
+    let object = &event["data"]["object"];
+    let marked = object["metadata"]["payonce_payment_id"].as_str();
+    Ok(object["payment_intent"].as_str().or(marked).map(Into::into))
 }
 
 fn verify(secrets: &Secrets, signature: &str, body: &[u8], now: i64) -> bool {

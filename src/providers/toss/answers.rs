@@ -7,9 +7,10 @@ use payonce_core::{
 };
 use payonce_platform::outbound::Response;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{CONFIRM_WITHIN, REFUND_REASON, codes, payment_key};
-use crate::providers::translate::{parse, reason};
+use crate::providers::translate::{other_status, parse, reason};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,14 +20,17 @@ struct Payment {
     status: String,
     currency: String,
     total_amount: i64,
+    approved_at: Option<String>,
     failure: Option<Error>,
-    cancels: Option<Vec<Cancel>>,
+    /// Each is read by itself, so that one which is malformed hides no other.
+    cancels: Option<Vec<Value>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Cancel {
-    cancel_reason: String,
+    transaction_key: Option<String>,
+    cancel_reason: Option<String>,
     cancel_amount: i64,
     cancel_status: Option<String>,
 }
@@ -82,30 +86,46 @@ fn observe(call: &ProviderCall, payment: Payment) -> Result<Outcome, &'static st
             Decline::NOT_SUPPORTED,
             Some("virtual accounts are not supported; pay another way"),
         )),
-        // Withdrawn, or returned in full before we learned of it.
-        "CANCELED" if attempt.tender.captured() == 0 => ProviderStatus::Voided,
+        // A virtual account that was withdrawn unpaid.
+        "CANCELED" if attempt.tender.captured() == 0 && payment.approved_at.is_none() => {
+            ProviderStatus::Voided
+        }
         "DONE" | "PARTIAL_CANCELED" | "CANCELED" => {
             ProviderStatus::Captured { amount: payment.total_amount }
         }
-        _ => return Err("the answer has an unknown status"),
+        other => other_status(call, other),
     };
     // The buyer's browser sets the window's amount, and a wrong one must still be able to fail.
     let was_approved = matches!(status, ProviderStatus::Captured { .. });
-    Ok(Outcome::Seen(Observation {
+    let mut seen = Observation {
         id: Some(payment.payment_key.into()),
         status,
         total: was_approved.then_some((payment.total_amount, payment.currency)),
-        refunds: payment.cancels.iter().flatten().filter_map(our_refund).collect(),
-    }))
+        ..Observation::default()
+    };
+    for (place, cancel) in payment.cancels.iter().flatten().filter(|_| was_approved).enumerate() {
+        match Cancel::deserialize(cancel) {
+            Ok(cancel) => seen.refunds.push(cancel.seen(place)),
+            Err(_) => seen.left_out.push(Note::new("a cancel that we cannot read")),
+        }
+    }
+    Ok(Outcome::Seen(seen))
 }
 
-fn our_refund(cancel: &Cancel) -> Option<RefundSeen> {
-    let is_done = cancel.cancel_status.as_deref() == Some("DONE");
-    Some(RefundSeen {
-        id: cancel.cancel_reason.strip_prefix(REFUND_REASON)?.parse().ok()?,
-        amount: cancel.cancel_amount,
-        status: if is_done { RefundStatus::Succeeded } else { RefundStatus::Pending },
-    })
+impl Cancel {
+    /// Toss only adds to its list of cancels, so a place in it can stand in for a missing key.
+    fn seen(self, place: usize) -> RefundSeen {
+        let reason = self.cancel_reason.unwrap_or_default();
+        RefundSeen {
+            reference: Note::new(self.transaction_key.unwrap_or_else(|| place.to_string())),
+            id: reason.strip_prefix(REFUND_REASON).and_then(|id| id.parse().ok()),
+            amount: self.cancel_amount,
+            status: match self.cancel_status.as_deref() {
+                Some("DONE") => RefundStatus::Succeeded,
+                _ => RefundStatus::Pending,
+            },
+        }
+    }
 }
 
 fn classify_error(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
@@ -137,6 +157,5 @@ fn classify_error(call: &ProviderCall, status: u16, error: &Error) -> Outcome {
 }
 
 fn declined(why: Decline) -> Outcome {
-    let status = ProviderStatus::Declined(why);
-    Outcome::Seen(Observation { id: None, status, total: None, refunds: Vec::new() })
+    ProviderStatus::Declined(why).into()
 }

@@ -3,12 +3,14 @@
 
 mod answers;
 mod codes;
+mod fees;
 mod transactions;
 
 use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use jiff::SignedDuration;
 use payonce_core::{
     Amount, Attempt, CaptureMode, KeyDigest, Note, Observation, Operation, Outcome, ProviderCall,
     ProviderCapabilities, ProviderStatus, RefundId, Rejection, ShutOut, Terms, Token,
@@ -214,7 +216,7 @@ impl Connector for Toss {
     }
 
     /// Toss may not sign every event, so we accept unsigned ones. They only cause a look-up.
-    fn webhook(&self, headers: Headers, body: &[u8]) -> Result<Option<Uuid>, Error> {
+    fn webhook(&self, headers: Headers, body: &[u8]) -> Result<Option<String>, Error> {
         let signature = headers("tosspayments-webhook-signature");
         let signature = signature.filter(|text| !text.is_empty());
         if let (Some(keys), Some(signature)) = (&self.security_keys, signature) {
@@ -228,7 +230,7 @@ impl Connector for Toss {
         let event: Value = json::parse(body)?;
         // A deposit's callback has `orderId` at its top level.
         let order_id = event["data"]["orderId"].as_str().or(event["orderId"].as_str());
-        Ok(order_id.and_then(|id| id.parse().ok()))
+        Ok(order_id.map(Into::into))
     }
 
     /// A virtual account's row is `CANCELED` with the whole amount, whether it was paid or not.
@@ -236,8 +238,15 @@ impl Connector for Toss {
         true
     }
 
+    fn fee_delay(&self) -> SignedDuration {
+        fees::DELAY
+    }
+
     fn transactions_request(&self, query: &TransactionQuery) -> Result<Request, Note> {
-        transactions::request(&self.api, query)
+        match fees::Cursor::of(query) {
+            Some(cursor) => cursor.request(&self.api, query),
+            None => transactions::request(&self.api, query),
+        }
     }
 
     fn read_transactions(
@@ -245,7 +254,10 @@ impl Connector for Toss {
         query: &TransactionQuery,
         response: &Response,
     ) -> Result<TransactionPage, Note> {
-        transactions::read(query, response)
+        match fees::Cursor::of(query) {
+            Some(cursor) => cursor.read(response),
+            None => transactions::read(query, response),
+        }
     }
 }
 

@@ -4,10 +4,12 @@ use jiff::Timestamp;
 use payonce_core::{MovementKind, Note};
 use payonce_platform::outbound::{Request, Response};
 use serde::Deserialize;
+use serde_json::Value;
 
+use super::fees;
 use crate::providers::api::Api;
 use crate::providers::translate::parse;
-use crate::providers::{Transaction, TransactionPage, TransactionQuery};
+use crate::providers::{Listed, Transaction, TransactionPage, TransactionQuery};
 
 const DAY: i64 = 24 * 3600;
 /// The query's times have no offset. Asking for this much more covers both UTC and Korean time,
@@ -43,42 +45,55 @@ pub fn request(api: &Api, query: &TransactionQuery) -> Result<Request, Note> {
 }
 
 pub fn read(query: &TransactionQuery, response: &Response) -> Result<TransactionPage, Note> {
-    let rows: Vec<Row> = parse(response, "a list of transactions")?;
+    let rows: Vec<Value> = parse(response, "a list of transactions")?;
     let (start, after) = parse_cursor(query)?;
     // Only an empty page shows that a day has no more rows.
-    let next_cursor = match rows.last() {
-        Some(last) if after == Some(&last.transaction_key) => {
-            return Err(Note::new("the list does not move past its cursor"));
-        }
-        Some(last) => Some(format!("{start}:{}", last.transaction_key)),
-        None => (start + DAY <= last_second(query)).then(|| format!("{}:", start + DAY)),
+    let next_cursor = match rows.last().map(|last| last["transactionKey"].as_str()) {
+        Some(Some(last)) if after != Some(last) => format!("{start}:{last}"),
+        Some(_) => return Err(Note::new("the list does not move past its cursor")),
+        None if start + DAY <= last_second(query) => format!("{}:", start + DAY),
+        None => fees::FIRST_PAGE.into(),
     };
-    let (mut items, mut unreadable) = (Vec::new(), Vec::new());
-    for row in rows.into_iter().filter(|row| (query.from..query.to).contains(&row.transaction_at)) {
-        let kind = match row.status.as_str() {
+    let read = |row: &Value| match Row::deserialize(row) {
+        Ok(row) => row.transaction(),
+        Err(_) => {
+            let at = row["transactionAt"].as_str().and_then(|at| at.parse().ok());
+            let reference = row["orderId"].as_str().unwrap_or("none").into();
+            Some(Transaction::unreadable(reference, at.unwrap_or(query.from)))
+        }
+    };
+    let items = rows.iter().filter_map(read).filter(|it| (query.from..query.to).contains(&it.at));
+    let only_fees_follow = next_cursor == fees::FIRST_PAGE;
+    let (items, next_cursor) = (items.collect(), Some(next_cursor));
+    Ok(TransactionPage { items, next_cursor, only_fees_follow, fees: Vec::new() })
+}
+
+impl Row {
+    /// `None` if it moved no money.
+    fn transaction(self) -> Option<Transaction> {
+        let kind = match self.status.as_str() {
+            "READY" | "IN_PROGRESS" | "WAITING_FOR_DEPOSIT" | "ABORTED" | "EXPIRED" => return None,
             // We take only won, and the unit of the other currencies is not documented.
-            _ if row.currency != "KRW" => continue,
+            _ if self.currency != "KRW" => None,
             "DONE" => Some(MovementKind::Capture),
             "CANCELED" | "PARTIAL_CANCELED" => Some(MovementKind::Refund),
-            "READY" | "IN_PROGRESS" | "WAITING_FOR_DEPOSIT" | "ABORTED" | "EXPIRED" => continue,
             _ => None,
         };
-        let Some((kind, amount)) = kind.zip(row.amount.as_i64().and_then(i64::checked_abs)) else {
-            unreadable.push(Transaction::unreadable(row.order_id, row.transaction_at));
-            continue;
+        let Some((kind, amount)) = kind.zip(self.amount.as_i64().and_then(i64::checked_abs)) else {
+            return Some(Transaction::unreadable(self.order_id, self.transaction_at));
         };
-        items.push(Transaction {
-            amount,
-            reference: row.order_id,
+        Some(Transaction {
+            id: Some(self.transaction_key),
+            reference: self.order_id,
             refund_id: None,
             order_id: None,
-            kind,
+            kind: Listed::Moved(kind),
+            amount,
+            currency: self.currency,
             fee: None,
-            currency: row.currency,
-            at: row.transaction_at,
-        });
+            at: self.transaction_at,
+        })
     }
-    Ok(TransactionPage { items, unreadable, next_cursor })
 }
 
 /// Returns the day's first second, and the key of the last row that was read of that day.

@@ -226,6 +226,7 @@ impl<'page> Upgrade<'page> {
             details_version: None,
             payment_id,
             provider_order_id: row.get("provider_order_id"),
+            pg_payment_digest: None,
             review_id: row.get("review_id"),
             live: row.get("live"),
             is_unusual: true,
@@ -292,7 +293,8 @@ fn add_movements<'a>(
         if kind == "CAPTURE" && entry.captured.is_none() {
             entry.captured = Some(amount);
         } else {
-            entry.movements.get_or_insert_default().push(MovementRow { kind, refund_id, amount });
+            let movement = MovementRow { kind, refund_id, dispute_id: None, amount };
+            entry.movements.get_or_insert_default().push(movement);
         }
     }
     Ok(())

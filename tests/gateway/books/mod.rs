@@ -7,6 +7,7 @@ mod providers;
 mod reconciliation;
 mod replication;
 mod settlement;
+mod statement;
 
 use std::collections::HashMap;
 
@@ -137,41 +138,60 @@ async fn reverse_refunds(world: &World) {
             movements, position
         )
         select merchant, order_key, 99, 0, 0, at + interval '1 day', 'provider_result', payment_id, provider,
-            currency, array[('REFUND_REVERSAL', refund_id, amount)::movement], {NEXT_POSITION}
+            currency, array[('REFUND_REVERSAL', refund_id, null, amount)::movement], {NEXT_POSITION}
         from money_movements where kind = 'REFUND'"
     );
     world.database.execute(&reverse).await;
 }
 
-struct Report {
-    run: Finished,
-    /// Empty if no file was written.
+pub struct Report {
+    pub run: Finished,
+    /// Each is empty if no file was written.
     csv: String,
+    totals: String,
 }
 
 impl Report {
-    /// `line` is a command and its arguments, to which `--out` is added.
-    async fn of(world: &World, line: &str) -> Self {
-        let out = world.database.scratch.path().join(format!("{}.csv", uuid::Uuid::new_v4()));
+    /// `line` is a command and its arguments, to which `--out` and `--totals` are added.
+    pub async fn of(world: &World, line: &str) -> Self {
+        let file = || world.database.scratch.path().join(format!("{}.csv", uuid::Uuid::new_v4()));
+        let (out, totals) = (file(), file());
         let mut command = world.gateway.command(&line.split(' ').collect::<Vec<_>>());
-        let run = Process::run(command.arg("--out").arg(&out)).await;
-        Self { run, csv: std::fs::read_to_string(out).unwrap_or_default() }
+        let run = Process::run(command.arg("--out").arg(&out).arg("--totals").arg(&totals)).await;
+        let [csv, totals] = [out, totals].map(|it| std::fs::read_to_string(it).unwrap_or_default());
+        Self { run, csv, totals }
     }
 
     #[track_caller]
-    fn exits(self, code: i32) -> Self {
+    pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.run.status.code(), Some(code), "{}{}", self.run.stdout, self.run.stderr);
         self
     }
 
-    /// These columns of each row, joined by spaces.
-    fn rows(&self, columns: &str) -> Vec<String> {
-        let pick = |row: csv::Result<HashMap<String, String>>| {
-            let row = row.unwrap();
-            columns.split(' ').map(|column| &*row[column]).collect::<Vec<_>>().join(" ")
-        };
-        csv::Reader::from_reader(self.csv.as_bytes()).deserialize().map(pick).collect()
+    pub fn rows(&self, columns: &str) -> Vec<String> {
+        pick(&self.csv, columns)
     }
+
+    pub fn total_rows(&self, columns: &str) -> Vec<String> {
+        pick(&self.totals, columns)
+    }
+
+    /// For a reconciliation in one currency.
+    #[track_caller]
+    pub fn assert_nets_are_equal(&self) {
+        assert_eq!(self.total_rows("item"), ["ours", "provider"], "{}", self.totals);
+        let sums = self.total_rows("gross fee net");
+        assert_eq!(sums[0], sums[1]);
+    }
+}
+
+/// These columns of each row, joined by spaces.
+fn pick(csv: &str, columns: &str) -> Vec<String> {
+    let pick = |row: csv::Result<HashMap<String, String>>| {
+        let row = row.unwrap();
+        columns.split(' ').map(|column| &*row[column]).collect::<Vec<_>>().join(" ")
+    };
+    csv::Reader::from_reader(csv.as_bytes()).deserialize().map(pick).collect()
 }
 
 /// These fields of each item that the admin listener answers with, joined by spaces.
@@ -183,7 +203,7 @@ async fn admin_list(world: &World, path: &str, fields: &str) -> Vec<String> {
     answer["items"].as_array().unwrap().iter().map(pick).collect()
 }
 
-async fn queue(world: &World) -> Vec<String> {
+pub async fn queue(world: &World) -> Vec<String> {
     sorted(admin_list(world, "/admin/reviews", "reason merchant orderId").await)
 }
 
@@ -192,4 +212,4 @@ fn sorted(mut lines: Vec<String>) -> Vec<String> {
     lines
 }
 
-const NONE: [&str; 0] = [];
+pub const NONE: [&str; 0] = [];

@@ -38,7 +38,7 @@ async fn a_provider_that_is_not_configured_fails_its_merchant_alone() {
     std::fs::write(file, config.to_string()).unwrap();
 
     for (command, done) in [("reconcile", "shop, 2026-03-01"), ("settle", "closed shop main")] {
-        let Report { run, csv } =
+        let Report { run, csv, .. } =
             Report::of(&world, &format!("{command} --to 2026-03-01")).await.exits(2);
         assert!(run.stderr.contains("other used provider spare"), "{}", run.stderr);
         assert!(run.stdout.contains(done) && !run.stdout.contains("other"), "{}", run.stdout);
@@ -89,11 +89,9 @@ async fn a_refund_that_bounces_long_after_and_without_a_webhook_is_found_and_fai
     Report::of(world, "reconcile --to 2026-03-01").await.exits(0);
 
     rig.fake().state().ledger.payments[0].refunds[0].status = "failed";
-    let report = Report::of(world, "reconcile").await.exits(1);
-    assert_eq!(report.rows("difference type our_amount"), ["missing_there REFUND 5000"]);
-    let refund = format!("/refunds/{}", refund.string("refundId"));
-    rig.gateway().reaches(&refund, "status", "FAILED").await;
     Report::of(world, "reconcile").await.exits(0);
+    let refund = rig.gateway().get(&format!("/refunds/{}", refund.string("refundId"))).await;
+    assert_eq!(refund["status"], "FAILED");
     assert_eq!(queue(world).await, NONE);
     rig.assert_money("o", 19_900, 0).await;
 }

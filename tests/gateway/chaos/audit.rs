@@ -10,13 +10,14 @@ use super::evidence::{Attempt, Charge, Records};
 type Rule = fn(&Records) -> bool;
 
 /// Each rule, with the text that reports a violation of it.
-pub const RULES: [(&str, Rule); 13] = [
+pub const RULES: [(&str, Rule); 14] = [
     ("charged twice", is_charged_once),
     ("stuck", is_at_rest),
     ("money kept without a sale", keeps_money_only_for_a_sale),
     ("our payments differ from the ledger", payments_match_the_ledger),
     ("our refunds differ from the ledger", refunds_match_the_ledger),
-    ("our books differ from the ledger", books_match_the_ledger),
+    ("our books differ from the ledger, and no case says so", books_match_the_ledger),
+    ("a case without a cause, or a cause without a case", cases_have_causes),
     ("the shop differs from our payments", the_shop_matches),
     ("the events differ from what happened", events_tell_what_happened),
     ("an event was lost or out of order", events_arrived),
@@ -40,27 +41,31 @@ fn is_charged_once(order: &Records) -> bool {
 fn is_at_rest(order: &Records) -> bool {
     let has_ended =
         |it: &Attempt| ["COMPLETED", "FAILED", "COMPENSATED"].contains(&&*it.saga_state);
-    order.attempts.iter().all(|attempt| attempt.is_at_rest && has_ended(attempt))
+    order
+        .attempts
+        .iter()
+        .all(|attempt| (attempt.is_at_rest || attempt.has_case) && has_ended(attempt))
         && order.refunds.iter().all(|refund| refund.status != "PENDING")
         && order.charges.values().all(|charge| !charge.is_open)
 }
 
 fn keeps_money_only_for_a_sale(order: &Records) -> bool {
     order.charges.iter().all(|(id, charge)| match order.attempt(Some(*id)) {
-        Some(attempt) if attempt.is_completed() => !order.is_cancelled() && charge.kept() >= 0,
-        _ => charge.kept() == 0,
+        Some(attempt) if attempt.is_completed() => !order.is_cancelled(),
+        _ => charge.kept() <= 0,
     })
 }
 
 fn payments_match_the_ledger(order: &Records) -> bool {
     let matches = |attempt: &Attempt| {
         let charge = order.charge(attempt.id);
-        let statuses: &[&str] = match (charge.captured, charge.kept()) {
-            (0, _) if attempt.is_completed() => &[],
-            (0, _) => &["FAILED", "VOIDED"],
-            (_, 0) => &["REFUNDED"],
-            _ => &["CAPTURED"],
-        };
+        let statuses: &[&str] =
+            match (charge.captured, charge.captured - charge.refunded().min(charge.captured)) {
+                (0, _) if attempt.is_completed() => &[],
+                (0, _) => &["FAILED", "VOIDED"],
+                (_, 0) => &["REFUNDED"],
+                _ => &["CAPTURED"],
+            };
         (attempt.captured, attempt.reserved) == (charge.captured, charge.refunded())
             && statuses.contains(&&*attempt.status)
     };
@@ -72,13 +77,25 @@ fn refunds_match_the_ledger(order: &Records) -> bool {
     order.attempts.iter().all(|attempt| {
         let made = (order.refunds.iter())
             .filter(|refund| refund.payment == attempt.id && refund.status == "SUCCEEDED");
-        let made: BTreeMap<_, _> = made.map(|refund| (refund.id, refund.amount)).collect();
-        made == order.charge(attempt.id).refunds
+        let (outside, sent): (Vec<_>, Vec<_>) = made.partition(|it| it.origin == "provider");
+        let sent: BTreeMap<_, _> = sent.iter().map(|refund| (refund.id, refund.amount)).collect();
+        let charge = order.charge(attempt.id);
+        sent == charge.refunds && outside.iter().map(|it| it.amount).eq(charge.outside_refunds)
     })
 }
 
 fn books_match_the_ledger(order: &Records) -> bool {
-    order.booked == order.charges.values().map(Charge::kept).sum::<i64>()
+    let shown = order.charges.values().filter(|charge| !charge.is_reversed);
+    order.booked == shown.map(Charge::kept).sum::<i64>()
+        || (order.has_case()
+            && order.booked == order.charges.values().map(Charge::kept).sum::<i64>())
+}
+
+fn cases_have_causes(order: &Records) -> bool {
+    order.attempts.iter().all(|attempt| {
+        let charge = order.charge(attempt.id);
+        attempt.has_case == (charge.is_reversed || charge.kept() < 0)
+    })
 }
 
 fn the_shop_matches(order: &Records) -> bool {
@@ -94,12 +111,15 @@ fn events_tell_what_happened(order: &Records) -> bool {
         let ending = format!("payment.{}", attempt.saga_state.to_lowercase());
         about(attempt.id).next_back().is_some_and(|event| event.kind == ending)
     };
+    let disputes: usize = order.charges.values().map(|charge| charge.disputes).sum();
+    let count = |kind| order.events.iter().filter(|event| event.kind == kind).count();
     let is_repeated = |place: usize| {
         let event = &order.events[place];
         order.events[..place].iter().any(|it| (&it.kind, it.about) == (&event.kind, event.about))
     };
-    let mut asked_refunds = order.refunds.iter().filter(|refund| !refund.is_compensation);
-    order.events.iter().zip(1..).all(|(event, place)| event.sequence == place)
+    let mut asked_refunds = order.refunds.iter().filter(|refund| refund.origin != "gateway");
+    [count("dispute.opened"), count("dispute.closed")] == [disputes; 2]
+        && order.events.iter().zip(1..).all(|(event, place)| event.sequence == place)
         && !(0..order.events.len()).any(is_repeated)
         && order.attempts.iter().all(ends_as_announced)
         && asked_refunds
@@ -156,7 +176,9 @@ fn is_true(order: &Records, exchange: &Exchange, seen: &Seen) -> bool {
         (Kind::Capture, 402, _) => attempt.is_some(),
         (Kind::Refund, 200, _) => refunded == Some(&seen.amount),
         (Kind::Refund, 402, _) => seen.refund.is_some() && refunded.is_none(),
-        (Kind::Refund, 422, "refund_exceeds_balance") => !order.refunds.is_empty(),
+        (Kind::Refund, 422, "refund_exceeds_balance") => {
+            !order.refunds.is_empty() || order.charges.values().any(|it| it.disputes > 0)
+        }
         (Kind::Void, 200, _) => is_undone,
         (Kind::Cancel, 200, _) | (_, 409, "order_cancelled") => order.is_cancelled(),
         (Kind::Capture | Kind::Refund | Kind::Void, 409, "invalid_state") => true,
@@ -179,7 +201,7 @@ fn all_was_asked_for(order: &Records) -> bool {
     let told = |kind, is_it: &dyn Fn(&Seen) -> bool| {
         of_kind(kind).filter(|exchange| exchange.stored().any(is_it)).count() == 1
     };
-    let mut asked_refunds = order.refunds.iter().filter(|refund| !refund.is_compensation);
+    let mut asked_refunds = order.refunds.iter().filter(|refund| refund.origin == "merchant");
     order.story.is_some()
         && order.attempts.iter().all(|it| told(Kind::Checkout, &|seen| seen.payment == Some(it.id)))
         && asked_refunds.all(|it| told(Kind::Refund, &|seen| seen.refund == Some(it.id)))
@@ -196,6 +218,10 @@ fn only_an_erasure_takes_text(order: &Records) -> bool {
 impl Records {
     pub fn is_erased(&self) -> bool {
         self.story.as_ref().is_some_and(|story| story.is_erased)
+    }
+
+    pub fn has_case(&self) -> bool {
+        self.attempts.iter().any(|attempt| attempt.has_case)
     }
 
     /// A prune has taken the payment that this request began or changed, and may have come first.

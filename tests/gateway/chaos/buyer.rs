@@ -1,15 +1,17 @@
 //! What happens to one order: competing double clicks, and then captures, refunds and cancels that
-//! race with each other. Later the buyer may come back, to an order that is erased or pruned.
+//! race with each other and with the provider. Later the buyer may come back, to an order that is
+//! erased or pruned.
 
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join_all};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::client::{Client, Exchange, Kind, Request, Seen};
+use super::dashboard::Dashboard;
 use super::personal::{NAME, customer_of};
 use crate::harness::{KEY, OTHER_KEY, until};
 
@@ -26,13 +28,17 @@ pub struct Story {
     pub basket: Option<[i64; 3]>,
     pub exchanges: Vec<Exchange>,
     pub is_erased: bool,
+    /// It may end with a case, which rules out an erasure.
+    pub is_contested: bool,
+    /// The payment that the provider came to show as unpaid.
+    pub reversed: Option<Uuid>,
     /// What the shop's steps need to know.
     goods: Option<Value>,
     keys: usize,
 }
 
 struct Buyer<'a> {
-    client: &'a Client,
+    dashboard: &'a Dashboard<'a>,
     random: StdRng,
     story: Story,
 }
@@ -47,7 +53,7 @@ pub fn order_id(number: usize) -> String {
     format!("order-{number}")
 }
 
-pub async fn play(client: &Client, seed: usize, number: usize) -> Story {
+pub async fn play(dashboard: &Dashboard<'_>, seed: usize, number: usize) -> Story {
     let mut random = StdRng::seed_from_u64((seed as u64).rotate_left(32) ^ number as u64);
     let story = Story {
         number,
@@ -57,16 +63,39 @@ pub async fn play(client: &Client, seed: usize, number: usize) -> Story {
             .then(|| [random.random_range(1..=3), 1, random.random_range(1..=100)]),
         exchanges: Vec::new(),
         is_erased: false,
+        is_contested: number % 25 == 24,
+        reversed: None,
         goods: None,
         keys: 0,
     };
-    let mut buyer = Buyer { client, random, story };
+    let mut buyer = Buyer { dashboard, random, story };
     let is_manual = buyer.chance(0.15);
-    if let Some(payment) = buyer.pay(is_manual).await {
-        if is_manual {
-            buyer.capture(payment).await;
-        }
-        buyer.refund_or_cancel(payment).await;
+    let Some(payment) = buyer.pay(is_manual).await else { return buyer.story };
+    let Story { amount, is_contested, .. } = buyer.story;
+    if is_manual {
+        let is_captured_there = buyer.chance(0.3);
+        let capture = dashboard.act(payment, "capture", json!({"amount": amount * 3 / 5}));
+        tokio::join!(
+            buyer.capture(payment),
+            OptionFuture::from(is_captured_there.then_some(capture))
+        );
+    }
+    if is_contested && !is_manual && buyer.chance(0.3) {
+        buyer.story.reversed = Some(payment);
+        dashboard.reverse(payment).await;
+        return buyer.story;
+    }
+    // A dispute that is lost could leave a racing refund to an operator, and its client waiting.
+    let [is_refunded_there, wins_a_dispute] =
+        [0.08, 0.05].map(|it| !is_contested && buyer.chance(it));
+    let refund = dashboard.act(payment, "refund", json!({"amount": amount / 5}));
+    tokio::join!(
+        buyer.refund_or_cancel(payment, is_contested || is_refunded_there || wins_a_dispute),
+        OptionFuture::from(is_refunded_there.then_some(refund)),
+        OptionFuture::from(wins_a_dispute.then(|| dashboard.dispute(payment, amount / 2, "win"))),
+    );
+    if is_contested {
+        dashboard.dispute(payment, amount / 2, "lose").await;
     }
     buyer.story
 }
@@ -120,6 +149,10 @@ impl Story {
         answers.any(|seen| seen.status == 200 && seen.captured > 0)
     }
 
+    pub fn customer(&self) -> String {
+        if self.is_contested { format!("{NAME}-contested") } else { customer_of(self.number) }
+    }
+
     fn checkout(&self) -> Value {
         let mut body = json!({"orderId": self.order_id, "amount": self.amount, "currency": "KRW"});
         self.goods.iter().for_each(|goods| body["metadata"] = goods.clone());
@@ -152,7 +185,7 @@ impl Buyer<'_> {
         body["capture"] = if is_manual { "manual" } else { "automatic" }.into();
         body["metadata"]["name"] = NAME.into();
         body["description"] = format!("For {NAME}").into();
-        body["customerId"] = customer_of(self.story.number).into();
+        body["customerId"] = self.story.customer().into();
         body["returnUrl"] = format!("https://shop.example/{NAME}").into();
         // A buyer whose payment failed tries once more. One in twenty has no card that works.
         let is_broke = self.chance(0.05);
@@ -185,21 +218,21 @@ impl Buyer<'_> {
     }
 
     /// Any two of the refunds fit in a whole capture, and the three do not.
-    async fn refund_or_cancel(&mut self, payment: Uuid) {
+    async fn refund_or_cancel(&mut self, payment: Uuid, is_likely: bool) {
         let mut race = Vec::new();
-        if self.chance(0.12) {
+        if self.chance(if is_likely { 0.5 } else { 0.1 }) {
             let part = json!({"amount": self.story.amount * 9 / 20, "reason": NAME});
             let path = format!("/payments/{payment}/refunds");
             race.extend([(); 3].map(|()| self.story.request(Kind::Refund, path.clone(), &part)));
         }
-        let cancels = self.chance(if race.is_empty() { 0.03 } else { 0.3 });
+        let cancels = self.chance(if race.is_empty() && !is_likely { 0.03 } else { 0.3 });
         race.extend(cancels.then(|| self.cancel()));
         self.race(race, Kind::Refund).await;
     }
 
     /// Sends them all at about the same time. Returns the payment of a `wanted` one that succeeded.
     async fn race(&mut self, requests: Vec<Request>, wanted: Kind) -> Option<Uuid> {
-        let client = self.client;
+        let client = self.dashboard.client;
         let runners = requests.into_iter().map(|request| {
             let delay = Duration::from_millis(self.random.random_range(0..30));
             let copies = self.random.random_range(1..=2);

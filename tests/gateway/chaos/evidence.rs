@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use payonce_sandbox::statement::{PaymentLine, RefundStatus, Statement, Status};
+use payonce_sandbox::statement::{DisputeStatus, PaymentLine, RefundStatus, Statement, Status};
 use uuid::Uuid;
 
 use super::buyer::Story;
@@ -35,7 +35,13 @@ pub struct Charge {
     pub is_open: bool,
     pub authorizations: u64,
     pub captured: u64,
+    /// Those that a gateway asked for.
     pub refunds: BTreeMap<Uuid, u64>,
+    pub outside_refunds: Vec<u64>,
+    pub disputes: usize,
+    pub disputed: u64,
+    /// The provider now shows none of what it captured.
+    pub is_reversed: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +52,7 @@ pub struct Attempt {
     pub captured: u64,
     pub reserved: u64,
     pub is_at_rest: bool,
+    pub has_case: bool,
     pub is_pruned: bool,
 }
 
@@ -55,7 +62,7 @@ pub struct Refund {
     pub payment: Uuid,
     pub status: String,
     pub amount: u64,
-    pub is_compensation: bool,
+    pub origin: String,
 }
 
 #[derive(Clone, Debug)]
@@ -63,7 +70,7 @@ pub struct Event {
     pub id: Uuid,
     pub kind: String,
     pub sequence: usize,
-    /// The refund or payment.
+    /// The refund, dispute or payment.
     pub about: Option<Uuid>,
 }
 
@@ -108,12 +115,13 @@ pub fn totals<'a>(orders: impl Iterator<Item = &'a Records>) -> BTreeMap<String,
     let mut totals = BTreeMap::new();
     for order in orders {
         let payments = order.attempts.iter().map(|it| format!("payments {}", it.saga_state));
-        let refunds = order.refunds.iter().map(|it| format!("refunds {}", it.status));
+        let refunds = order.refunds.iter().map(|it| format!("refunds {} {}", it.origin, it.status));
         let events = order.events.iter().map(|it| format!("events {}", it.kind));
         let is_pruned = order.attempts.iter().any(|it| it.is_pruned);
         let is_paid_anew = order.attempts.iter().any(|it| it.is_completed() && !it.is_pruned);
         let kinds = [
             ("orders", true),
+            ("orders with a case", order.has_case()),
             ("orders erased", order.is_erased()),
             ("orders pruned", is_pruned),
             ("orders pruned unpaid, and then paid", is_pruned && is_paid_anew),
@@ -135,6 +143,10 @@ async fn read_ledger(orders: &mut Orders, sandbox: &Sandbox) {
             let order = orders.entry(line.order_id.to_string()).or_default();
             let charge = |it: &PaymentLine| (it.reference.parse().unwrap(), Charge::of(it));
             order.charges = line.payments.iter().map(charge).collect();
+            if let Some(Story { reversed: Some(id), amount, .. }) = &order.story {
+                let charge = order.charges.get_mut(id).unwrap();
+                (charge.is_reversed, charge.captured) = (charge.captured == 0, *amount);
+            }
             order.double_charged = line.double_charged;
         }
         cursor = page.next_cursor;
@@ -164,6 +176,9 @@ async fn read_shop(orders: &mut Orders, sandbox: &Sandbox) -> Vec<String> {
 impl Charge {
     fn of(line: &PaymentLine) -> Self {
         let refunds = line.refunds.iter().filter(|refund| refund.status != RefundStatus::Failed);
+        let (ours, outside): (Vec<_>, Vec<_>) =
+            refunds.partition(|it| it.reference.parse::<Uuid>().is_ok());
+        let standing = line.disputes.iter().filter(|it| it.status != DisputeStatus::Won);
         Self {
             is_open: matches!(
                 line.status,
@@ -171,15 +186,19 @@ impl Charge {
             ),
             authorizations: line.calls.authorize.into(),
             captured: line.captured_amount,
-            refunds: refunds.map(|it| (it.reference.parse().unwrap(), it.amount)).collect(),
+            refunds: ours.iter().map(|it| (it.reference.parse().unwrap(), it.amount)).collect(),
+            outside_refunds: outside.iter().map(|it| it.amount).collect(),
+            disputes: line.disputes.len(),
+            disputed: standing.map(|it| it.amount).sum(),
+            is_reversed: false,
         }
     }
 
     pub fn refunded(&self) -> u64 {
-        self.refunds.values().sum()
+        self.refunds.values().chain(&self.outside_refunds).sum()
     }
 
     pub fn kept(&self) -> i64 {
-        self.captured as i64 - self.refunded() as i64
+        self.captured as i64 - self.refunded() as i64 - self.disputed as i64
     }
 }

@@ -16,10 +16,22 @@ const FORGERIES: [&[Forgery]; RULES.len()] = [
     &[|order| order.attempts[0].is_at_rest = false, |order| charge(order).is_open = true],
     &[|order| order.attempts[0].saga_state = "COMPENSATED".into()],
     &[|order| charge(order).captured += 1, |order| order.attempts[0].status = "FAILED".into()],
-    &[|order| _ = charge(order).refunds.insert(Uuid::nil(), 1)],
-    &[|order| order.booked += 1],
+    &[
+        |order| _ = charge(order).refunds.insert(Uuid::nil(), 1),
+        |order| charge(order).outside_refunds.push(1),
+    ],
+    &[
+        |order| order.booked += 1,
+        |order| charge(order).disputed += 1,
+        |order| charge(order).is_reversed = true,
+    ],
+    &[|order| order.attempts[0].has_case = true, |order| charge(order).disputed = u32::MAX.into()],
     &[|order| _ = order.taken.insert(Uuid::nil(), (false, [1, 0, 0]))],
-    &[|order| order.events.clear(), |order| order.events[0].sequence += 1],
+    &[
+        |order| order.events.clear(),
+        |order| order.events[0].sequence += 1,
+        |order| charge(order).disputes += 1,
+    ],
     &[|order| _ = order.webhooks.pop(), |order| order.feed.push(order.feed[0])],
     &[
         |order| (success(order).digest, success(order).erased_digest) = (OTHER, OTHER),
@@ -49,7 +61,9 @@ const FORGERIES: [&[Forgery]; RULES.len()] = [
 /// was erased and one that was pruned. Returns their number.
 pub fn try_all<'a>(orders: impl Iterator<Item = &'a Records>) -> usize {
     let is_a_sale = |order: &&Records| {
-        matches!(&order.attempts[..], [only] if only.is_completed()) && order.refunds.is_empty()
+        matches!(&order.attempts[..], [only] if only.is_completed())
+            && order.refunds.is_empty()
+            && !order.has_case()
     };
     let sales: Vec<_> = orders.filter(is_a_sale).collect();
     type IsOne = fn(&Records) -> bool;

@@ -25,7 +25,7 @@ pub struct History {
 }
 
 const ATTEMPTS: &str = "SELECT order_key, payment_id, status::text, saga_state::text,
-    captured_amount, reserved_amount, due_at IS NULL AND review_id IS NULL
+    captured_amount, reserved_amount, due_at IS NULL, review_id IS NOT NULL
     FROM payment_attempts AS attempt ORDER BY (
         SELECT min(version) FROM order_journal
         WHERE (order_key, merchant) = (attempt.order_key, attempt.merchant)
@@ -36,7 +36,7 @@ const REFUNDS: &str =
 const EVENTS: &str = "SELECT order_key, at, sequence, event_types, events FROM order_journal
     WHERE event_types IS NOT NULL ORDER BY version";
 const BOOKS: &str = "SELECT order_key,
-    sum(CASE kind WHEN 'REFUND' THEN -amount ELSE amount END)::bigint
+    sum(CASE WHEN kind IN ('REFUND', 'DISPUTE') THEN -amount ELSE amount END)::bigint
     FROM money_movements GROUP BY order_key";
 const FIRST_VERSIONS: &str = "SELECT order_key, min(version) FROM order_journal GROUP BY order_key";
 
@@ -66,6 +66,7 @@ async fn from_tables(database: &Database) -> BTreeMap<String, History> {
             captured: number(&row, 4),
             reserved: number(&row, 5),
             is_at_rest: row.get(6),
+            has_case: row.get(7),
             is_pruned: false,
         });
     }
@@ -78,7 +79,7 @@ async fn from_tables(database: &Database) -> BTreeMap<String, History> {
             payment: row.get(2),
             status: row.get(3),
             amount: number(&row, 4),
-            is_compensation: stored.is_compensation(),
+            origin: <&str>::from(stored.origin).into(),
         });
     }
     for row in database.rows(EVENTS).await {
@@ -111,6 +112,7 @@ fn from_export(line: &str) -> ((String, i32), History) {
         captured: number(&it["capturedAmount"]),
         reserved: number(&it["refundedAmount"]),
         is_at_rest: true,
+        has_case: false,
         is_pruned: true,
     };
     let refund = |it: &Value| Refund {
@@ -118,10 +120,10 @@ fn from_export(line: &str) -> ((String, i32), History) {
         payment: id(&it["paymentId"]).unwrap(),
         status: text(&it["status"]),
         amount: number(&it["amount"]),
-        is_compensation: it["reason"] == "compensation",
+        origin: text(&it["origin"]),
     };
-    let moved =
-        |it: &Value| number(&it["amount"]) as i64 * if it["type"] == "REFUND" { -1 } else { 1 };
+    let is_outgoing = |it: &Value| it["type"] == "REFUND" || it["type"] == "DISPUTE";
+    let moved = |it: &Value| number(&it["amount"]) as i64 * if is_outgoing(it) { -1 } else { 1 };
     let history = History {
         attempts: items(&order["payments"]).map(attempt).collect(),
         refunds: items(&order["refunds"]).map(refund).collect(),
@@ -137,7 +139,7 @@ fn event(event: &Value) -> Event {
         id: id(&event["id"]).unwrap(),
         kind: text(&event["type"]),
         sequence: number(&event["sequence"]) as usize,
-        about: id(&event["data"]["refundId"]).or(id(&event["data"]["paymentId"])),
+        about: ["refundId", "disputeId", "paymentId"].iter().find_map(|it| id(&event["data"][it])),
     }
 }
 

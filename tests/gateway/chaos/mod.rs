@@ -4,6 +4,7 @@ mod audit;
 mod bad_answers;
 mod buyer;
 mod client;
+mod dashboard;
 mod evidence;
 mod faults;
 mod forgeries;
@@ -26,6 +27,7 @@ use serde_json::json;
 
 use crate::harness::{Database, PATIENCE, Sandbox};
 use client::Client;
+use dashboard::Dashboard;
 use faults::{Havoc, KILLS};
 use listeners::{Feed, Receiver};
 use node::Node;
@@ -94,15 +96,16 @@ async fn every_record_agrees_after_a_storm_of_faults() {
         stories: &stories,
         is_over: false.into(),
     };
+    let dashboard = Dashboard { sandbox: &sandbox, client: &client, reversed: 0.into() };
     let story = async {
         let faults = havoc.wreak(&mut nodes, &mut database, &sandbox, &receiver);
         let faults = async {
             faults.await;
             println!("{:.0?}: the last fault is over", began.elapsed());
         };
-        let ((), (), taken) = tokio::join!(storm(&retention), faults, retention.run());
+        let ((), (), taken) = tokio::join!(storm(&retention, &dashboard), faults, retention.run());
         println!("{:.0?}: {} orders are answered", began.elapsed(), havoc.orders.get());
-        come_to_rest(size, &database, &receiver, &feed).await;
+        come_to_rest(size, dashboard.reversed.get(), &database, &receiver, &feed).await;
         println!("{:.0?}: at rest, and every event is delivered", began.elapsed());
         taken
     };
@@ -141,13 +144,14 @@ async fn every_record_agrees_after_a_storm_of_faults() {
 }
 
 /// Starts orders until there are enough of them and the last fault and the last prune are over.
-async fn storm(&Retention { size, client, havoc, stories, ref is_over, .. }: &Retention<'_>) {
+async fn storm(retention: &Retention<'_>, dashboard: &Dashboard<'_>) {
+    let &Retention { size, havoc, stories, ref is_over, .. } = retention;
     let rate = (size.orders / SHORTEST_STORM).clamp(TRICKLE, MOST_ORDERS_A_SECOND);
     let mut ticks = tokio::time::interval(Duration::from_secs(1) / TICKS_A_SECOND as u32);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     let mut playing = FuturesUnordered::new();
     let play = async |number| {
-        let story = buyer::play(client, size.seed, number).await;
+        let story = buyer::play(dashboard, size.seed, number).await;
         stories.playing.borrow_mut().remove(&number);
         stories.ended.borrow_mut().insert(number, story);
     };
@@ -169,16 +173,24 @@ async fn storm(&Retention { size, client, havoc, stories, ref is_over, .. }: &Re
 }
 
 /// Only watches: nothing here prods a gateway.
-async fn come_to_rest(size: Size, database: &Database, receiver: &Receiver, feed: &Feed) {
+async fn come_to_rest(
+    size: Size,
+    polled_cases: i64,
+    database: &Database,
+    receiver: &Receiver,
+    feed: &Feed,
+) {
     let deadline = Instant::now() + PATIENCE + Duration::from_millis(size.orders as u64);
     loop {
         let open = database.count("payment_attempts WHERE due_at IS NOT NULL").await;
+        let cases = "payment_attempts WHERE due_at IS NOT NULL AND review_id IS NOT NULL";
+        let is_at_rest = open == polled_cases && database.count(cases).await == polled_cases;
         let events = "SELECT coalesce(sum(length(event_types)), 0)
             + (SELECT coalesce(sum(sequence), 0) FROM pruned_orders) FROM order_journal";
         let events = database.value::<i64>(events).await as usize;
         let heard = receiver.heard.count().min(feed.heard.count());
         // After the deadline, the audit names what is stuck or missing.
-        if (open == 0 && heard >= events) || Instant::now() > deadline {
+        if (is_at_rest && heard >= events) || Instant::now() > deadline {
             return;
         }
         tokio::time::sleep(Duration::from_millis(200 + size.orders as u64 / 100)).await;

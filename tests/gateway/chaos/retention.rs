@@ -136,7 +136,8 @@ impl Retention<'_> {
     /// One customer with the command, and one in seven of the other orders through the API.
     async fn erase(&self, customer: &str, stories: &mut [Story]) {
         let (mut own, others): (Vec<_>, Vec<_>) = (stories.iter_mut())
-            .partition(|it| it.basket.is_none() && customer_of(it.number) == customer);
+            .filter(|story| !story.is_contested)
+            .partition(|it| it.basket.is_none() && it.customer() == customer);
         let ids: Vec<_> = own.iter().map(|story| story.order_id.clone()).collect();
         // The command cannot find an order that was cancelled before its first checkout.
         own.iter_mut().for_each(|story| story.is_erased = story.has_a_payment());

@@ -6,6 +6,7 @@ use super::{IMPATIENT, leave_unknown};
 use crate::browser::Browser;
 use crate::harness::payments::{cancel, keep_failing};
 use crate::harness::{ADMIN_TOKEN, World, order_with, shop, until};
+use crate::providers::rig::{Kind, Rig};
 
 const ENTER: char = '\u{e007}';
 const MARKUP: &str = "<img src=x onerror=document.title='run'>&amp;/../?#%41";
@@ -149,4 +150,38 @@ async fn an_operator_sees_all_that_is_stuck_and_names_the_step_that_was_undone()
     browser.shows(".toast", "The case stays").await;
     let timeline = world.gateway.admin("GET", "/admin/orders/shop/o").await.text();
     assert!(timeline.contains("undone (points), by on-call"), "{timeline}");
+}
+
+#[tokio::test]
+#[ignore = "needs chromium"]
+async fn an_operator_sees_disputes_and_accepts_what_the_provider_shows() {
+    let rig = Rig::start(Kind::Http).await;
+    let (disputed, unpaid) = (rig.pay(MARKUP).await, rig.pay("unpaid").await);
+    rig.refund_there(&disputed, 1000).await;
+    rig.dispute(&disputed, 5000).await;
+    rig.show_as_unpaid(&unpaid).await;
+    rig.notify(&disputed).await;
+    rig.notify(&unpaid).await;
+
+    let browser = sign_in(&rig.world).await;
+    visit(&browser, "disputes").await;
+    assert!(browser.shows("main tbody", "5,000 KRW").await.contains(MARKUP));
+    assert_eq!(browser.count("main img").await, 0);
+    browser.snap("disputes").await;
+    browser.click("main td a").await;
+    browser.shows("main", "dp_1").await;
+    browser.shows(".timeline", "dispute.opened").await;
+    browser.snap("disputed-order").await;
+
+    visit(&browser, "reviews").await;
+    browser.shows("main td", "Provider disagrees").await;
+    browser.click("main td button.primary").await;
+    assert!(browser.shows("dialog", "a voided payment").await.contains("19900 KRW captured"));
+    browser.click("[value=accept_provider]").await;
+    browser.fill("[name=operator]", "on-call").await;
+    browser.fill("[name=note]", "The bank never paid").await;
+    browser.snap("disagreement").await;
+    browser.click("dialog .primary").await;
+    browser.shows("main", "Nothing needs a person").await;
+    assert_eq!(rig.gateway().get("/orders/unpaid").await["payments"][0]["capturedAmount"], 0);
 }

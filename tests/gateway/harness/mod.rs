@@ -17,6 +17,7 @@ mod process;
 mod proxy;
 pub mod records;
 mod sandbox;
+pub mod scripted;
 pub mod shop;
 mod world;
 

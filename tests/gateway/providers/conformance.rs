@@ -1,6 +1,7 @@
 //! The same scenarios against every connector, judged by its provider's ledger.
 
-use payonce_core::MovementKind as TransactionKind;
+use payonce::providers::Listed;
+use payonce_core::MovementKind;
 use payonce_testkit::fakes::Fault::{self, *};
 use serde_json::json;
 
@@ -245,7 +246,8 @@ async fn transactions_list_what_moved(kind: Kind) {
     let reference = rig.reference(&paid);
     let found: Vec<_> =
         moved.iter().map(|it| (it.kind, it.amount, &*it.currency, &it.reference)).collect();
-    let (capture, refund) = (TransactionKind::Capture, TransactionKind::Refund);
+    let (capture, refund) =
+        (Listed::Moved(MovementKind::Capture), Listed::Moved(MovementKind::Refund));
     let expected = [(refund, 1000), (refund, 2000), (capture, 19_900)];
     assert_eq!(found, expected.map(|(kind, amount)| (kind, amount, "KRW", &reference)));
     assert!(rig.transactions(-3, -1).await.is_empty());

@@ -31,7 +31,7 @@ fn tool(path: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "target/tools/providers", path].iter().collect()
 }
 
-/// Leaves out what localstripe refuses, and adds the one field that it lacks.
+/// Leaves out what localstripe refuses, and adds the fields that it lacks.
 async fn bridge(to: SocketAddr, request: &Request) -> Reply {
     let mut form = request.form();
     form.retain(|name, _| !TOO_NEW.contains(&name.as_str()));
@@ -47,6 +47,7 @@ async fn bridge(to: SocketAddr, request: &Request) -> Reply {
         // It books the rest of a partial capture as a refund.
         let released = json["latest_charge"]["amount_refunded"].as_u64().unwrap();
         json["amount_received"] = (json["amount"].as_u64().unwrap() - released).into();
+        json["latest_charge"]["disputed"] = false.into();
     }
     Reply::new(status, &json)
 }
@@ -136,7 +137,10 @@ async fn every_request_fits_the_types_in_stripes_sdk() {
     let held = rig.checkout("a", saved).await.expect(200);
     rig.act(&held, "capture", json!({"amount": 5000})).await.expect(200);
     rig.fail_once("refund", Fault::ActThenDrop).await;
-    rig.act(&held, "refunds", json!({})).await.expect(200);
+    rig.act(&held, "refunds", json!({"amount": 1000})).await.expect(200);
+    rig.dispute(&held, 100).await;
+    rig.notify(&held).await;
+    rig.gateway().reaches(&path(&held), "disputedAmount", 100).await;
     rig.fail_once("authorize", Fault::Refuse).await;
     let in_a_browser =
         json!({"paymentMethodToken": "ctoken_1", "returnUrl": "https://shop.example/"});
@@ -154,6 +158,7 @@ async fn every_request_fits_the_types_in_stripes_sdk() {
             ("refund", _) => "RefundCreate",
             ("transactions", _) => "BalanceTransactionList",
             (_, "refunds") => "RefundList",
+            (_, "disputes") => "DisputeList",
             _ => "PaymentIntentRetrieve",
         };
         let version = request.header("stripe-version").unwrap();
@@ -161,7 +166,7 @@ async fn every_request_fits_the_types_in_stripes_sdk() {
         source += &format!("new Stripe('', {{apiVersion: '{version}'}});\n");
         types.insert(name);
     }
-    assert_eq!(types.len(), 8, "{types:?}");
+    assert_eq!(types.len(), 9, "{types:?}");
     // This shows that the check can fail.
     source += "// @ts-expect-error\n({amount: 1, currency: 'usd', amuont: 1}) satisfies Stripe.PaymentIntentCreateParams;\n";
 

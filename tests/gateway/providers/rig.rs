@@ -197,18 +197,18 @@ impl Rig {
             mac.chain_update(message).finalize().into_bytes()
         };
         match self.kind {
-            Kind::Http => {
-                let body = json!({"reference": reference});
-                let signer = standardwebhooks::Webhook::new(secret).unwrap();
-                let signature = signer.sign("msg_1", now, body.to_string().as_bytes()).unwrap();
-                let post =
-                    post.header("webhook-id", "msg_1").header("webhook-timestamp", now.to_string());
-                post.header("webhook-signature", signature).json(body)
-            }
+            Kind::Http => sign_for_http(post, reference, secret),
             Kind::Stripe => {
-                let object =
-                    json!({"status": "succeeded", "metadata": {"payonce_payment_id": reference}});
-                let body = json!({"type": "payment_intent.succeeded", "data": {"object": object}});
+                let (kind, object) = if reference.starts_with("pi_") {
+                    ("charge.dispute.created", json!({"payment_intent": reference, "metadata": {}}))
+                } else {
+                    let metadata = json!({"payonce_payment_id": reference});
+                    (
+                        "payment_intent.succeeded",
+                        json!({"status": "succeeded", "metadata": metadata}),
+                    )
+                };
+                let body = json!({"type": kind, "data": {"object": object}});
                 let tag = hex::encode(sign(format!("{now}.{body}")));
                 post.header("stripe-signature", format!("t={now},v1=00,v1={tag}")).json(body)
             }
@@ -251,6 +251,15 @@ impl Rig {
             }
         }
     }
+}
+
+/// Makes `post` a webhook of the `http` protocol.
+pub fn sign_for_http(post: Call, reference: &str, secret: &str) -> Call {
+    let (body, now) = (json!({"reference": reference}), Timestamp::now().as_second());
+    let signer = standardwebhooks::Webhook::new(secret).unwrap();
+    let signature = signer.sign("msg_1", now, body.to_string().as_bytes()).unwrap();
+    let post = post.header("webhook-id", "msg_1").header("webhook-timestamp", now.to_string());
+    post.header("webhook-signature", signature).json(body)
 }
 
 pub fn provider(kind: &str, url: &str, key: &str) -> String {

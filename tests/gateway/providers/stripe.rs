@@ -39,7 +39,8 @@ async fn amounts_go_on_the_wire_in_stripes_units() {
         let listed = rig.transactions(-1, 1).await;
         let listed: Vec<_> = listed.iter().filter(|it| it.currency == currency).collect();
         assert_eq!(listed.iter().map(|it| it.amount).collect::<Vec<_>>(), [amount; 2]);
-        assert_eq!(listed[1].fee, (currency == "KRW").then_some(300));
+        let other_currency = (currency != "KRW").then(|| "KRW".into());
+        assert_eq!(listed[1].fee, Some(payonce::providers::Fee { amount: 300, other_currency }));
     }
 }
 

@@ -16,11 +16,14 @@ fn money(rig: &Rig) -> Vec<[u64; 3]> {
 }
 
 #[tokio::test]
-async fn it_pays_refunds_captures_and_voids_at_stripe() {
+async fn it_pays_refunds_captures_voids_and_follows_a_dispute_at_stripe() {
     let rig = Rig::start(Kind::Stripe).await;
     let run = try_provider(&rig, &[]).await;
     assert!(run.status.success() && run.stdout.ends_with("main works\n"), "{run:?}");
-    assert_eq!(money(&rig), [[20_000, 20_000, 0], [10_000, 0, 0], [0, 0, 0]]);
+    assert_eq!(
+        money(&rig),
+        [[20_000, 20_000, 0], [10_000, 0, 0], [5000, 0, 0], [0, 0, 0], [20_000, 0, 0]]
+    );
 
     rig.fail_once("refund", Fault::Refuse).await;
     let run = try_provider(&rig, &[]).await;

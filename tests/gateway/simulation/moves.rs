@@ -99,12 +99,24 @@ fn outcome(call: &ProviderCall, rng: &mut StdRng) -> Outcome {
         _ => ProviderStatus::Captured { amount: 100 },
     };
     let refunds = call.attempt.tender.refunds.iter().map(|refund| RefundSeen {
-        id: refund.id,
+        reference: Note::new(refund.id.to_string()),
+        id: Some(refund.id),
         amount: refund.amount.get(),
         status: if rng.random_ratio(1, 5) { RefundStatus::Failed } else { RefundStatus::Succeeded },
     });
     let total = Some((100, "EUR".into()));
-    Outcome::Seen(Observation { id: None, status, total, refunds: refunds.collect() })
+    let refunds = refunds.collect();
+    let dispute = DisputeSeen {
+        reference: Note::new("dispute"),
+        amount: 30,
+        currency: None,
+        status: if rng.random() { DisputeStatus::Won } else { DisputeStatus::Open },
+        reason: None,
+        respond_by: None,
+    };
+    let is_disputed = !call.attempt.tender.disputes.is_empty() || rng.random_ratio(1, 8);
+    let disputes = Vec::from_iter(is_disputed.then_some(dispute));
+    Outcome::Seen(Observation { status, total, refunds, disputes, ..Observation::default() })
 }
 
 fn break_a_constraint(attempt: &mut Attempt, before: &Order, rng: &mut StdRng) {

@@ -13,6 +13,7 @@ import {
   table,
   twoLines,
 } from "../view.js";
+import { disputeColumns } from "./disputes.js";
 import { caseTable } from "./reviews.js";
 
 /**
@@ -32,6 +33,7 @@ import { caseTable } from "./reviews.js";
 /**
  * @typedef {object} Refund
  * @property {string} refundId
+ * @property {string} origin
  * @property {string} status
  * @property {number} amount
  * @property {string} currency
@@ -67,6 +69,7 @@ import { caseTable } from "./reviews.js";
  * @property {string | null} metadataText
  * @property {Payment[]} payments
  * @property {Refund[]} refunds
+ * @property {import("./disputes.js").Dispute[]} disputes
  * @property {Entry[]} timeline
  */
 
@@ -76,6 +79,7 @@ const CAUSES = new Map([
   ["set_terms", "Terms set"],
   ["due", "Work came due"],
   ["prompt", "The provider reported a change"],
+  ["reconcile", "Reconciliation asked for a look-up"],
   ["retry", "An operator retried"],
   ["resolve", "An operator resolved the case"],
 ]);
@@ -99,6 +103,7 @@ export function order({ about, query, signal }) {
       terms(order, about),
       card("Payments", paymentTable(order.payments, about)),
       order.refunds.length > 0 && card("Refunds", refundTable(order.refunds, about)),
+      order.disputes.length > 0 && card("Disputes", table(order.disputes, disputeColumns(about), "")),
       card("Timeline", timeline(order)),
     ]),
   ];
@@ -152,6 +157,7 @@ function refundTable(refunds, about) {
     ["Refund", (it) => code(it.refundId)],
     ["Status", (it) => status(it.status)],
     ["Amount", (it) => money(it.amount, it.currency, about), "number"],
+    ["Made by", (it) => words(it.origin)],
     ["Reason", (it) => twoLines(it.reason ?? "–", it.failure?.message), "text"],
     ["Created", (it) => time(it.createdAt), "muted"],
   ];

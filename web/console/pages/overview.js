@@ -18,7 +18,9 @@ export function overview({ signal }) {
 }
 
 /** @param {import("../api.js").Backlog} backlog */
-function backlog({ paymentsOpen, paymentsUnknown, reviewsOpen, outboxOldestSeconds }) {
+function backlog(backlog) {
+  const { paymentsOpen, paymentsUnknown, reviewsOpen, disputesOpen, outboxOldestSeconds } = backlog;
+  const disputes = address("disputes", { open: "true" });
   const open = address("payments", { open: "true" });
   const lag = duration(Math.round(outboxOldestSeconds));
   return [
@@ -28,6 +30,7 @@ function backlog({ paymentsOpen, paymentsUnknown, reviewsOpen, outboxOldestSecon
       tile("Open payments", count(paymentsOpen), open, false),
       tile("Outcome unknown", count(paymentsUnknown), open, paymentsUnknown > 0),
       tile("Need review", count(reviewsOpen), address("reviews"), reviewsOpen > 0),
+      tile("Open disputes", count(disputesOpen), disputes, disputesOpen > 0),
       tile("Oldest undelivered event", lag, address("deliveries"), outboxOldestSeconds > 60),
     ),
   ];

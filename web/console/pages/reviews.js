@@ -36,6 +36,8 @@ import {
  * @property {string} kind
  * @property {string} [step]
  * @property {number} [amount]
+ * @property {string} [ours]
+ * @property {string} [theirs]
  * @property {string | null} lastError
  */
 
@@ -51,6 +53,7 @@ const OUTCOMES = new Map([
   ["not_refunded", "The provider never made this refund. Its amount can be refunded again."],
   ["undone", "It has been undone by hand, and is not tried again."],
   ["skip_delivery", "This endpoint never gets this event or, if it was removed, its backlog."],
+  ["accept_provider", "Our books follow the provider. A paid order is never charged again."],
   ["acknowledged", "You have dealt with it. No payment changes."],
 ]);
 
@@ -90,12 +93,15 @@ export function caseTable(cases, about) {
  * @param {About} about
  */
 function trouble({ stuck, lastError, currency }, about) {
-  const things = stuck.map(({ kind, step, amount, lastError }) => {
+  const things = stuck.map(({ kind, step, amount, ours, theirs, lastError }) => {
+    if (theirs) return twoLines(`The provider shows ${theirs}`, `We have ${ours}`);
     const subject = amount && currency ? money(amount, currency, about) : step;
     const name = kind === "do" ? `Step ${step}` : [words(kind), subject].filter(Boolean).join(" of ");
     return twoLines(name, lastError);
   });
-  const isShown = stuck.some((it) => it.lastError === lastError);
+  const isShown = stuck.some(
+    (it) => it.lastError === lastError || (it.theirs && lastError?.includes(it.theirs)),
+  );
   return h("div", {}, ...things, !isShown && lastError);
 }
 

@@ -13,6 +13,8 @@ import { card, heading, live, merchantFilter, table, twoLines } from "../view.js
  * @property {number} refunds
  * @property {number} captured
  * @property {number} refunded
+ * @property {number} disputes
+ * @property {number} disputed
  * @property {number} gross
  * @property {number | null} fee
  * @property {number | null} net
@@ -31,6 +33,7 @@ export function settlements(context) {
     ["Merchant", (it) => twoLines(it.merchant, it.provider)],
     ["Captured", (it) => twoLines(of(it, it.captured), `× ${count(it.captures)}`), "number"],
     ["Refunded", (it) => twoLines(of(it, it.refunded), `× ${count(it.refunds)}`), "number"],
+    ["Disputed", (it) => twoLines(of(it, it.disputed), `× ${count(it.disputes)}`), "number"],
     ["Gross", (it) => of(it, it.gross), "number"],
     ["Fee", (it) => of(it, it.fee), "number"],
     ["Net", (it) => h("b", {}, of(it, it.net)), "number"],

@@ -25,6 +25,8 @@ pub struct PaymentAnswer {
     pub(crate) saga_state: SagaState,
     pub(crate) captured: i64,
     pub(crate) refunded: i64,
+    /// `None` in an answer of 0.1.0, which had no such field.
+    pub(crate) disputed: Option<i64>,
     // A payment gets each of these two once, and keeps it.
     pub(crate) has_pg_payment_id: bool,
     pub(crate) has_failure: bool,
@@ -38,6 +40,8 @@ pub struct PaymentAnswer {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct RefundAnswer {
     pub failure: Option<Box<Failure>>,
+    /// False in an answer of 0.1.0, which had no such field.
+    pub has_origin: bool,
     pub verbatim: Option<Json>,
 }
 
@@ -50,6 +54,8 @@ pub enum Awaited {
     /// The end of a voided attempt.
     End(PaymentId, Audience),
     Cancellation,
+    /// The result of the look-up that a payment is owed.
+    LookUp(PaymentId),
     /// The order as it stands.
     Order,
     /// Only the commit.
@@ -89,6 +95,7 @@ impl PaymentAnswer {
             saga_state: attempt.saga_state(),
             captured: attempt.tender.captured(),
             refunded: attempt.tender.refunded(),
+            disputed: Some(attempt.tender.disputed()),
             has_pg_payment_id: attempt.tender.pg_payment_id.is_some(),
             has_failure: attempt.failure().is_some(),
             refusal: None,
@@ -102,6 +109,7 @@ impl PaymentAnswer {
             status: self.status,
             saga_state: self.saga_state,
             captured_amount: self.captured,
+            disputed_amount: self.disputed,
             pg_payment_id: today.pg_payment_id.filter(|_| self.has_pg_payment_id),
             failure: today.failure.filter(|_| self.has_failure),
             next_action: None,
@@ -127,9 +135,10 @@ impl Attempt {
 
 impl Refund {
     pub(crate) fn final_answer(&self, attempt: &Attempt) -> Option<Answer> {
-        let RefundAnswer { failure, verbatim } = self.answer.as_ref()?;
+        let RefundAnswer { failure, has_origin, verbatim } = self.answer.as_ref()?;
         let status = if failure.is_some() { RefundStatus::Failed } else { RefundStatus::Succeeded };
-        let refund = RefundView { status, failure: failure.clone(), ..self.view(attempt) };
+        let origin = has_origin.then_some(self.origin);
+        let refund = RefundView { status, origin, failure: failure.clone(), ..self.view(attempt) };
         let Some(failure) = failure else { return Some(Answer::success(&refund).unless(verbatim)) };
         let mut problem = Problem::new(402, "refund_failed", failure.message.to_string());
         problem.refund = Some(refund.into());
@@ -166,7 +175,10 @@ impl Order {
             Awaited::Cancellation if self.attempts.iter().any(|attempt| !attempt.has_ended()) => {
                 return None;
             }
-            Awaited::Cancellation | Awaited::Order | Awaited::Nothing => {
+            Awaited::LookUp(payment) if self.attempt(payment)?.tender.is_owed_a_look_up() => {
+                return None;
+            }
+            Awaited::Cancellation | Awaited::LookUp(_) | Awaited::Order | Awaited::Nothing => {
                 Answer::success(&self.view())
             }
         };
@@ -190,7 +202,7 @@ impl Order {
             Awaited::Capture(payment, _) => about_payment(payment, Some(Audience::Merchant)),
             Awaited::End(payment, audience) => about_payment(payment, Some(audience)),
             Awaited::Refund(payment, number) => about_refund(payment, number),
-            Awaited::Cancellation | Awaited::Order | Awaited::Nothing => None,
+            Awaited::Cancellation | Awaited::LookUp(_) | Awaited::Order | Awaited::Nothing => None,
         };
         let (body, location) = found.unwrap_or_else(|| {
             let id = utf8_percent_encode(self.id.as_str(), PATH_SEGMENT);

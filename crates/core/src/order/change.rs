@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
-    Attempt, Details, Env, IdempotencyKey, Input, Note, Order, OrderId, OrderView, Outcome,
-    PaymentView, Refund, RefundId, RefundStatus, RefundView, Resolution, SagaPhase, StepOutcome,
-    Time,
+    Attempt, Details, Dispute, DisputeId, DisputeStatus, DisputeView, Env, IdempotencyKey, Input,
+    Note, Order, OrderId, OrderView, Outcome, PaymentView, Refund, RefundId, RefundStatus,
+    RefundView, Resolution, SagaPhase, StepOutcome, Time,
 };
 
 #[derive(Clone, Debug)]
@@ -32,6 +32,7 @@ pub struct Change {
     pub begins_attempt: bool,
     pub attempts: Vec<Arc<Attempt>>,
     pub refunds: Vec<(Arc<Attempt>, Arc<Refund>)>,
+    pub disputes: Vec<(Arc<Attempt>, Dispute)>,
     pub events: Vec<Event>,
     pub movements: Vec<Movement>,
 }
@@ -56,7 +57,7 @@ pub struct Event {
     pub order_id: OrderId,
     /// Counts the order's events, from one.
     pub sequence: i32,
-    /// The payment, refund or order.
+    /// The payment, refund, dispute or order.
     #[schema(value_type = Object)]
     pub data: EventData,
 }
@@ -66,6 +67,7 @@ pub struct Event {
 pub enum EventData {
     Payment(PaymentView),
     Refund(RefundView),
+    Dispute(DisputeView),
     Order(OrderView),
 }
 
@@ -81,10 +83,16 @@ pub enum EventType {
     PaymentFailed,
     #[serde(rename = "payment.compensated")]
     PaymentCompensated,
+    #[serde(rename = "payment.reversed")]
+    PaymentReversed,
     #[serde(rename = "refund.succeeded")]
     RefundSucceeded,
     #[serde(rename = "refund.failed")]
     RefundFailed,
+    #[serde(rename = "dispute.opened")]
+    DisputeOpened,
+    #[serde(rename = "dispute.closed")]
+    DisputeClosed,
     #[serde(rename = "order.cancelled")]
     OrderCancelled,
 }
@@ -95,6 +103,7 @@ pub struct Movement {
     pub kind: MovementKind,
     pub attempt: Arc<Attempt>,
     pub refund_id: Option<RefundId>,
+    pub dispute_id: Option<DisputeId>,
     pub amount: i64,
 }
 
@@ -102,9 +111,32 @@ pub struct Movement {
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum MovementKind {
     Capture,
+    /// An operator accepted that the provider does not have this much of a capture.
+    CaptureReversal,
     Refund,
     /// A refund that had succeeded came back.
     RefundReversal,
+    Dispute,
+    /// A dispute was won.
+    DisputeReversal,
+}
+
+type News = Vec<(EventType, EventData)>;
+
+impl MovementKind {
+    /// What this much adds to the merchant's balance.
+    pub fn signed(self, amount: i128) -> i128 {
+        match self {
+            Self::Capture | Self::RefundReversal | Self::DisputeReversal => amount,
+            Self::CaptureReversal | Self::Refund | Self::Dispute => -amount,
+        }
+    }
+}
+
+impl Movement {
+    fn new(kind: MovementKind, attempt: &Arc<Attempt>, amount: i64) -> Self {
+        Self { kind, attempt: attempt.clone(), refund_id: None, dispute_id: None, amount }
+    }
 }
 
 impl Change {
@@ -121,6 +153,7 @@ impl Change {
             begins_attempt: after.attempts.len() > before.attempts.len(),
             attempts: Vec::new(),
             refunds: Vec::new(),
+            disputes: Vec::new(),
             events: Vec::new(),
             movements: Vec::new(),
         };
@@ -142,21 +175,30 @@ impl Change {
         change
     }
 
-    fn add_attempt(
-        &mut self,
-        old: Option<&Attempt>,
-        new: &Arc<Attempt>,
-        news: &mut Vec<(EventType, EventData)>,
-    ) {
+    fn add_attempt(&mut self, old: Option<&Attempt>, new: &Arc<Attempt>, news: &mut News) {
+        self.attempts.push(new.clone());
+        let reached = milestone(new).filter(|event| old.and_then(milestone) != Some(*event));
+        let announce = |event| (event, EventData::Payment(new.view()));
+        // A payment is announced before its refunds and disputes, and its end after them.
+        let is_completion = |event: &EventType| *event == EventType::PaymentCompleted;
+        news.extend(reached.filter(is_completion).map(announce));
+
+        let captured = new.tender.captured() - old.map_or(0, |old| old.tender.captured());
+        if captured > 0 {
+            self.movements.push(Movement::new(MovementKind::Capture, new, captured));
+        }
+        self.add_refunds(old, new, news);
+        self.add_disputes(old, new, news);
+        if captured < 0 {
+            self.movements.push(Movement::new(MovementKind::CaptureReversal, new, -captured));
+            news.push(announce(EventType::PaymentReversed));
+        }
+        news.extend(reached.filter(|event| !is_completion(event)).map(announce));
+    }
+
+    fn add_refunds(&mut self, old: Option<&Attempt>, new: &Arc<Attempt>, news: &mut News) {
         use RefundStatus::{Failed, Pending, Succeeded};
 
-        self.attempts.push(new.clone());
-        let mut moved = |kind, refund_id, amount| {
-            self.movements.push(Movement { kind, attempt: new.clone(), refund_id, amount });
-        };
-        if new.tender.captured() > old.map_or(0, |old| old.tender.captured()) {
-            moved(MovementKind::Capture, None, new.tender.captured());
-        }
         for refund in &new.tender.refunds {
             let earlier = old.and_then(|old| old.tender.refunds.get(refund.number));
             if earlier == Some(refund) {
@@ -173,17 +215,48 @@ impl Change {
                 }
                 _ => continue,
             };
-            if let Some(kind) = movement {
-                moved(kind, Some(refund.id), refund.amount.get());
-            }
+            self.movements.extend(movement.map(|kind| Movement {
+                refund_id: Some(refund.id),
+                ..Movement::new(kind, new, refund.amount.get())
+            }));
             // A compensation is announced once, as `payment.compensated`.
             if !refund.is_compensation() {
                 news.push((event, EventData::Refund(refund.view(new))));
             }
         }
-        if let Some(event) = milestone(new).filter(|event| old.and_then(milestone) != Some(*event))
-        {
-            news.push((event, EventData::Payment(new.view())));
+    }
+
+    fn add_disputes(&mut self, old: Option<&Attempt>, new: &Arc<Attempt>, news: &mut News) {
+        for (place, dispute) in new.tender.disputes.iter().enumerate() {
+            let earlier = old.and_then(|old| old.tender.disputes.get(place));
+            if earlier == Some(dispute) {
+                continue;
+            }
+            self.disputes.push((new.clone(), dispute.clone()));
+            let mut moved = |kind, amount| {
+                let movement = Movement::new(kind, new, amount);
+                let movement = Movement { dispute_id: Some(dispute.id), ..movement };
+                self.movements.extend((amount > 0).then_some(movement));
+            };
+            // One that we first see closed was open all the same, and the provider lists it so.
+            let (was, was_withdrawn) = match earlier {
+                Some(earlier) => (earlier.status, earlier.withdrawn()),
+                None => {
+                    moved(MovementKind::Dispute, dispute.claimed());
+                    news.push((EventType::DisputeOpened, EventData::Dispute(dispute.view(new))));
+                    (DisputeStatus::Open, dispute.claimed())
+                }
+            };
+            if was_withdrawn != dispute.withdrawn() {
+                moved(MovementKind::DisputeReversal, was_withdrawn);
+                moved(MovementKind::Dispute, dispute.withdrawn());
+            }
+            let event = match dispute.status {
+                is if is == was => continue,
+                DisputeStatus::Open => EventType::DisputeOpened,
+                DisputeStatus::Won | DisputeStatus::Lost => EventType::DisputeClosed,
+            };
+            news.push((event, EventData::Dispute(dispute.view(new))));
         }
     }
 }

@@ -75,6 +75,10 @@ impl Draft<'_> {
                     .try_fold(Awaited::Nothing, |_, payment| self.record(payment, |_| {}))
             }
             Input::Prompt { payment } => self.record(*payment, |saga| saga.on_prompt()),
+            Input::Reconcile { payment } => self.run(*payment, |saga| {
+                saga.on_reconciliation();
+                Ok(Awaited::LookUp(*payment))
+            }),
             Input::ProviderResult { payment, operation, ticket, api_key, outcome } => self
                 .record(*payment, |saga| {
                     saga.on_provider_result(*operation, *ticket, *api_key, outcome)

@@ -28,7 +28,7 @@ impl Attempt {
             + self.checkout.return_url.as_deref().map_or(0, str::len)
             + self.terms.footprint()
             + self.steps.len() * size_of::<Step>()
-            + self.captures.len() * SMALL_PARTS
+            + (self.captures.len() + self.tender.disputes.len()) * SMALL_PARTS
             + refunds.sum::<usize>()
     }
 }

@@ -33,6 +33,10 @@ pub enum Input {
     Prompt {
         payment: PaymentId,
     },
+    /// The provider's list of transactions differs from our books. Its answer waits for a look-up.
+    Reconcile {
+        payment: PaymentId,
+    },
     ProviderResult {
         payment: PaymentId,
         operation: Operation,

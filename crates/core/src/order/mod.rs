@@ -19,7 +19,7 @@ pub(crate) use decide::Draft;
 pub use forget::Pruned;
 pub use input::{Effect, Input, RefundRequest};
 pub(crate) use view::OptionalTerms;
-pub use view::{Audience, NextAction, OrderView, PaymentView, RefundView};
+pub use view::{Audience, DisputeView, NextAction, OrderView, PaymentView, RefundView};
 
 use std::sync::Arc;
 

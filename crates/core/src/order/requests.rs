@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::{
     Amount, Awaited, Caller, CaptureRequest, Details, Draft, Failure, IdempotencyKey, Money,
-    OrderStatus, OrderTerms, PaymentId, Pruned, RefundAsked, RefundRequest, Rejection, RequestKey,
-    Terms,
+    OrderStatus, OrderTerms, PaymentId, Pruned, RefundAsked, RefundOrigin, RefundRequest,
+    Rejection, RequestKey, Terms,
 };
 
 /// These two bound what one payment costs to load.
@@ -145,7 +145,7 @@ impl Draft<'_> {
         if !attempt.has_completed() {
             return Err(Rejection::InvalidState("only a completed payment can be refunded"));
         }
-        let left = attempt.tender.refundable();
+        let left = attempt.tender.refundable().max(0);
         let amount = amount.or(Amount::new(left).ok()).filter(|amount| amount.get() <= left);
         let amount = amount.ok_or(Rejection::RefundExceedsBalance(left))?;
         self.env.setup.check_part(attempt, amount)?;
@@ -158,8 +158,9 @@ impl Draft<'_> {
         self.key = Some(RequestKey { scope: "refund".into(), key });
         let details_version = self.keep_details(requested.details());
         self.run(payment, |saga| {
-            let number = saga.add_refund(amount, Some(requested));
-            saga.attempt.tender.refund_mut(number).details_version = details_version;
+            let number = saga.add_refund(amount, RefundOrigin::Merchant);
+            let refund = saga.attempt.tender.refund_mut(number);
+            (refund.request, refund.details_version) = (Some(requested), details_version);
             Ok(Awaited::Refund(payment, number))
         })
     }

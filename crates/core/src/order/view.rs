@@ -1,4 +1,4 @@
-//! Payments, refunds and orders as merchants see them, in answers and in events.
+//! Payments, refunds, disputes and orders as merchants see them, in answers and in events.
 //!
 //! Final answers and events are rendered again whenever they are read. So a new field must be one
 //! that those which are already stored leave out.
@@ -10,9 +10,9 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::{
-    Attempt, CaptureMode, Currency, Details, DetailsVersion, EventData, Failure, Metadata, Order,
-    OrderId, OrderStatus, PaymentStatus, ProviderName, Refund, RefundStatus, SagaState, Terms,
-    Time, is_default,
+    Attempt, CaptureMode, Currency, Details, DetailsVersion, Dispute, DisputeStatus, EventData,
+    Failure, Metadata, Note, Order, OrderId, OrderStatus, PaymentStatus, ProviderName, Refund,
+    RefundOrigin, RefundStatus, SagaState, Terms, Time, is_default,
 };
 
 /// Who reads a view. `metadata` and `customerId` are for the merchant alone.
@@ -37,6 +37,10 @@ pub struct PaymentView {
     pub(crate) currency: Currency,
     pub(crate) captured_amount: i64,
     pub(crate) refunded_amount: i64,
+    /// What open and lost disputes have taken. Answers and events that 0.1.0 stored lack it.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(nullable = false)]
+    pub(crate) disputed_amount: Option<i64>,
     #[schema(value_type = String)]
     pub(crate) provider: ProviderName,
     #[schema(value_type = Option<String>)]
@@ -100,6 +104,10 @@ pub struct RefundView {
     #[schema(value_type = String)]
     pub(crate) currency: Currency,
     pub(crate) status: RefundStatus,
+    /// Answers and events that 0.1.0 stored lack it.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(nullable = false)]
+    pub(crate) origin: Option<RefundOrigin>,
     #[schema(value_type = Option<String>)]
     pub(crate) reason: Option<Arc<str>>,
     #[serde(skip_serializing_if = "is_default")]
@@ -108,6 +116,33 @@ pub struct RefundView {
     #[serde(skip)]
     pub(crate) details_version: DetailsVersion,
     pub(crate) failure: Option<Box<Failure>>,
+    #[serde(serialize_with = "crate::time::as_text")]
+    #[schema(value_type = String, format = DateTime)]
+    pub(crate) created_at: Time,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Dispute)]
+pub struct DisputeView {
+    pub(crate) dispute_id: Uuid,
+    pub(crate) payment_id: Uuid,
+    #[schema(value_type = String)]
+    pub(crate) order_id: OrderId,
+    pub(crate) amount: i64,
+    #[schema(value_type = String)]
+    pub(crate) currency: Currency,
+    pub(crate) status: DisputeStatus,
+    /// As the provider names it, such as `fraudulent`.
+    #[schema(value_type = Option<String>)]
+    pub(crate) reason: Option<Note>,
+    /// The deadline for evidence, which goes into the provider's dashboard.
+    #[serde(serialize_with = "crate::time::as_optional_text")]
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub(crate) respond_by: Option<Time>,
+    #[schema(value_type = String)]
+    pub(crate) pg_dispute_id: Note,
+    /// When the gateway learned of it.
     #[serde(serialize_with = "crate::time::as_text")]
     #[schema(value_type = String, format = DateTime)]
     pub(crate) created_at: Time,
@@ -171,6 +206,7 @@ impl Attempt {
             currency: self.terms.currency.clone(),
             captured_amount: self.tender.captured(),
             refunded_amount: refunded,
+            disputed_amount: Some(self.tender.disputed()),
             provider: self.tender.route.provider.clone(),
             pg_payment_id: self.tender.pg_payment_id.clone(),
             failure: self.failure().cloned().map(Box::new),
@@ -195,7 +231,11 @@ impl Refund {
             amount: self.amount.get(),
             currency: attempt.terms.currency.clone(),
             status: self.status,
-            reason: request.map_or_else(|| Some("compensation".into()), |it| it.reason.clone()),
+            origin: Some(self.origin),
+            reason: match request {
+                Some(request) => request.reason.clone(),
+                None => self.is_compensation().then(|| "compensation".into()),
+            },
             metadata: request.map(|request| request.metadata.clone()).unwrap_or_default(),
             details_version: self.details_version,
             failure: self.failure.clone(),
@@ -204,7 +244,34 @@ impl Refund {
     }
 }
 
+impl Dispute {
+    pub fn view(&self, attempt: &Attempt) -> DisputeView {
+        DisputeView {
+            dispute_id: self.id.0,
+            payment_id: attempt.id.0,
+            order_id: attempt.order_id.clone(),
+            amount: self.amount.get(),
+            currency: self.currency(attempt).clone(),
+            status: self.status,
+            reason: self.reason.clone(),
+            respond_by: self.respond_by,
+            pg_dispute_id: self.pg_dispute_id.clone(),
+            created_at: self.created_at,
+        }
+    }
+}
+
 impl Order {
+    pub fn refund_views(&self) -> Vec<RefundView> {
+        let attempts = self.attempts.iter();
+        attempts.flat_map(|it| it.tender.refunds.iter().map(|refund| refund.view(it))).collect()
+    }
+
+    pub fn dispute_views(&self) -> Vec<DisputeView> {
+        let attempts = self.attempts.iter();
+        attempts.flat_map(|it| it.tender.disputes.iter().map(|dispute| dispute.view(it))).collect()
+    }
+
     /// From the `PUT`, or else from the latest checkout.
     pub fn terms(&self) -> Option<(&Terms, DetailsVersion)> {
         let agreed = self.order_terms.as_ref();
@@ -265,6 +332,7 @@ impl EventData {
                     (refund.reason, refund.metadata) = (details.reason, details.metadata);
                 }
             }
+            Self::Dispute(_) => {}
             Self::Order(order) => {
                 order.terms.fill_in(&mut details_at);
                 order.payments.iter_mut().for_each(|it| it.terms.fill_in(&mut details_at));
@@ -278,6 +346,7 @@ impl EventData {
         match self {
             Self::Payment(payment) => Some(payment.payment_id),
             Self::Refund(refund) => Some(refund.payment_id),
+            Self::Dispute(dispute) => Some(dispute.payment_id),
             Self::Order(_) => None,
         }
     }

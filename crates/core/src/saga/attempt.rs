@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::{
-    Amount, CaptureMode, DetailsVersion, Failure, IdempotencyKey, Money, Note, OrderId,
+    Amount, CaptureMode, DetailsVersion, Dispute, Failure, IdempotencyKey, Money, Note, OrderId,
     PaymentAnswer, PaymentId, PaymentStatus, ProviderCapabilities, Review, Step, StepPhase,
     StepState, Tender, Terms, Time,
 };
@@ -123,7 +123,17 @@ impl Attempt {
 
     /// The buyer has all of their money, and no step is left to undo.
     pub(crate) fn is_undone(&self) -> bool {
-        self.tender.has_returned_the_money() && !self.steps.iter().any(Step::needs_undo)
+        self.tender.has_returned_the_money()
+            && self.awaited_disputes().next().is_none()
+            && !self.steps.iter().any(Step::needs_undo)
+    }
+
+    /// The disputes that keep a failed attempt from ending. Its end would free the order, and a
+    /// dispute that is won would then leave two charges.
+    pub(crate) fn awaited_disputes(&self) -> impl Iterator<Item = &Dispute> {
+        let would_free_the_order =
+            matches!(self.phase, SagaPhase::Compensating { had_completed: false, .. });
+        self.tender.open_disputes().filter(move |_| would_free_the_order)
     }
 
     /// Where the buyer must go, unless the payment is already being voided.

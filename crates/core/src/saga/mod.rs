@@ -41,6 +41,9 @@ pub(crate) enum Call {
 impl Saga<'_> {
     pub fn advance(&mut self) {
         let provider = self.env.setup.capabilities(self.attempt);
+        self.fail_if_taken_back();
+        self.withdraw_overdrawn_refunds();
+        self.attempt.tender.drop_past_acknowledgements();
         if let (None, Ok(provider)) = (self.attempt.failure(), &provider) {
             if self.missing_step().is_none() {
                 self.do_next_step(provider);
@@ -70,6 +73,15 @@ impl Saga<'_> {
         self.conclude();
         let review_at = self.update_review(is_blocked);
         self.set_due_time(review_at, is_blocked);
+    }
+
+    /// A saga must not complete, and its goods ship, for money that has all gone back to the buyer.
+    fn fail_if_taken_back(&mut self) {
+        let Attempt { phase, tender, .. } = &*self.attempt;
+        if *phase == SagaPhase::Running && tender.captured() > 0 && tender.refundable() <= 0 {
+            let why = "the payment was refunded or disputed at the provider before it completed";
+            self.fail(Failure::provider("taken_back", why, None));
+        }
     }
 
     /// Names an unfinished step that is not configured. The saga cannot complete without it, so it
@@ -114,15 +126,13 @@ impl Saga<'_> {
 
     pub fn set_money(&mut self, money: Money) {
         let attempt = &mut *self.attempt;
-        if money.is_released() {
-            attempt.tender.released_in_version = self.ticket.version;
-        }
         if money.is_released() || matches!(money, Money::Captured { .. }) {
             attempt.tender.pending_void_reason = None;
         }
         attempt.tender.money = money;
         attempt.tender.token = None;
         attempt.tender.request = None;
+        self.note_booking();
         self.note_progress();
     }
 
@@ -130,6 +140,9 @@ impl Saga<'_> {
     fn conclude(&mut self) {
         let attempt = &mut *self.attempt;
         match &attempt.phase {
+            // Goods must not ship, nor the order be freed, on books that the provider denies.
+            _ if !attempt.has_completed()
+                && attempt.tender.open_disagreements().next().is_some() => {}
             SagaPhase::Running
                 if attempt.tender.captured() > 0
                     && attempt.is_done_through(StepPhase::AfterCapture) =>

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use crate::{
-    Amount, Attempt, ExternalRefund, Failure, Money, Rejection, Saga, Setup, StepName, StepState,
-    Work,
+    Amount, Attempt, ExternalRefund, Failure, Money, RefundOrigin, Rejection, Saga, Setup,
+    StepName, StepState, Work,
 };
 
 const DOES_NOT_FIT: Rejection =
@@ -38,7 +38,9 @@ pub enum ReviewOutcome {
     Undone,
     /// For an event's delivery; never for a payment.
     SkipDelivery,
-    /// For a reconciliation difference; never for a payment.
+    /// Our books follow what the provider shows.
+    AcceptProvider,
+    /// For a disagreement or a reconciliation difference. Our books stay as they are.
     Acknowledged,
 }
 
@@ -55,6 +57,8 @@ enum Finding {
     RefundNotMade(usize),
     Undone(usize),
     LateChargeNoted,
+    ProviderIsRight,
+    DisagreementsNoted,
 }
 
 impl Attempt {
@@ -72,7 +76,10 @@ impl Attempt {
         step: Option<&StepName>,
         setup: &dyn Setup,
     ) -> Result<Finding, Rejection> {
-        use ReviewOutcome::{Captured, Charged, NotCharged, NotRefunded, RefundedExternally};
+        use ReviewOutcome::{
+            AcceptProvider, Acknowledged, Captured, Charged, NotCharged, NotRefunded,
+            RefundedExternally,
+        };
 
         if outcome == ReviewOutcome::Undone {
             return self.finding_of_undone(step);
@@ -86,7 +93,8 @@ impl Attempt {
             || matches!(self.tender.money, Money::RequiresAction { .. });
         let is_held = matches!(self.tender.money, Money::Held { .. });
         let refund = self.refund_in_review();
-        let is_owed = self.failure().is_some() && self.tender.refunded() < self.tender.captured();
+        let is_owed = self.failure().is_some() && self.tender.kept() > 0;
+        let mut disagreements = self.tender.open_disagreements();
 
         Ok(match (outcome, refund) {
             (Charged, _) if is_undecided && self.captures_at_once(&provider) => {
@@ -112,6 +120,12 @@ impl Attempt {
                 Finding::LateChargeNoted
             }
             (NotRefunded, Some(refund)) => Finding::RefundNotMade(refund.number),
+            (AcceptProvider, _) if disagreements.any(|it| it.can_be_accepted(self)) => {
+                Finding::ProviderIsRight
+            }
+            (Acknowledged, _) if disagreements.any(|it| it.can_be_acknowledged(self)) => {
+                Finding::DisagreementsNoted
+            }
             _ => return Err(DOES_NOT_FIT),
         })
     }
@@ -165,16 +179,32 @@ impl Saga<'_> {
             Finding::AllReturned => self.record_all_returned(),
             Finding::RefundMade(number) if refunds[number].is_contradicted() => {
                 self.attempt.tender.refund_mut(number).external = Some(ExternalRefund::Upheld);
+                self.merge_outside_twin(number);
             }
-            Finding::RefundMade(number) => self.settle_externally(number),
+            Finding::RefundMade(number) => {
+                self.settle_externally(number);
+                self.merge_outside_twin(number);
+            }
             Finding::RefundNotMade(number) if refunds[number].is_contradicted() => {
-                self.attempt.tender.refund_mut(number).external = None;
+                let refund = self.attempt.tender.refund_mut(number);
+                refund.external = None;
+                // The look-up books the parts of it that the provider did make.
+                refund.shares.retain(|share| share.amount == 0);
+                self.demand_look_up(self.env.now);
                 self.fail_refund_for_provider(number);
             }
             Finding::RefundNotMade(number) => {
                 let why = "an operator found that the refund was not made";
                 self.settle_refund(number, Some(Failure::gateway("not_refunded", why)));
                 self.keep_polling();
+            }
+            Finding::ProviderIsRight => {
+                self.accept_disagreements();
+                return Ok(());
+            }
+            Finding::DisagreementsNoted => {
+                self.acknowledge_disagreements();
+                return Ok(());
             }
             Finding::LateChargeNoted => {}
         }
@@ -186,7 +216,7 @@ impl Saga<'_> {
 
     fn record_all_returned(&mut self) {
         if let Ok(rest) = Amount::new(self.attempt.tender.refundable()) {
-            self.add_refund(rest, None);
+            self.add_refund(rest, RefundOrigin::Gateway);
         }
         while let Some(number) = self.attempt.tender.oldest_pending_refund() {
             self.settle_externally(number);

@@ -3,9 +3,12 @@
 use std::mem::{Discriminant, discriminant};
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 use uuid::Uuid;
 
-use crate::{Attempt, Money, Note, Refund, RefundId, Saga, Step, StepName, StepState, Time};
+use crate::{
+    Attempt, DisputeId, Money, Note, Refund, RefundId, Saga, Step, StepName, StepState, Time,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Review {
@@ -15,7 +18,9 @@ pub struct Review {
     pub since: Time,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum ReviewReason {
@@ -26,6 +31,8 @@ pub enum ReviewReason {
     /// Money turned up on an attempt that had been given up.
     LateCharge,
     ConfigurationMissing,
+    /// The provider shows something that our books cannot follow by themselves.
+    ProviderDisagrees,
 }
 
 /// One thing that a case is waiting for.
@@ -58,6 +65,15 @@ pub enum Work {
     },
     /// It waits for an operator to take note of it.
     LateCharge,
+    /// It waits for the buyer's bank to decide.
+    Dispute {
+        dispute_id: DisputeId,
+        amount: i64,
+    },
+    Disagreement {
+        ours: Note,
+        theirs: Note,
+    },
 }
 
 /// An open review, and the facts that an operator's outcome would apply to.
@@ -78,7 +94,13 @@ impl Attempt {
         let owed = (self.failure().is_some() && self.tender.refundable() > 0)
             .then(|| Work::Refund { refund_id: None, amount: self.tender.refundable() });
         let late_charge = self.tender.unacknowledged_late_charge.then_some(Work::LateCharge);
-        let unsent = owed.into_iter().chain(late_charge);
+        let disputes = (self.awaited_disputes())
+            .map(|it| Work::Dispute { dispute_id: it.id, amount: it.amount.get() });
+        let disagreements = self.tender.open_disagreements().map(|disagreement| {
+            let (ours, theirs) = disagreement.sides(self);
+            Work::Disagreement { ours, theirs }
+        });
+        let unsent = owed.into_iter().chain(late_charge).chain(disputes).chain(disagreements);
         (self.stuck_payment().into_iter())
             .chain(refunds)
             .chain(unsent.map(|work| Stuck { work, last_error: None }))
@@ -106,12 +128,13 @@ impl Attempt {
         Some(&self.tender.refunds[number])
     }
 
-    /// The case in one line. Another refund's errors must not hide a contradicted one.
+    /// The case in one line. The latest error must not hide what needs a person most.
     pub fn trouble(&self) -> Option<Note> {
-        match self.tender.contradicted_refund() {
-            Some(number) => self.tender.refunds[number].stuck()?.last_error,
-            None => self.last_error.clone(),
+        if let Some(number) = self.tender.contradicted_refund() {
+            return self.tender.refunds[number].stuck()?.last_error;
         }
+        let disagreement = self.tender.open_disagreements().next();
+        disagreement.map(|it| it.describe(self)).or_else(|| self.last_error.clone())
     }
 
     pub(crate) fn case(&self) -> Option<Case> {
@@ -123,6 +146,12 @@ impl Attempt {
             contradicted: self.tender.contradicted_refund(),
             work: self.stuck().into_iter().map(|stuck| stuck.work).collect(),
         })
+    }
+}
+
+impl ReviewReason {
+    fn can_pass(self) -> bool {
+        matches!(self, Self::ConfigurationMissing | Self::ProviderDisagrees)
     }
 }
 
@@ -171,7 +200,9 @@ impl Saga<'_> {
             self.review_reason()?
         };
         let opens_at = match reason {
-            ReviewReason::LateCharge | ReviewReason::ConfigurationMissing => since,
+            ReviewReason::LateCharge
+            | ReviewReason::ConfigurationMissing
+            | ReviewReason::ProviderDisagrees => since,
             _ => since + self.env.policy.review_after,
         };
         match earlier {
@@ -179,10 +210,8 @@ impl Saga<'_> {
                 self.attempt.review = Some(open);
                 return None;
             }
-            // A case stays while anything is left, unless all it lacked was the configuration.
-            Some(open)
-                if open.reason != ReviewReason::ConfigurationMissing || self.just_resolved =>
-            {
+            // A case stays while anything is left, unless its cause has passed by itself.
+            Some(open) if !open.reason.can_pass() || self.just_resolved => {
                 since = open.since;
             }
             _ if self.env.now < opens_at => return Some(opens_at),
@@ -204,6 +233,8 @@ impl Saga<'_> {
         }
         let reason = if attempt.tender.unacknowledged_late_charge {
             ReviewReason::LateCharge
+        } else if attempt.tender.open_disagreements().next().is_some() {
+            return Some((ReviewReason::ProviderDisagrees, self.env.now));
         } else if attempt.steps.iter().any(Step::awaits_configuration) {
             return Some((ReviewReason::ConfigurationMissing, self.env.now));
         } else if attempt.tender.money.is_in_doubt() {

@@ -94,7 +94,10 @@ struct AttemptRecord {
     pending_void_reason: Option<Box<Failure>>,
     polling: Option<PollSchedule>,
     prompts: Option<Prompts>,
-    released_in_version: i32,
+    booked_in_version: i32,
+    disputes: Vec<Dispute>,
+    disagreements: Vec<Disagreement>,
+    acknowledged: Vec<Disagreement>,
     unacknowledged_late_charge: bool,
 }
 
@@ -108,6 +111,8 @@ struct RefundRecord {
     tries: Tries,
     accepted: bool,
     external: Option<ExternalRefund>,
+    is_the_providers: bool,
+    shares: Vec<Share>,
     failure: Option<Box<Failure>>,
     answer: Option<RefundAnswer>,
 }
@@ -172,7 +177,10 @@ impl Attempt {
             pending_void_reason: tender.pending_void_reason.clone(),
             polling: tender.polling.clone(),
             prompts: tender.prompts,
-            released_in_version: tender.released_in_version,
+            booked_in_version: tender.booked_in_version,
+            disputes: tender.disputes.clone(),
+            disagreements: tender.disagreements.clone(),
+            acknowledged: tender.acknowledged.clone(),
             unacknowledged_late_charge: tender.unacknowledged_late_charge,
         };
         (columns, encode(&record, time_in(self.id.0)))
@@ -214,7 +222,10 @@ impl Attempt {
                 pending_void_reason: record.pending_void_reason,
                 polling: record.polling,
                 prompts: record.prompts,
-                released_in_version: record.released_in_version,
+                booked_in_version: record.booked_in_version,
+                disputes: record.disputes,
+                disagreements: record.disagreements,
+                acknowledged: record.acknowledged,
                 unacknowledged_late_charge: record.unacknowledged_late_charge,
             },
             captures: record.captures,
@@ -241,6 +252,8 @@ impl Refund {
             tries: self.tries.clone(),
             accepted: self.accepted,
             external: self.external,
+            is_the_providers: self.origin == RefundOrigin::Provider,
+            shares: self.shares.clone(),
             failure: self.failure.clone(),
             answer: self.answer.clone(),
         };
@@ -266,11 +279,17 @@ impl Refund {
             created_at: record.created_at,
             amount: row.amount,
             status: record.status,
+            origin: match record.request {
+                Some(_) => RefundOrigin::Merchant,
+                None if record.is_the_providers => RefundOrigin::Provider,
+                None => RefundOrigin::Gateway,
+            },
             request: record.request.map(asked),
             details_version: row.details_version,
             tries: record.tries,
             accepted: record.accepted,
             external: record.external,
+            shares: record.shares,
             failure: record.failure,
             answer: record.answer,
         })

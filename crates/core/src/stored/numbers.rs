@@ -12,14 +12,15 @@ stored_structs! {
         0 created_at, 1 fingerprint, 2 account, 3 money, 4 phase;
         optional 5 kind, 6 api_key, 7 token, 8 request, 9 polling, 10 answer, 11 number,
         12 client_secret, 13 inherits_terms, 14 return_url, 15 capture, 16 off_session,
-        17 is_provider_chosen, 18 steps, 19 captures, 20 released_in_version, 21 busy_since,
+        17 is_provider_chosen, 18 steps, 19 captures, 20 booked_in_version, 21 busy_since,
         22 last_error, 23 pending_void_reason, 24 prompts, 25 unacknowledged_late_charge,
-        26 retries, 27 review, 28 is_erased, 29 pg_payment_id,
+        26 retries, 27 review, 28 is_erased, 29 pg_payment_id, 30 disputes, 31 disagreements,
+        32 acknowledged,
     }
     RefundRecord {
         0 created_at, 1 status;
         optional 2 number, 3 request, 4 tries, 5 accepted, 6 external, 7 failure, 8 answer,
-        9 is_erased,
+        9 is_erased, 10 is_the_providers, 11 shares,
     }
     OrderRecord { ; optional 0 price, 1 capture, 2 off_session, 3 cancelled_at, 4 is_erased }
     EventRecord { 0 id, 1 data }
@@ -45,22 +46,33 @@ stored_structs! {
     }
     Prompts { 0 count, 1 quiet_until; optional 2 is_waiting }
     CaptureRequest { 0 key; optional 1 amount, 2 answer }
+    Share { 0 reference, 1 amount }
+    RefundSeen { 0 reference, 1 amount, 2 status; optional 3 id }
+    Dispute {
+        0 id, 1 pg_dispute_id, 2 created_at, 3 amount, 4 status;
+        optional 5 other_currency, 6 reason, 7 respond_by,
+    }
     Review { 0 id, 1 reason, 2 since }
     PaymentAnswer {
         0 status, 1 saga_state, 2 audience;
         optional 3 captured, 4 refunded, 5 has_pg_payment_id, 6 has_failure, 7 refusal, 8 verbatim,
+        9 disputed,
     }
-    RefundAnswer { ; optional 0 failure, 1 verbatim }
+    RefundAnswer { ; optional 0 failure, 1 verbatim, 2 has_origin }
 
     PaymentView {
         0 payment_id, 1 status, 2 saga_state, 3 amount, 4 currency, 5 provider, 6 created_at;
         optional 7 captured_amount, 8 refunded_amount, 9 pg_payment_id, 10 failure, 11 next_action,
-        12 terms,
+        12 terms, 13 disputed_amount,
     } + beside(row) { order_id: row.order_id.clone() }
     RefundView {
         0 refund_id, 1 payment_id, 2 amount, 3 currency, 4 status, 5 created_at;
-        optional 6 failure, 7 details_version,
+        optional 6 failure, 7 details_version, 8 origin,
     } + beside(row) { order_id: row.order_id.clone(), reason: None, metadata: Metadata::default() }
+    DisputeView {
+        0 dispute_id, 1 payment_id, 2 amount, 3 currency, 4 status, 5 pg_dispute_id, 6 created_at;
+        optional 7 reason, 8 respond_by,
+    } + beside(row) { order_id: row.order_id.clone() }
     OrderView {
         0 status;
         optional 1 amount, 2 currency, 3 terms, 4 provider_order_id, 5 cancel_details_version,
@@ -92,6 +104,12 @@ stored_enums! {
     Audience { 0 Merchant, 1 Buyer }
     FailureSource { 0 Provider, 1 Step, 2 Gateway }
     RefundStatus { 0 Pending, 1 Succeeded, 2 Failed }
+    RefundOrigin { 0 Merchant, 1 Gateway, 2 Provider }
+    DisputeStatus { 0 Open, 1 Won, 2 Lost }
+    Disagreement {
+        0 Captured(amount), 1 Unpaid { shown, is_final }, 2 Refund { id, seen },
+        3 Dispute { id, seen }, 4 Overdrawn(excess), 5 Unbookable(shown), 6 LeftOut(shown),
+    }
     OrderStatus { 0 Open, 1 InProgress, 2 Paid, 3 Cancelled }
     PaymentStatus {
         0 Authorizing, 1 Unknown, 2 RequiresAction, 3 Authorized, 4 Captured, 5 Voided, 6 Refunded,
@@ -103,16 +121,17 @@ stored_enums! {
     }
     ReviewReason {
         0 PaymentUnknown, 1 CompensationFailed, 2 RefundUnresolved, 3 SagaStalled, 4 LateCharge,
-        5 ConfigurationMissing,
+        5 ConfigurationMissing, 6 ProviderDisagrees,
     }
-    EventData { 0 Payment(payment), 1 Refund(refund), 2 Order(order) }
+    EventData { 0 Payment(payment), 1 Refund(refund), 2 Order(order), 3 Dispute(dispute) }
 }
 
 stored_as_inner!(Amount, Currency, IdempotencyKey, KeyDigest, Note, ProviderName, StepName, Token);
+stored_as_inner!(DisputeId, RefundId);
 
 /// An event's type is stored as its place here, so that SQL can count and filter events. The view
 /// `order_timeline` has the same list.
-pub(super) const EVENT_TYPES: [EventType; 8] = [
+pub(super) const EVENT_TYPES: [EventType; 11] = [
     EventType::PaymentActionRequired,
     EventType::PaymentAuthorized,
     EventType::PaymentCompleted,
@@ -121,6 +140,9 @@ pub(super) const EVENT_TYPES: [EventType; 8] = [
     EventType::RefundSucceeded,
     EventType::RefundFailed,
     EventType::OrderCancelled,
+    EventType::PaymentReversed,
+    EventType::DisputeOpened,
+    EventType::DisputeClosed,
 ];
 
 impl Stored for Json {

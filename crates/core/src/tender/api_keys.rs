@@ -42,6 +42,10 @@ impl Saga<'_> {
         }
     }
 
+    pub(crate) fn trusts(&self, key: KeyDigest, provider: &ProviderCapabilities) -> bool {
+        key == KeyDigest::default() || self.trusted_key(provider) == Some(key)
+    }
+
     /// The configured key that is known to be of the account that was sent the charge.
     fn trusted_key(&self, provider: &ProviderCapabilities) -> Option<KeyDigest> {
         let tender = &self.attempt.tender;

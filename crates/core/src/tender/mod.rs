@@ -1,7 +1,10 @@
 //! One payment at one provider: what is known of its money, and what to ask the provider next.
 
 mod api_keys;
+mod disagreement;
+mod dispute;
 mod observe;
+mod observe_refunds;
 mod polling;
 mod prompts;
 mod provider;
@@ -19,14 +22,16 @@ use uuid::Uuid;
 pub use api_keys::KeyDigest;
 
 use crate::{Amount, Failure, ProviderName, RefundId, Time, Token};
+pub(crate) use disagreement::Disagreement;
+pub use dispute::{Dispute, DisputeStatus};
 pub(crate) use polling::PollSchedule;
 pub(crate) use prompts::Prompts;
 pub use provider::{
-    Decline, Observation, Operation, Outcome, ProviderCall, ProviderCapabilities, ProviderStatus,
-    RefundSeen, ShutOut,
+    Decline, DisputeSeen, Observation, Operation, Outcome, ProviderCall, ProviderCapabilities,
+    ProviderStatus, RefundSeen, ShutOut,
 };
-pub(crate) use refund::{ExternalRefund, RefundAsked};
-pub use refund::{Refund, RefundStatus};
+pub(crate) use refund::{ExternalRefund, RefundAsked, Share};
+pub use refund::{Refund, RefundOrigin, RefundStatus};
 pub(crate) use sending::RequestKind;
 pub use tries::Ticket;
 pub(crate) use tries::Tries;
@@ -43,14 +48,20 @@ pub struct Tender {
     pub pg_payment_id: Option<Arc<str>>,
     pub money: Money,
     pub refunds: Vec<Arc<Refund>>,
+    pub disputes: Vec<Dispute>,
     /// The latest request about the payment itself. Each refund keeps its own.
     pub(crate) request: Option<(RequestKind, Tries)>,
     /// Why we are voiding it. This becomes the saga's failure, unless it is captured first.
     pub(crate) pending_void_reason: Option<Box<Failure>>,
     pub(crate) polling: Option<PollSchedule>,
     pub(crate) prompts: Option<Prompts>,
-    /// The order's version at which the money was last judged absent or voided.
-    pub(crate) released_in_version: i32,
+    /// The order's version at which our record last changed. An answer to an earlier call may be
+    /// old news.
+    pub(crate) booked_in_version: i32,
+    /// What the latest look-up showed that we could not book.
+    pub(crate) disagreements: Vec<Disagreement>,
+    /// Those that an operator has taken note of, for as long as they last.
+    pub(crate) acknowledged: Vec<Disagreement>,
     /// Money turned up after we had given the payment up, and no operator has taken note of it.
     pub(crate) unacknowledged_late_charge: bool,
 }
@@ -124,11 +135,14 @@ impl Tender {
             pg_payment_id: None,
             money: Money::Unsent,
             refunds: Vec::new(),
+            disputes: Vec::new(),
             request: None,
             pending_void_reason: None,
             polling: None,
             prompts: None,
-            released_in_version: 0,
+            booked_in_version: 0,
+            disagreements: Vec::new(),
+            acknowledged: Vec::new(),
             unacknowledged_late_charge: false,
         }
     }
@@ -174,9 +188,19 @@ impl Tender {
         self.sum_of_refunds(|refund| refund.status != RefundStatus::Failed)
     }
 
-    /// The one balance that refunds, cancels and compensations draw on.
+    /// What open and lost disputes have taken.
+    pub fn disputed(&self) -> i64 {
+        self.disputes.iter().map(Dispute::withdrawn).sum()
+    }
+
+    /// The one balance that refunds, cancels and compensations draw on. A dispute can overdraw it.
     pub(crate) fn refundable(&self) -> i64 {
-        self.captured() - self.reserved()
+        self.captured() - self.reserved() - self.disputed()
+    }
+
+    /// What neither a refund nor a dispute has taken back so far.
+    pub(crate) fn kept(&self) -> i64 {
+        self.captured() - self.refunded() - self.disputed()
     }
 
     fn sum_of_refunds(&self, counts: impl Fn(&Refund) -> bool) -> i64 {
@@ -184,7 +208,12 @@ impl Tender {
     }
 
     pub(crate) fn has_returned_the_money(&self) -> bool {
-        self.money.is_released() || (self.captured() > 0 && self.refunded() == self.captured())
+        self.money.is_released()
+            || (self.captured() > 0 && self.kept() <= 0 && self.oldest_pending_refund().is_none())
+    }
+
+    pub(crate) fn open_disputes(&self) -> impl Iterator<Item = &Dispute> {
+        self.disputes.iter().filter(|dispute| dispute.status == DisputeStatus::Open)
     }
 
     pub(crate) fn tries(&self, operation: Operation) -> Option<&Tries> {
@@ -228,6 +257,11 @@ impl Money {
 
     pub fn is_in_doubt(&self) -> bool {
         matches!(self, Self::Authorizing { .. } | Self::Unknown { .. })
+    }
+
+    /// The provider has yet to say how the authorization ended.
+    pub(crate) fn is_undecided(&self) -> bool {
+        !self.is_approved() && !self.is_released()
     }
 
     pub(crate) fn is_released(&self) -> bool {

@@ -1,9 +1,12 @@
 //! What a provider's answer proves. Results come late, twice and out of order, so each moves the
 //! money only forwards, and one that cannot be trusted proves nothing.
 
+use std::collections::HashMap;
+
 use crate::{
-    Amount, CaptureMode, Decline, Failure, FailureSource, KeyDigest, Money, Note, Observation,
-    Operation, Outcome, ProviderCapabilities, ProviderStatus, RequestKind, Saga, Ticket,
+    Amount, CaptureMode, Decline, Disagreement, Failure, FailureSource, KeyDigest, Money, Note,
+    Observation, Operation, Outcome, ProviderCapabilities, ProviderStatus, RequestKind, Saga,
+    Ticket, major_units,
 };
 
 /// Rides out a dropped connection or a rate limit while the buyer is still waiting.
@@ -23,6 +26,7 @@ impl Saga<'_> {
         }
         let authorization = self.attempt.tender.tries(Operation::Authorize { capture: true });
         let was_resent_since = authorization.is_some_and(|tries| ticket.version < tries.latest);
+        let look_up = (operation == Operation::LookUp).then_some(ticket);
         let proved = match outcome {
             _ if operation == Operation::Prepare => {
                 return self.on_prepared(ticket, outcome, &provider);
@@ -33,14 +37,14 @@ impl Saga<'_> {
                 Err(Note::new("the decline was read before the authorization was resent"))
             }
             Outcome::Seen(seen) => self
-                .observe(seen, ticket, &provider)
+                .observe(seen, ticket, look_up, &provider)
                 .map(|()| self.attempt.tender.route.key = Some(key)),
             Outcome::NotFound if self.doubts_absence(key, &provider) => Err(Note::new(
                 "not found, but under another key than the one that sent it; if the old key still \
                 works, list it after the new one",
             )),
             Outcome::NotFound if operation == Operation::LookUp => {
-                self.observe_absence(ticket, &provider)
+                self.observe_absence(ticket, key, &provider)
             }
             Outcome::NotFound => Err(Note::new("the provider does not know the payment")),
             Outcome::Refused(refusal) => {
@@ -176,8 +180,8 @@ impl Saga<'_> {
     }
 
     fn on_looked_up(&mut self, ticket: Ticket, outcome: &Outcome) {
-        let Some(polling) = &mut self.attempt.tender.polling else { return };
-        polling.look_up_owed_since.take_if(|since| ticket.version >= *since);
+        self.attempt.tender.settle_owed_look_up(ticket);
+        let Some(polling) = &self.attempt.tender.polling else { return };
         // An authorization that the provider has is waited for, never resent.
         let is_being_processed = matches!(outcome, Outcome::Seen(_))
             && self.attempt.tender.money.is_in_doubt()
@@ -212,6 +216,7 @@ impl Saga<'_> {
     fn observe_absence(
         &mut self,
         ticket: Ticket,
+        key: KeyDigest,
         provider: &ProviderCapabilities,
     ) -> Result<(), Note> {
         match self.attempt.tender.money {
@@ -222,37 +227,73 @@ impl Saga<'_> {
                 self.shut_out_if_overdue(ticket.at, provider);
                 Ok(())
             }
-            Money::Unsent | Money::Absent | Money::Voided => Ok(()),
-            _ => Err(Note::new("the provider no longer knows the payment")),
+            ref money => {
+                let has_arrived = !money.is_released() && *money != Money::Unsent;
+                let is_current = ticket.version >= self.attempt.tender.booked_in_version;
+                let about_payment =
+                    has_arrived.then(|| Disagreement::not_found(self.trusts(key, provider)));
+                self.judge(about_payment, Vec::new(), is_current.then_some(ticket))
+            }
         }
     }
 
+    /// `look_up` is the ticket again, if the call was one.
     fn observe(
         &mut self,
         seen: &Observation,
         ticket: Ticket,
+        look_up: Option<Ticket>,
         provider: &ProviderCapabilities,
     ) -> Result<(), Note> {
-        let needs_total =
-            matches!(seen.status, ProviderStatus::Held { .. } | ProviderStatus::Captured { .. });
+        let current = look_up.filter(|it| it.version >= self.attempt.tender.booked_in_version);
+        let is_captured = matches!(seen.status, ProviderStatus::Captured { .. });
+        let needs_total = is_captured || matches!(seen.status, ProviderStatus::Held { .. });
+        let left_out = numbered(&seen.left_out).map(Disagreement::LeftOut);
+        let unbookable = numbered(&seen.unbookable).map(Disagreement::Unbookable);
+        let mut found: Vec<_> = left_out.chain(unbookable).collect();
         if (needs_total || seen.total.is_some()) && !self.has_our_total(seen) {
-            return Err(Note::new("the provider's amount or currency differs from ours"));
+            found.extend(self.unknown_items(seen));
+            return self.judge(Some(other_total(seen)), found, current);
         }
-        self.observe_status(&seen.status, ticket, provider)?;
+        let follows = self.observe_status(&seen.status, ticket, look_up.is_some(), provider);
         let tender = &mut self.attempt.tender;
-        if tender.pg_payment_id.is_none() {
+        if follows && tender.pg_payment_id.is_none() {
             tender.pg_payment_id = seen.id.clone();
         }
-        if tender.money.is_approved() || tender.money.is_released() {
-            tender.token = None;
+        if !tender.money.is_undecided() {
+            tender.token.take_if(|_| follows);
+            let whole = look_up.filter(|_| is_captured && seen.left_out.is_empty());
+            self.observe_refunds(&seen.refunds, whole, &mut found);
+            self.observe_disputes(&seen.disputes, whole.is_some(), &mut found);
         }
-        for refund in &seen.refunds {
-            if !self.observe_refund(refund) {
-                self.attempt.last_error =
-                    Some(Note::new("the provider's refund has another amount than ours"));
-            }
+        self.judge((!follows).then(|| Disagreement::about(&seen.status)), found, current)
+    }
+
+    /// An answer that contradicts the payment itself proves nothing, until an operator has seen it.
+    /// While the outcome is unknown, there is no record yet for it to disagree with.
+    fn judge(
+        &mut self,
+        about_payment: Option<Disagreement>,
+        mut found: Vec<Disagreement>,
+        current_look_up: Option<Ticket>,
+    ) -> Result<(), Note> {
+        let unseen = about_payment.as_ref();
+        let unseen = unseen.filter(|it| !self.attempt.tender.acknowledged.contains(it));
+        let error = unseen.map(|disagreement| disagreement.describe(self.attempt));
+        if !self.attempt.tender.money.is_undecided() {
+            found.splice(..0, about_payment);
+            self.note_disagreements(found, current_look_up);
         }
-        Ok(())
+        error.map_or(Ok(()), Err)
+    }
+
+    /// The refunds that we did not send and the disputes, in an answer that we cannot book.
+    fn unknown_items(&self, seen: &Observation) -> impl Iterator<Item = Disagreement> {
+        let is_ours = |id| self.attempt.tender.refund_number(id).is_some();
+        let refunds = seen.refunds.iter().filter(move |refund| !refund.id.is_some_and(is_ours));
+        let refunds = refunds.map(|refund| format!("refund {}", refund.reference));
+        let disputes = seen.disputes.iter().map(|it| format!("dispute {}", it.reference));
+        refunds.chain(disputes).map(|item| Disagreement::LeftOut(Note::new(item)))
     }
 
     fn has_our_total(&self, seen: &Observation) -> bool {
@@ -262,16 +303,18 @@ impl Saga<'_> {
         })
     }
 
-    /// Lists the moves that the provider's word can cause. Anything else contradicts our record.
+    /// Lists the moves that the provider's word can cause. Returns false for anything else, which
+    /// contradicts our record.
     fn observe_status(
         &mut self,
         status: &ProviderStatus,
         ticket: Ticket,
+        is_look_up: bool,
         provider: &ProviderCapabilities,
-    ) -> Result<(), Note> {
+    ) -> bool {
         let money = &self.attempt.tender.money;
-        let is_undecided =
-            money.is_in_doubt() || matches!(money, Money::Unsent | Money::RequiresAction { .. });
+        let is_undecided = money.is_undecided();
+        let was_reversed = money.is_released() && self.attempt.failure().is_none();
         let declined = |decline: &Decline| {
             let is_unsupported = decline.code.as_str() == Decline::NOT_SUPPORTED;
             let code = if is_unsupported { Decline::NOT_SUPPORTED } else { "declined" };
@@ -282,19 +325,14 @@ impl Saga<'_> {
             (ProviderStatus::Unstated, _) | (ProviderStatus::Held { .. }, Money::Held { .. }) => {}
             (ProviderStatus::Captured { amount }, Money::Captured { amount: ours })
                 if *amount == ours.get() => {}
-            (_, Money::Captured { .. }) => {
-                return Err(Note::new("the provider no longer shows our capture"));
-            }
+            (_, Money::Captured { .. }) | (ProviderStatus::Other(_), _) => return false,
+            _ if was_reversed => return !matches!(status, ProviderStatus::Captured { .. }),
             (ProviderStatus::Captured { amount }, _) => {
-                let amount = self
-                    .expected_capture(*amount)
-                    .ok_or_else(|| Note::new("the provider captured another amount than ours"))?;
-                self.take_money(Money::Captured { amount });
+                return self.observe_capture(*amount, is_look_up);
             }
             // This may be old news of a hold that has since been voided.
             (ProviderStatus::Held { .. }, gone)
-                if gone.is_released()
-                    && ticket.version < self.attempt.tender.released_in_version =>
+                if gone.is_released() && ticket.version < self.attempt.tender.booked_in_version =>
             {
                 self.demand_look_up(self.env.now)
             }
@@ -318,9 +356,11 @@ impl Saga<'_> {
             }
             (ProviderStatus::Pending | ProviderStatus::RequiresAction { .. }, _)
                 if is_undecided => {}
-            _ => return Err(Note::new("the provider no longer shows our hold")),
+            // The provider is working on our capture or void.
+            (ProviderStatus::Pending, _) => return self.attempt.tender.request.is_some(),
+            _ => return false,
         }
-        Ok(())
+        true
     }
 
     /// Polls a payment that arrived after we gave it up while it is open, and voids it if possible.
@@ -334,13 +374,26 @@ impl Saga<'_> {
         }
     }
 
-    /// A failed saga accepts any capture up to its amount, since it refunds whatever was taken.
-    fn expected_capture(&self, captured: i64) -> Option<Amount> {
-        let (attempt, captured) = (&*self.attempt, Amount::new(captured).ok()?);
-        let expected = attempt.amount_to_capture().unwrap_or(attempt.terms.amount);
-        let is_expected = captured == expected
-            || (attempt.failure().is_some() && captured <= attempt.terms.amount);
-        is_expected.then_some(captured)
+    /// A failed saga takes any capture up to its amount, since it refunds whatever was taken. So
+    /// does a manual hold, which the merchant may capture at the provider, once a look-up shows it.
+    fn observe_capture(&mut self, captured: i64, is_look_up: bool) -> bool {
+        let attempt = &*self.attempt;
+        let Some(amount) = Amount::new(captured).ok().filter(|it| *it <= attempt.terms.amount)
+        else {
+            return false;
+        };
+        let is_as_asked = amount == attempt.amount_to_capture().unwrap_or(attempt.terms.amount);
+        let is_expected = is_as_asked || attempt.failure().is_some();
+        let is_the_merchants = is_look_up && attempt.terms.capture == CaptureMode::Manual;
+        if is_expected || is_the_merchants {
+            self.take_money(Money::Captured { amount });
+        }
+        if !is_expected && is_the_merchants {
+            let money = self.attempt.in_words(captured);
+            let why = format!("the provider has captured another amount: {money}");
+            self.answer_open_capture(Some(Note::new(why)));
+        }
+        is_expected || is_the_merchants
     }
 
     pub(crate) fn take_money(&mut self, money: Money) {
@@ -366,6 +419,28 @@ impl Saga<'_> {
         };
         self.fail(reason.map_or_else(expired, |reason| *reason));
     }
+}
+
+/// Tells equal notes apart, so that acknowledging one does not hide the next.
+fn numbered(notes: &[Note]) -> impl Iterator<Item = Note> {
+    let mut counts = HashMap::new();
+    notes.iter().map(move |note| {
+        match *counts.entry(note.as_str()).and_modify(|count| *count += 1).or_insert(1) {
+            1 => note.clone(),
+            count => Note::new(format!("{note} ({count})")),
+        }
+    })
+}
+
+fn other_total(seen: &Observation) -> Disagreement {
+    Disagreement::Unbookable(Note::new(match &seen.total {
+        Some((amount, currency)) => {
+            let currency = currency.to_ascii_uppercase();
+            let total = major_units((*amount).into(), &currency);
+            format!("another amount or currency: {total} {currency}")
+        }
+        None => "no amount or currency".into(),
+    }))
 }
 
 fn provider_unreachable() -> Failure {

@@ -8,11 +8,10 @@ use crate::{Call, Money, Operation, ProviderCapabilities, Saga, Tender, Ticket, 
 const ACTION_DOUBLINGS: u32 = 4;
 /// A hold can rest for days; it is looked at after up to this many times the longest delay.
 const HOLD_SLOWDOWN: u32 = 12;
+/// The same for an open dispute, which can rest for months. Six hours by default.
+const DISPUTE_SLOWDOWN: u32 = 72;
 /// Longer than any queue between us and a provider keeps a request.
 const POLL_AFTER_GIVING_UP: Duration = Duration::from_hours(24);
-/// Some hours by default. A provider that still contradicts a settled payment after this many
-/// look-ups is a matter for reconciliation.
-const ROUNDS_OF_DISAGREEMENT: u32 = 40;
 
 /// Present while the provider has something left to tell us.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -49,7 +48,10 @@ impl Tender {
         if polling.poll_until.take_if(|until| answered.at >= *until).is_some() {
             polling.is_payable = false;
         }
-        if polling.rounds >= ROUNDS_OF_DISAGREEMENT {
+    }
+
+    pub(crate) fn settle_owed_look_up(&mut self, answered: Ticket) {
+        if let Some(polling) = &mut self.polling {
             polling.look_up_owed_since.take_if(|since| answered.version >= *since);
         }
     }
@@ -57,8 +59,13 @@ impl Tender {
 
 impl Saga<'_> {
     pub(crate) fn expects_news(&self) -> bool {
+        self.expects_news_soon() || self.attempt.tender.polled_disputes().next().is_some()
+    }
+
+    fn expects_news_soon(&self) -> bool {
         let tender = &self.attempt.tender;
         let is_polled = tender.is_owed_a_look_up()
+            || tender.disagreements.iter().any(|it| !tender.acknowledged.contains(it))
             || tender.polling.as_ref().is_some_and(|polling| polling.poll_until.is_some());
         match tender.money {
             Money::Unsent => false,
@@ -75,8 +82,10 @@ impl Saga<'_> {
     pub(crate) fn look_up(&mut self, provider: &ProviderCapabilities) {
         let rounds = self.polling().rounds.saturating_add(1);
         let next_at = self.env.now + self.pause(rounds);
+        // A dispute's look-ups must not add to a later refund's back-off. Keys still take turns.
+        let counted = if self.dispute_pause().is_some() { rounds % 2 } else { rounds };
         let polling = self.polling();
-        (polling.rounds, polling.next_at, polling.awaits_result) = (rounds, next_at, false);
+        (polling.rounds, polling.next_at, polling.awaits_result) = (counted, next_at, false);
         if let Some(prompts) = &mut self.attempt.tender.prompts {
             prompts.is_waiting = false;
         }
@@ -99,11 +108,19 @@ impl Saga<'_> {
             Money::Held { expires_at } if !is_settling => {
                 (env.policy.max_delay.saturating_mul(rounds.clamp(1, HOLD_SLOWDOWN)), expires_at)
             }
-            _ => (env.back_off(rounds), None),
+            _ => (self.dispute_pause().unwrap_or_else(|| env.back_off(rounds)), None),
         };
         moment
             .filter(|moment| *moment > env.now)
             .map_or(pause, |moment| pause.min(moment - env.now))
+    }
+
+    /// Present if only disputes are left to follow. It grows with the age of the newest.
+    fn dispute_pause(&self) -> Option<Duration> {
+        let newest = self.attempt.tender.polled_disputes().last()?;
+        let (age, shortest) = (self.env.now - newest.created_at, self.env.policy.max_delay);
+        let longest = shortest.saturating_mul(DISPUTE_SLOWDOWN);
+        (!self.expects_news_soon()).then(|| (age / 4).clamp(shortest, longest))
     }
 
     /// Polls for another day, because a payment or refund was given up without proof.

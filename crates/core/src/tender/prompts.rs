@@ -21,6 +21,13 @@ pub(crate) struct Prompts {
 }
 
 impl Saga<'_> {
+    /// Only we can start a reconciliation, so its look-up needs no pause.
+    pub(crate) fn on_reconciliation(&mut self) {
+        if self.attempt.tender.money != Money::Unsent {
+            self.demand_look_up(self.env.now);
+        }
+    }
+
     pub(crate) fn on_prompt(&mut self) {
         let now = self.env.now;
         let earlier = self.attempt.tender.prompts.unwrap_or_default();

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Amount, Attempt, KeyDigest, Note, RefundId, RefundStatus, Ticket, Time};
+use crate::{
+    Amount, Attempt, DisputeStatus, KeyDigest, Note, RefundId, RefundStatus, Ticket, Time,
+};
 
 /// What a provider can do for one attempt.
 #[derive(Clone, Copy, Debug)]
@@ -81,7 +83,7 @@ pub enum Outcome {
     Unknown(Note),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Observation {
     /// The provider's id for the payment.
     pub id: Option<Arc<str>>,
@@ -89,12 +91,19 @@ pub struct Observation {
     /// The payment's amount in our minor units, and its currency. The saga believes that money
     /// is held or captured only if they are ours.
     pub total: Option<(i64, String)>,
+    /// A look-up of a captured payment must list all its refunds and disputes, whoever made them.
     pub refunds: Vec<RefundSeen>,
+    pub disputes: Vec<DisputeSeen>,
+    /// Refunds and disputes that those lists lack, as the connector could not read them.
+    pub left_out: Vec<Note>,
+    /// Whatever else it shows that a person must see, such as an inquiry.
+    pub unbookable: Vec<Note>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum ProviderStatus {
     /// The answer is about refunds alone, or about a prepared payment.
+    #[default]
     Unstated,
     Pending,
     RequiresAction {
@@ -111,13 +120,30 @@ pub enum ProviderStatus {
     Declined(Decline),
     /// Failed, but could still be made to charge until it is voided.
     Failing(Decline),
+    /// One that the connector does not know, as the provider names it.
+    Other(Note),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RefundSeen {
+    /// The provider's name for it, unique within the payment.
+    pub reference: Note,
+    /// The id that we sent with it, if it carries one.
+    pub id: Option<RefundId>,
+    /// In the payment's currency.
+    pub amount: i64,
+    pub status: RefundStatus,
 }
 
 #[derive(Clone, Debug)]
-pub struct RefundSeen {
-    pub id: RefundId,
+pub struct DisputeSeen {
+    pub reference: Note,
     pub amount: i64,
-    pub status: RefundStatus,
+    /// `None` is the payment's.
+    pub currency: Option<String>,
+    pub status: DisputeStatus,
+    pub reason: Option<Note>,
+    pub respond_by: Option<Time>,
 }
 
 /// A provider's or a step's reason for saying no.
@@ -125,6 +151,12 @@ pub struct RefundSeen {
 pub struct Decline {
     pub code: Note,
     pub message: Option<Note>,
+}
+
+impl From<ProviderStatus> for Outcome {
+    fn from(status: ProviderStatus) -> Self {
+        Self::Seen(Observation { status, ..Observation::default() })
+    }
 }
 
 impl Decline {

@@ -1,3 +1,5 @@
+//! Refunds, and which of them the balance calls for.
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -5,12 +7,14 @@ use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
 use crate::{
-    Amount, Details, DetailsVersion, Failure, FailureSource, IdempotencyKey, Metadata,
-    RefundAnswer, RefundId, RefundSeen, Saga, Time, Tries,
+    Amount, Details, DetailsVersion, Failure, FailureSource, IdempotencyKey, Metadata, Note,
+    RefundAnswer, RefundId, Saga, Time, Tries,
 };
 
 /// A provider that fails this many compensating refunds in a row needs an operator, not another.
 const COMPENSATING_REFUNDS: usize = 5;
+/// The failure of a refund that we took back ourselves.
+const BALANCE_CHANGED: &str = "balance_changed";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refund {
@@ -20,7 +24,8 @@ pub struct Refund {
     pub created_at: Time,
     pub amount: Amount,
     pub status: RefundStatus,
-    /// `None` for a compensation.
+    pub origin: RefundOrigin,
+    /// Only a merchant's refund has one.
     pub(crate) request: Option<RefundAsked>,
     pub details_version: DetailsVersion,
     pub(crate) tries: Tries,
@@ -28,8 +33,30 @@ pub struct Refund {
     pub(crate) accepted: bool,
     /// An operator said that the buyer has the money, perhaps by another way than the provider.
     pub(crate) external: Option<ExternalRefund>,
+    /// The provider's refunds that it stands for, if it was made there or declared.
+    pub(crate) shares: Vec<Share>,
     pub(crate) failure: Option<Box<Failure>>,
     pub(crate) answer: Option<RefundAnswer>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, IntoStaticStr, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RefundOrigin {
+    Merchant,
+    /// A compensation.
+    Gateway,
+    /// Made at the provider, as in its dashboard.
+    Provider,
+}
+
+/// All or part of one of the provider's refunds. An operator may repay one refund of ours with
+/// several there, or several with one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Share {
+    pub reference: Note,
+    /// Zero once the provider has failed it, so that old news of it is still recognized.
+    pub amount: i64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,7 +92,7 @@ pub enum RefundStatus {
 
 impl Refund {
     pub fn is_compensation(&self) -> bool {
-        self.request.is_none()
+        self.origin == RefundOrigin::Gateway
     }
 
     pub fn is_contradicted(&self) -> bool {
@@ -76,9 +103,26 @@ impl Refund {
         self.status == RefundStatus::Pending
     }
 
-    /// It failed on an operator's word alone, so a send may still have been on its way.
-    fn was_given_up(&self) -> bool {
+    /// No send of it can have reached the provider, so it can be withdrawn.
+    pub(crate) fn is_unsent(&self) -> bool {
+        self.is_pending() && !self.accepted && !self.tries.may_have_run()
+    }
+
+    /// It failed without the provider's word, so a send may still have been on its way.
+    pub(crate) fn was_given_up(&self) -> bool {
         self.failure.as_ref().is_some_and(|failure| failure.source == FailureSource::Gateway)
+    }
+
+    /// Its failure, if the provider refused it for certain. A compensation is sent again instead.
+    fn refusal(&self) -> Option<Failure> {
+        let refusal = self.tries.certain_refusal();
+        let refusal = refusal.filter(|_| self.is_unsent() && !self.is_compensation())?;
+        Some(Failure::provider("refund_refused", "the provider refused the refund", Some(refusal)))
+    }
+
+    fn is_failed_compensation(&self) -> bool {
+        self.is_compensation()
+            && self.failure.as_ref().is_some_and(|it| it.code.as_str() != BALANCE_CHANGED)
     }
 }
 
@@ -99,7 +143,7 @@ impl RefundAsked {
 
 impl Saga<'_> {
     /// The caller has checked `amount` against the balance.
-    pub(crate) fn add_refund(&mut self, amount: Amount, request: Option<RefundAsked>) -> usize {
+    pub(crate) fn add_refund(&mut self, amount: Amount, origin: RefundOrigin) -> usize {
         let number = self.attempt.tender.refunds.len();
         self.attempt.tender.refunds.push(Arc::new(Refund {
             id: RefundId(self.env.new_id()),
@@ -107,87 +151,62 @@ impl Saga<'_> {
             created_at: self.env.now,
             amount,
             status: RefundStatus::Pending,
-            request,
+            origin,
+            request: None,
             details_version: None,
             tries: Tries::default(),
-            accepted: false,
+            accepted: origin == RefundOrigin::Provider,
             external: None,
+            shares: Vec::new(),
             failure: None,
             answer: None,
         }));
         number
     }
 
-    /// Reserves whatever a failed saga still owes the buyer.
+    /// A dispute has taken money that these had reserved. Sending them would pay the buyer twice.
+    pub(crate) fn withdraw_overdrawn_refunds(&mut self) {
+        while self.attempt.tender.refundable() < 0
+            && let Some(newest) = self.attempt.tender.refunds.iter().rposition(|it| it.is_unsent())
+        {
+            self.withdraw_refund(newest);
+        }
+    }
+
+    /// Reserves whatever a failed saga still owes the buyer, as one refund if it can.
     pub(crate) fn compensate_capture(&mut self) {
         let attempt = &self.attempt;
-        let (Some(_), Ok(owed)) = (&attempt.failure(), Amount::new(attempt.tender.refundable()))
-        else {
-            return;
-        };
-        let failed = attempt.tender.refunds.iter().filter(|refund| refund.is_compensation());
-        let failed = failed.filter(|refund| refund.status == RefundStatus::Failed).count();
+        let failed = attempt.tender.refunds.iter().filter(|it| it.is_failed_compensation()).count();
         // After a failure, look-ups and their back-off set the pace.
-        if failed == 0 || (self.just_looked && failed < COMPENSATING_REFUNDS + attempt.retries) {
-            self.add_refund(owed, None);
+        let may_add =
+            failed == 0 || (self.just_looked && failed < COMPENSATING_REFUNDS + attempt.retries);
+        if attempt.tender.refundable() <= 0 || !may_add {
+            return;
+        }
+        let is_too_small = |refund: &Arc<Refund>| refund.is_compensation() && refund.is_unsent();
+        while let Some(number) = self.attempt.tender.refunds.iter().position(is_too_small) {
+            self.withdraw_refund(number);
+        }
+        if let Ok(owed) = Amount::new(self.attempt.tender.refundable()) {
+            self.add_refund(owed, RefundOrigin::Gateway);
         }
     }
 
-    /// Returns false if the provider's refund is not the one we asked for.
-    pub(crate) fn observe_refund(&mut self, seen: &RefundSeen) -> bool {
-        let Some(number) = self.attempt.tender.refund_number(seen.id) else { return true };
+    /// Fails a pending refund that the provider has not made, and now cannot or should not.
+    pub(crate) fn withdraw_refund(&mut self, number: usize) {
         let refund = &self.attempt.tender.refunds[number];
-        if let Some(external) = refund.external {
-            if external == ExternalRefund::Declared && seen.status == RefundStatus::Failed {
-                self.attempt.tender.refund_mut(number).external =
-                    Some(ExternalRefund::Contradicted);
-            }
-            return true;
+        let why = "what is left to refund changed before this refund was made";
+        let failure = refund.refusal().unwrap_or_else(|| Failure::gateway(BALANCE_CHANGED, why));
+        if refund.tries.may_have_run() {
+            self.keep_polling();
         }
-        if seen.amount != refund.amount.get() {
-            // Resending cannot help, and the other refunds need not wait for it.
-            self.attempt.tender.refund_mut(number).accepted = true;
-            return false;
-        }
-        match seen.status {
-            RefundStatus::Pending if refund.is_pending() => {
-                self.attempt.tender.refund_mut(number).accepted = true
-            }
-            RefundStatus::Succeeded if refund.is_pending() => self.settle_refund(number, None),
-            RefundStatus::Pending | RefundStatus::Succeeded if refund.was_given_up() => {
-                // A later refund may have reserved its amount, until the provider refuses that one.
-                if seen.status == RefundStatus::Succeeded
-                    && seen.amount <= self.attempt.tender.refundable()
-                {
-                    self.settle_refund(number, None);
-                } else if seen.status == RefundStatus::Pending
-                    || self.attempt.tender.oldest_pending_refund().is_some()
-                {
-                    self.keep_polling();
-                }
-            }
-            RefundStatus::Failed
-                if refund.status != RefundStatus::Failed || refund.was_given_up() =>
-            {
-                self.fail_refund_for_provider(number);
-            }
-            _ => {}
-        }
-        true
+        self.settle_refund(number, Some(failure));
     }
 
-    /// Fails the merchant's refunds that were refused and that a look-up has since not found.
-    /// A refused compensation is sent again instead.
+    /// Fails those that a look-up has not found since they were refused.
     pub(crate) fn fail_refused_refunds(&mut self) {
         for number in 0..self.attempt.tender.refunds.len() {
-            let refund = &self.attempt.tender.refunds[number];
-            if refund.is_pending()
-                && !refund.accepted
-                && !refund.is_compensation()
-                && let Some(refusal) = refund.tries.certain_refusal()
-            {
-                let message = "the provider refused the refund";
-                let failure = Failure::provider("refund_refused", message, Some(refusal));
+            if let Some(failure) = self.attempt.tender.refunds[number].refusal() {
                 self.settle_refund(number, Some(failure));
             }
         }
@@ -208,14 +227,16 @@ impl Saga<'_> {
             Some(failure) => self.attempt.last_error = Some(failure.message.clone()),
             None => self.note_progress(),
         }
+        self.note_booking();
         let mut refund = Refund {
             status: if failure.is_some() { RefundStatus::Failed } else { RefundStatus::Succeeded },
             failure: failure.map(Box::new),
             tries: Tries::default(),
             ..Refund::clone(&self.attempt.tender.refunds[number])
         };
-        if !refund.is_compensation() && refund.answer.is_none() {
-            refund.answer = Some(RefundAnswer { failure: refund.failure.clone(), verbatim: None });
+        if refund.request.is_some() && refund.answer.is_none() {
+            let failure = refund.failure.clone();
+            refund.answer = Some(RefundAnswer { failure, has_origin: true, verbatim: None });
         }
         self.attempt.tender.refunds[number] = Arc::new(refund);
     }

@@ -102,6 +102,7 @@ impl Saga<'_> {
                 Some(Operation::Capture { amount: attempt.amount_to_capture()? })
                     .filter(is_deduplicated)
             }
+            Money::Captured { .. } if tender.may_be_overdrawn() => None,
             // One refund at a time, taking turns so that a stuck one holds up no other.
             Money::Captured { .. } => (tender.refunds.iter())
                 .filter(|refund| refund.is_pending() && !refund.accepted)

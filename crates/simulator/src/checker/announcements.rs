@@ -2,8 +2,8 @@
 //! know all that the stored state knows.
 
 use payonce_core::{
-    Attempt, Change, Event, EventType, Json, MovementKind, Order, PaymentId, RefundStatus,
-    SagaState,
+    Attempt, Change, DisputeStatus, Event, EventType, Json, MovementKind, Order, PaymentId,
+    RefundStatus, SagaState,
 };
 use serde::Deserialize;
 use uuid::Uuid;
@@ -22,6 +22,7 @@ pub struct Announcements {
 #[serde(rename_all = "camelCase")]
 struct Data<'a> {
     refund_id: Option<Uuid>,
+    dispute_id: Option<Uuid>,
     payment_id: Option<Uuid>,
     status: &'a str,
     saga_state: Option<&'a str>,
@@ -58,11 +59,14 @@ impl Announcements {
             EventType::PaymentCompensated => ("compensated", is_in("COMPENSATED")),
             EventType::RefundSucceeded => ("refund_succeeded", data.status == "SUCCEEDED"),
             EventType::RefundFailed => ("refund_failed", data.status == "FAILED"),
+            EventType::PaymentReversed => ("reversed", data.status == "VOIDED"),
+            EventType::DisputeOpened => ("dispute_opened", data.dispute_id.is_some()),
+            EventType::DisputeClosed => ("dispute_closed", ["WON", "LOST"].contains(&data.status)),
             EventType::OrderCancelled => ("order_cancelled", data.status == "CANCELLED"),
         };
         assert!(is_true, "the event {name} belies its data: {}", json.as_str());
         reach.count("event", name);
-        if let Some(subject) = data.refund_id.or(data.payment_id) {
+        if let Some(subject) = data.refund_id.or(data.dispute_id).or(data.payment_id) {
             let is_repeat = match data.refund_id {
                 Some(_) => self.latest(subject) == Some(event.kind),
                 None => self.events.contains(&(subject, event.kind)),
@@ -92,13 +96,24 @@ impl Announcements {
             };
             assert_eq!(self.latest(refund.id.0), expected, "a refund's events are wrong");
         }
+        for dispute in &attempt.tender.disputes {
+            let is_open = dispute.status == DisputeStatus::Open;
+            let latest = if is_open { EventType::DisputeOpened } else { EventType::DisputeClosed };
+            assert_eq!(self.latest(dispute.id.0), Some(latest), "a dispute's events are wrong");
+            assert!(self.events.contains(&(dispute.id.0, EventType::DisputeOpened)));
+        }
         let sum = |kind| -> i64 {
             let own = self.movements.iter().filter(|it| (it.0, it.1) == (attempt.id, kind));
             own.map(|it| it.2).sum()
         };
-        let refunded = sum(MovementKind::Refund) - sum(MovementKind::RefundReversal);
-        let booked = (sum(MovementKind::Capture), refunded);
-        let stored = (attempt.tender.captured(), attempt.tender.refunded());
+        let booked = [
+            (MovementKind::Capture, MovementKind::CaptureReversal),
+            (MovementKind::Refund, MovementKind::RefundReversal),
+            (MovementKind::Dispute, MovementKind::DisputeReversal),
+        ]
+        .map(|(kind, reversal)| sum(kind) - sum(reversal));
+        let tender = &attempt.tender;
+        let stored = [tender.captured(), tender.refunded(), tender.disputed()];
         assert_eq!(booked, stored, "the movements are wrong");
     }
 

@@ -1,8 +1,9 @@
-//! Holds the six promises against the providers' ledger and the services' state. It reads only
+//! Holds the seven promises against the providers' ledger and the services' state. It reads only
 //! what a merchant or the database could see, and shares no logic with the rules.
 
 mod announcements;
 mod answers;
+mod books;
 mod cases;
 mod forgetting;
 mod freshness;
@@ -11,8 +12,8 @@ mod rest;
 use std::sync::Arc;
 
 use payonce_core::{
-    Attempt, Change, Effect, Input, Json, Operation, Order, PaymentId, PaymentStatus, RefundStatus,
-    ReviewReason, SagaState, Setup, StepId, StepPhase,
+    Attempt, Change, Effect, Input, Json, Operation, Order, PaymentId, PaymentStatus, RefundOrigin,
+    RefundStatus, ReviewReason, SagaState, Setup, StepId, StepPhase,
 };
 use uuid::Uuid;
 
@@ -153,7 +154,9 @@ impl Checker {
         let is_charge = payment.is_some_and(|payment| self.counts_as_charge(payment));
         let is_true = match attempt.status() {
             PaymentStatus::Authorized => payment.is_some_and(|payment| payment.was_approved),
-            PaymentStatus::Captured => payment.map(Payment::captured) == Some(tender.captured()),
+            PaymentStatus::Captured => {
+                payment.map(|it| it.taken_back.unwrap_or(it.captured())) == Some(tender.captured())
+            }
             PaymentStatus::Refunded | PaymentStatus::Voided | PaymentStatus::Failed => !is_charge,
             _ => true,
         };
@@ -169,12 +172,16 @@ impl Checker {
             let theirs = payment.refund(refund.id);
             let is_true = match refund.status {
                 RefundStatus::Pending => true,
+                // `check_books` holds these to the ledger, by their sum.
+                _ if refund.origin == RefundOrigin::Provider => true,
                 RefundStatus::Succeeded => {
                     theirs.is_some_and(|it| it.once_succeeded) || payment.has_judged_refunds
                 }
                 RefundStatus::Failed => {
                     theirs.is_none_or(|it| it.status == RefundStatus::Failed)
                         || self.excused.contains(&refund.id.0)
+                        // It did not fit, until another refund came back while it was on its way.
+                        || payment.had_a_reversal()
                 }
             };
             assert!(is_true, "never guess: a refund {:?}, but {theirs:?}", refund.status);

@@ -54,6 +54,13 @@ impl Checker {
                 ReviewReason::ConfigurationMissing => false,
                 _ if attempt.tender.refunds.iter().any(|refund| refund.is_contradicted()) => true,
                 ReviewReason::LateCharge => self.excused.contains(&attempt.id.0),
+                // A dispute has overdrawn the balance, so a refund in doubt is not resent.
+                ReviewReason::RefundUnresolved | ReviewReason::CompensationFailed
+                    if attempt.tender.reserved() + attempt.tender.disputed()
+                        > attempt.tender.captured() =>
+                {
+                    true
+                }
                 _ if kind == Kind::Toss && self.misdirected.contains(&attempt.id) => true,
                 _ if kind.forgets_keys() && scenario.forgets_soon => true,
                 ReviewReason::PaymentUnknown => kind == Kind::Bare && payment.is_none(),
@@ -62,6 +69,11 @@ impl Checker {
                 }
                 ReviewReason::RefundUnresolved => payment.is_some_and(|it| it.has_judged_refunds),
                 ReviewReason::SagaStalled => false,
+                ReviewReason::ProviderDisagrees => payment.is_some_and(|it| {
+                    let is_overdrawn = attempt.tender.reserved() + it.disputed() > it.captured();
+                    it.was_changed_outside
+                        && (is_overdrawn || it.captured() != attempt.tender.captured())
+                }),
             };
             assert!(needs_a_person, "everything ends: left in review as {:?}", review.reason);
         }
@@ -76,9 +88,7 @@ impl Checker {
                 assert!(is_at_rest(attempt), "everything ends: a saga never came to rest");
 
                 let payment = ledger.payment(attempt.id);
-                let theirs = payment.map_or((0, 0), |it| (it.captured(), it.refunded()));
-                let ours = (attempt.tender.captured(), attempt.tender.refunded());
-                assert_eq!(ours, theirs, "one balance: our books differ from the ledger");
+                assert!(self.books_agree(attempt, ledger), "the provider's books: ours differ");
                 let is_paid = attempt.saga_state() == SagaState::Completed && !order.is_cancelled();
                 let kept = payment.is_some_and(Payment::may_hold_money);
                 assert!(is_paid || !kept, "one charge: the buyer's money was never returned");
@@ -92,7 +102,9 @@ pub fn is_at_rest(attempt: &Attempt) -> bool {
 }
 
 fn is_finished(attempt: &Attempt) -> bool {
-    let has_money = matches!(attempt.status(), PaymentStatus::Authorized | PaymentStatus::Captured);
+    let tender = &attempt.tender;
+    let has_money = attempt.status() == PaymentStatus::Authorized
+        || tender.captured() > tender.refunded() + tender.disputed();
     attempt.tender.refunds.iter().all(|refund| refund.status != RefundStatus::Pending)
         && match attempt.saga_state() {
             SagaState::Completed => true,

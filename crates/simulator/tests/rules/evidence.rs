@@ -10,7 +10,7 @@ use crate::story::{Move::*, *};
 fn only_a_prepared_payment_with_an_id_and_our_amount_is_charged() {
     let prepared = |id: Option<&str>, amount| {
         let (id, total) = (id.map(Into::into), Some((amount, "EUR".into())));
-        Hears(Outcome::Seen(Observation { id, status: Status::Unstated, total, refunds: Vec::new() }))
+        Hears(Outcome::Seen(Observation { id, status: Status::Unstated, total, ..Observation::default() }))
     };
     Story::new(Stripe, &[]).check([
         (Pay("k"),                  "authorizing order_created", "prepare"),

@@ -2,7 +2,7 @@
 
 use payonce_simulator::{Reach, run};
 
-const MUST_REACH: [(&str, &str); 12] = [
+const MUST_REACH: [(&str, &str); 16] = [
     ("status", "AUTHORIZING UNKNOWN REQUIRES_ACTION AUTHORIZED CAPTURED VOIDED REFUNDED FAILED"),
     ("saga", "STARTED ORDER_CREATED PAYMENT_AUTHORIZED INVENTORY_RESERVED COMPLETED FAILED"),
     ("saga", "COMPENSATING COMPENSATED"),
@@ -15,7 +15,11 @@ const MUST_REACH: [(&str, &str); 12] = [
         "event",
         "action_required authorized completed failed compensated refund_succeeded refund_failed order_cancelled",
     ),
-    ("movement", "CAPTURE REFUND REFUND_REVERSAL"),
+    ("event", "reversed dispute_opened dispute_closed"),
+    ("outside", "capture refund dispute reversal"),
+    ("review", "provider_disagrees"),
+    ("resolution", "accept_provider acknowledged"),
+    ("movement", "CAPTURE CAPTURE_REVERSAL REFUND REFUND_REVERSAL DISPUTE DISPUTE_REVERSAL"),
     ("call", "prepare authorize look_up capture void refund"),
     (
         "commit",

@@ -8,6 +8,10 @@ mod causes;
 mod clicks;
 #[rustfmt::skip]
 mod details;
+#[rustfmt::skip]
+mod disagreements;
+#[rustfmt::skip]
+mod disputes;
 mod driver;
 #[rustfmt::skip]
 mod evidence;
@@ -15,6 +19,8 @@ mod footprint;
 #[rustfmt::skip]
 mod forgetting;
 mod histories;
+#[rustfmt::skip]
+mod outside;
 #[rustfmt::skip]
 mod processes;
 mod questions;

@@ -2,7 +2,7 @@
 
 use payonce_core::RefundStatus::*;
 use payonce_core::ReviewOutcome::*;
-use payonce_core::{Observation, Outcome, RefundSeen, RefundStatus};
+use payonce_core::RefundStatus;
 use payonce_simulator::scenario::Kind::*;
 
 use crate::questions::Question::*;
@@ -35,13 +35,13 @@ fn only_the_providers_word_lowers_its_balance() {
 
 #[test]
 fn a_refund_of_another_amount_is_neither_booked_nor_resent() {
-    let mut story = paid(Http).after([Refund("r", 60), lost()]);
-    let id = story.payment().tender.refunds[0].id;
-    let (total, refunds) = (Some((100, "EUR".into())), vec![RefundSeen { id, amount: 61, status: Succeeded }]);
-    story.check([
-        (Hears(Outcome::Seen(Observation { id: None, status: PAID, total, refunds })), "captured completed", ""),
-        (Ask(LastError), "captured completed", "the provider's refund has another amount than ours"),
-        (Ask(Answer),    "captured completed", "waits"),
+    paid(Http).after([Refund("r", 60), lost()]).check([
+        (Shows("r61#0"), "captured completed provider_disagrees", ""),
+        (Ask(Answer),    "captured completed provider_disagrees", "waits"),
+        (OpenCase,       "captured completed provider_disagrees", ""),
+        (Resolve(AcceptProvider), "captured completed", "look_up, refund.failed, refund.succeeded"),
+        (Shows("r61#0"), "captured completed", ""),
+        (Refund("r2", 0), "captured completed", "refund 39"),
     ]);
 }
 
@@ -97,8 +97,6 @@ fn a_refund_that_an_operator_failed_is_watched_for_as_long_as_it_could_be_booked
         (SeesRefunds(&[Succeeded]), "captured completed", "refund.succeeded"),
     ]);
     given_up().after([Refund("r2", 60), refused(), Wait(5)]).check([
-        (SeesRefunds(&[Succeeded]), "captured completed", "refund.failed"),
-        (Wait(60),                  "captured completed", "look_up"),
-        (SeesRefunds(&[Succeeded]), "captured completed", "refund.succeeded"),
+        (SeesRefunds(&[Succeeded]), "captured completed", "refund.succeeded, refund.failed"),
     ]);
 }

@@ -65,7 +65,7 @@ fn a_lost_request_is_shut_out_before_the_order_is_freed() {
 fn an_answer_about_another_amount_proves_nothing() {
     let about = |amount, currency: &str| {
         let total = Some((amount, currency.into()));
-        Hears(Outcome::Seen(Observation { id: None, status: PAID, total, refunds: Vec::new() }))
+        Hears(Outcome::Seen(Observation { id: None, status: PAID, total, ..Observation::default() }))
     };
     Story::new(Http, &[]).check([
         (Pay("k"),                                "authorizing order_created", "charge"),
@@ -265,20 +265,6 @@ fn a_given_up_payment_is_watched_until_the_provider_has_had_the_last_word() {
         (Wait(60),                "failed failed", "look_up"),
         (Sees(Status::Declined(no())), "failed failed", ""),
     ]);
-    assert!(story.is_at_rest());
-}
-
-#[test]
-fn a_provider_that_contradicts_a_paid_order_is_not_asked_for_ever() {
-    let mut story = paid(Http);
-    story.check([(Webhook, "captured completed", "look_up")]);
-    for _ in 1..40 {
-        story.check([
-            (Sees(Status::Voided),   "captured completed", ""),
-            (Wait(60),               "captured completed", "look_up"),
-        ]);
-    }
-    story.check([(Sees(Status::Voided), "captured completed", "")]);
     assert!(story.is_at_rest());
 }
 

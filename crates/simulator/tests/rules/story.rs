@@ -38,6 +38,10 @@ pub enum Move {
     Sees(ProviderStatus),
     /// The same, showing the whole capture and these statuses for the refunds.
     SeesRefunds(&'static [RefundStatus]),
+    /// The same, from words: `c60` is the capture (100 unless given), `r30` a refund made at the
+    /// provider, `r30#0` our first refund, and `d40` a dispute. `?` after one marks it pending,
+    /// `!` failed or lost, and `+` won.
+    Shows(&'static str),
     Hears(Outcome),
     /// The answer to the latest step call.
     Service(StepOutcome),
@@ -135,6 +139,7 @@ impl Story {
                 retired_step: None,
                 faults: Faults::default(),
                 forgetting: 0,
+                outside_acts: 0,
                 storm: 0,
             },
             settings: Settings::default(),
@@ -255,7 +260,13 @@ impl Story {
             |outcome| self.provider_call.as_ref().expect("a call was made").result(outcome);
         let seen = |status, refunds| {
             let (id, total) = (Some("pg".into()), Some((100, "EUR".into())));
-            answer(Outcome::Seen(Observation { id, status, total, refunds }))
+            answer(Outcome::Seen(Observation {
+                id,
+                status,
+                total,
+                refunds,
+                ..Observation::default()
+            }))
         };
         let resolve = |outcome, step| Input::Resolve {
             review: self.case,
@@ -302,12 +313,14 @@ impl Story {
                 let refunds =
                     attempt.iter().flat_map(|attempt| &attempt.tender.refunds).zip(statuses);
                 let refunds = refunds.map(|(refund, &status)| RefundSeen {
-                    id: refund.id,
+                    reference: Note::new(refund.id.to_string()),
+                    id: Some(refund.id),
                     amount: refund.amount.get(),
                     status,
                 });
                 seen(PAID, refunds.collect())
             }
+            Move::Shows(words) => answer(Outcome::Seen(shown(words, attempt.as_ref()?))),
             Move::Hears(outcome) => answer(outcome),
             Move::Service(outcome) => self.step_call.as_ref().expect("a step call").result(outcome),
             Move::OpenCase => {
@@ -348,6 +361,36 @@ impl Story {
             }
         })
     }
+}
+
+fn shown(words: &str, attempt: &Attempt) -> Observation {
+    let (id, total) = (Some("pg".into()), Some((100, "EUR".into())));
+    let mut seen = Observation { id, status: PAID, total, ..Observation::default() };
+    for word in words.split_whitespace() {
+        let name = word.trim_end_matches(['?', '!', '+']);
+        let (amount, number) = name[1..].split_once('#').unwrap_or((&name[1..], ""));
+        let (reference, amount) = (Note::new(name), amount.parse().unwrap());
+        let (refund_status, status) = match &word[name.len()..] {
+            "?" => (RefundStatus::Pending, DisputeStatus::Open),
+            "!" => (RefundStatus::Failed, DisputeStatus::Lost),
+            "+" => (RefundStatus::Succeeded, DisputeStatus::Won),
+            _ => (RefundStatus::Succeeded, DisputeStatus::Open),
+        };
+        match &name[..1] {
+            "c" => seen.status = ProviderStatus::Captured { amount },
+            "r" => {
+                let id = number.parse().ok().map(|it: usize| attempt.tender.refunds[it].id);
+                seen.refunds.push(RefundSeen { reference, id, amount, status: refund_status });
+            }
+            _ => {
+                let (currency, reason, respond_by) = Default::default();
+                let dispute =
+                    DisputeSeen { reference, amount, currency, status, reason, respond_by };
+                seen.disputes.push(dispute);
+            }
+        }
+    }
+    seen
 }
 
 pub fn key(name: &str) -> IdempotencyKey {

@@ -8,6 +8,12 @@ pub struct Ledger {
     pub payments: Vec<Payment>,
     /// Orders for which two payments ever held money at the same instant.
     pub double_charged: HashSet<String>,
+    /// Toss has not listed the settlements yet.
+    pub hides_fees: bool,
+    /// Toss answers an error for them.
+    pub refuses_fees: bool,
+    /// Rows of Stripe's balance list that a test adds.
+    pub other_rows: Vec<serde_json::Value>,
     by_name: HashMap<String, usize>,
     by_order: HashMap<String, Vec<usize>>,
 }
@@ -33,11 +39,22 @@ pub struct Payment {
     pub confirmation_token: Option<String>,
     /// If false, only Stripe.js can show the 3-D Secure challenge.
     pub has_challenge_page: bool,
+    /// It was made with the test card for that.
+    pub will_be_disputed: bool,
     pub refunds: Vec<Refund>,
+    pub disputes: Vec<Dispute>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Dispute {
+    pub amount: u64,
+    /// As Stripe names it, such as `needs_response`.
+    pub status: &'static str,
 }
 
 #[derive(Clone, Debug)]
 pub struct Refund {
+    /// Empty if it was made in the dashboard.
     pub reference: String,
     pub amount: u64,
     /// `pending`, `succeeded` or `failed`.
@@ -82,5 +99,12 @@ impl Payment {
     pub fn balance(&self) -> u64 {
         let not_failed = self.refunds.iter().filter(|it| it.status != "failed");
         self.captured - not_failed.map(|it| it.amount).sum::<u64>()
+    }
+}
+
+impl Dispute {
+    /// An inquiry is not: it takes no money.
+    pub fn is_formal(&self) -> bool {
+        !self.status.starts_with("warning_")
     }
 }

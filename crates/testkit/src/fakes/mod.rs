@@ -4,6 +4,7 @@
 pub mod ledger;
 pub mod server;
 pub mod stripe;
+pub mod stripe_balance;
 mod stripe_parameters;
 pub mod toss;
 

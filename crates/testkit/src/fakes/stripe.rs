@@ -1,10 +1,10 @@
-//! Stripe's PaymentIntents, refunds and balance transactions.
+//! Stripe's PaymentIntents, refunds and disputes.
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::ledger::{Ledger, Payment, Refund};
+use super::ledger::{Dispute, Ledger, Payment, Refund};
 use super::server::{Reply, Request};
+use super::stripe_balance::transactions;
 use super::stripe_parameters::{Form, validate};
 use super::{Dialect, Fault};
 
@@ -13,6 +13,7 @@ pub const DIALECT: Dialect =
     Dialect { operation, scope, repeat, error, server_error: (500, ""), run };
 /// In Unix seconds.
 pub const CAPTURE_BEFORE: i64 = 4_000_000_000;
+pub const RESPOND_BY: i64 = 4_100_000_000;
 
 /// The account's one customer, and the card that is saved to it.
 pub const CUSTOMER: &str = "cus_1";
@@ -78,6 +79,10 @@ fn run(ledger: &mut Ledger, request: &Request, fault: Option<Fault>) -> Reply {
             let payment = &ledger.payments[place];
             Ok(page((0..payment.refunds.len()).map(|it| refund(payment, it)).collect(), &form))
         }
+        ("lookup", Some(place)) if segments == ["disputes"] => {
+            let payment = &ledger.payments[place];
+            Ok(page((0..payment.disputes.len()).map(|it| dispute(payment, it)).collect(), &form))
+        }
         ("refund", Some(place)) => add_refund(&mut ledger.payments[place], &form, fault),
         (operation, Some(place)) => change(ledger, place, operation, &form, fault)
             .map(|()| intent(&ledger.payments[place], &form)),
@@ -105,6 +110,7 @@ fn create(ledger: &mut Ledger, form: &Form) -> Result<Value, Reply> {
         amount: text("amount").parse().map_err(|_| error(400, "parameter_invalid_integer"))?,
         currency: text("currency"),
         holds_first: text("capture_method") == "manual",
+        will_be_disputed: method == "pm_card_createDispute",
         ..Payment::default()
     };
     let place = ledger.open("pi_", payment);
@@ -126,6 +132,9 @@ fn change(
     let used_token = token.filter(is_used);
     let payment = &mut ledger.payments[place];
     match (operation, payment.status) {
+        ("lookup", "succeeded") if payment.will_be_disputed && payment.disputes.is_empty() => {
+            payment.disputes.push(Dispute { amount: payment.captured, status: "needs_response" });
+        }
         ("lookup", _) => {}
         ("authorize", "requires_payment_method") if token.is_none() => {
             return Err(error(400, "payment_intent_unexpected_state"));
@@ -191,7 +200,8 @@ fn card_error(decline_code: &str) -> Value {
 
 fn add_refund(payment: &mut Payment, form: &Form, fault: Option<Fault>) -> Result<Value, Reply> {
     let amount = form.get("amount").map_or(payment.balance(), |it| it.parse().unwrap());
-    if fault == Some(Fault::Refuse) {
+    let is_disputed = payment.disputes.iter().any(|it| it.is_formal() && it.status != "won");
+    if fault == Some(Fault::Refuse) || is_disputed {
         return Err(error(400, "charge_disputed"));
     }
     if amount > payment.balance() {
@@ -217,9 +227,10 @@ fn intent(payment: &Payment, form: &Form) -> Value {
         "last_payment_error": payment.error.map(card_error),
         "latest_charge": (payment.held + payment.captured > 0).then_some("ch_1"),
     });
-    if payment.held > 0 && form.get("expand[0]").is_some_and(|it| it == "latest_charge") {
-        let card = json!({"capture_before": CAPTURE_BEFORE});
-        intent["latest_charge"] = json!({"payment_method_details": {"card": card}});
+    if payment.held + payment.captured > 0
+        && form.get("expand[0]").is_some_and(|it| it == "latest_charge")
+    {
+        intent["latest_charge"] = charge(payment);
     }
     if payment.status == "requires_action" {
         let page = json!({"url": format!("https://3ds.example/{}", payment.id)});
@@ -231,53 +242,51 @@ fn intent(payment: &Payment, form: &Form) -> Value {
     intent
 }
 
-fn refund(payment: &Payment, number: usize) -> Value {
+/// Stripe copies an intent's metadata to its charge.
+pub fn charge(payment: &Payment) -> Value {
+    json!({
+        "id": format!("ch_{}", payment.id),
+        "object": "charge",
+        "status": "succeeded",
+        "amount": payment.amount,
+        "amount_captured": payment.captured,
+        "amount_refunded": payment.captured - payment.balance(),
+        "disputed": !payment.disputes.is_empty(),
+        "currency": payment.currency,
+        "payment_intent": payment.id,
+        "metadata": {"payonce_payment_id": payment.reference, "order_id": payment.order},
+        "payment_method_details": {"card": {"capture_before": CAPTURE_BEFORE}},
+    })
+}
+
+pub fn dispute(payment: &Payment, number: usize) -> Value {
+    json!({
+        "id": format!("du_{}_{number}", payment.id),
+        "object": "dispute",
+        "status": payment.disputes[number].status,
+        "amount": payment.disputes[number].amount,
+        "currency": payment.currency,
+        "charge": format!("ch_{}", payment.id),
+        "payment_intent": payment.id,
+        "reason": "fraudulent",
+        "evidence_details": {"due_by": RESPOND_BY},
+        "metadata": {},
+    })
+}
+
+pub fn refund(payment: &Payment, number: usize) -> Value {
     let refund = &payment.refunds[number];
     let ours =
         json!({"payonce_payment_id": payment.reference, "payonce_refund_id": refund.reference});
     json!({
         "id": format!("re_{}_{number}", payment.id),
+        "object": "refund",
         "status": refund.status,
         "amount": refund.amount,
         "currency": payment.currency,
         "payment_intent": payment.id,
         "metadata": if refund.reference.is_empty() { json!({}) } else { ours },
     })
-}
-
-/// The balance is kept in won, and one of the rows is a payout.
-fn transactions(ledger: &Ledger, form: &Form) -> Vec<Value> {
-    let bound = |name| form.get(name).map(|it: &String| it.parse::<i64>().unwrap());
-    let period = bound("created[gte]").unwrap_or(0)..=bound("created[lte]").unwrap_or(i64::MAX);
-    let is_expanded = form.get("expand[0]").is_some_and(|it| it == "data.source");
-    let row = |id: String, kind: &str, created: Timestamp, fee: u64, source: Value| {
-        json!({
-            "id": id,
-            "type": kind,
-            "created": created.as_second(),
-            "fee": fee,
-            "currency": "krw",
-            "source": if is_expanded { &source } else { &source["id"] },
-        })
-    };
-    let mut rows = Vec::new();
-    for payment in ledger.payments.iter().filter(|it| it.captured > 0) {
-        let mut charge = intent(payment, form);
-        charge["amount_captured"] = payment.captured.into();
-        let numbers = 0..payment.refunds.len();
-        let refunds = numbers.clone().map(|it| ("refund", 0, refund(payment, it)));
-        let payout = ("payout", 0, json!({"id": format!("po_{}", payment.id)}));
-        for (kind, fee, source) in [("charge", 300, charge), payout].into_iter().chain(refunds) {
-            let id = format!("txn_{}", source["id"].as_str().unwrap());
-            rows.push(row(id, kind, payment.at, fee, source));
-        }
-        for number in numbers.filter(|it| payment.refunds[*it].status == "failed") {
-            let id = format!("txn_failure_{}_{number}", payment.id);
-            rows.push(row(id, "refund_failure", Timestamp::now(), 0, refund(payment, number)));
-        }
-    }
-    rows.retain(|row| period.contains(&row["created"].as_i64().unwrap()));
-    rows
 }
 
 /// Newest first.

@@ -1,7 +1,8 @@
-//! Toss Payments: confirm, billing, cancel, both reads and the transaction list.
+//! Toss Payments: confirm, billing, cancel, both reads, and the transaction and settlement lists.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use jiff::civil::Date;
 use jiff::tz;
 use serde_json::{Value, json};
 
@@ -31,7 +32,7 @@ pub fn authenticate(ledger: &mut Ledger, order: &str, order_id: &str, amount: u6
 
 fn operation(request: &Request) -> &'static str {
     match (request.is_post, &request.segments()[..]) {
-        (false, ["transactions"]) => "transactions",
+        (false, ["transactions" | "settlements"]) => "transactions",
         (false, _) => "lookup",
         (_, [.., "cancel"]) if request.json()["cancelAmount"].is_null() => "void",
         (_, [.., "cancel"]) => "refund",
@@ -65,6 +66,8 @@ fn run(ledger: &mut Ledger, request: &Request, fault: Option<Fault>) -> Reply {
     let find = |name: &str| ledger.find(name).ok_or_else(|| error(404, "NOT_FOUND_PAYMENT"));
     let place = match request.segments()[..] {
         ["transactions"] => return transactions(ledger, request),
+        ["settlements"] if ledger.refuses_fees => return error(403, "FORBIDDEN_REQUEST"),
+        ["settlements"] => return settlements(ledger, request),
         ["payments", "confirm"] => confirm(ledger, &body, fault),
         ["billing", _] => charge(ledger, &body, fault),
         ["payments", key, "cancel"] => find(key)
@@ -129,7 +132,7 @@ fn charge(ledger: &mut Ledger, body: &Value, fault: Option<Fault>) -> Result<usi
     Ok(place)
 }
 
-fn cancel(payment: &mut Payment, body: &Value, fault: Option<Fault>) -> Result<(), Reply> {
+pub fn cancel(payment: &mut Payment, body: &Value, fault: Option<Fault>) -> Result<(), Reply> {
     let reference = body["cancelReason"].as_str().ok_or_else(|| error(400, "INVALID_REQUEST"))?;
     let amount = body["cancelAmount"].as_u64().unwrap_or(payment.balance());
     match payment.status {
@@ -150,14 +153,23 @@ fn cancel(payment: &mut Payment, body: &Value, fault: Option<Fault>) -> Result<(
 }
 
 pub fn shown(payment: &Payment) -> Value {
-    let cancel = |it: &Refund| json!({"cancelReason": it.reference, "cancelAmount": it.amount, "cancelStatus": "DONE"});
-    let cancels: Vec<_> = payment.refunds.iter().map(cancel).collect();
+    let cancel = |(it, number): (&Refund, usize)| {
+        json!({
+            "transactionKey": format!("{}-{number}", payment.id),
+            "cancelReason": it.reference,
+            "cancelAmount": it.amount,
+            "cancelStatus": "DONE",
+        })
+    };
+    let first = history(payment).count() - payment.refunds.len();
+    let cancels: Vec<_> = payment.refunds.iter().zip(first..).map(cancel).collect();
     json!({
         "paymentKey": payment.id,
         "orderId": payment.reference,
         "status": payment.status,
         "currency": payment.currency,
         "totalAmount": payment.amount,
+        "approvedAt": (payment.captured > 0).then(|| payment.at.to_string()),
         "balanceAmount": payment.balance(),
         "failure": payment.error.map(|code| json!({"code": code, "message": "거절"})),
         "cancels": (!cancels.is_empty()).then_some(cancels),
@@ -195,6 +207,35 @@ fn transactions(ledger: &Ledger, request: &Request) -> Reply {
     }
     rows.truncate(2);
     Reply::new(200, &rows.into())
+}
+
+/// The fee is 3% and a tenth of that in VAT, and a cancel gets its part back. Two rows a page.
+fn settlements(ledger: &Ledger, request: &Request) -> Reply {
+    let form = request.form();
+    let [start, end] = ["startDate", "endDate"].map(|name| form[name].parse::<Date>().unwrap());
+    let mut rows = Vec::new();
+    for payment in ledger.payments.iter().filter(|it| it.captured > 0 && !ledger.hides_fees) {
+        let sold = tz::offset(9).to_datetime(payment.at).date();
+        for (number, (status, amount)) in history(payment).enumerate() {
+            let is_cancel = status.ends_with("CANCELED");
+            let amount = if is_cancel { -(amount as i64) } else { amount as i64 };
+            let fee = amount * 33 / 1000;
+            if amount != 0 && (start..=end).contains(&sold) {
+                rows.push(json!({
+                    "transactionKey": format!("{}-{number}", payment.id),
+                    "paymentKey": payment.id,
+                    "orderId": payment.reference,
+                    "amount": amount,
+                    "fees": [{"type": "BASE", "fee": fee}],
+                    "payOutAmount": amount - fee,
+                    "soldDate": sold,
+                    "cancel": is_cancel.then(|| json!({"cancelAmount": -amount})),
+                }));
+            }
+        }
+    }
+    let page = rows.chunks(2).nth(form["page"].parse::<usize>().unwrap() - 1);
+    Reply::new(200, &page.unwrap_or_default().into())
 }
 
 /// Toss lists a virtual account that was cancelled unpaid just as it lists a full refund.

@@ -68,14 +68,15 @@ impl StoredAnswer {
             let shown = facts.and_then(|facts| facts.failure);
             shown.unwrap_or_else(|| Failure::gateway("refund_failed", why.as_str()).into())
         });
-        refund.answer = Some(RefundAnswer { failure, verbatim: None });
+        refund.answer = Some(RefundAnswer { failure, has_origin: false, verbatim: None });
         let verbatim = self.unless_same_as(refund.final_answer(attempt));
         refund.answer.iter_mut().for_each(|it| it.verbatim = verbatim.clone());
     }
 
     fn about_payment(&self, attempt: &Attempt) -> PaymentAnswer {
         // 0.1.0 showed a client secret all that it showed the merchant.
-        let mut answer = PaymentAnswer::now(attempt, Audience::Merchant);
+        let mut answer =
+            PaymentAnswer { disputed: None, ..PaymentAnswer::now(attempt, Audience::Merchant) };
         let (facts, refusal) = self.read::<PaymentFacts>();
         if let Some(facts) = facts {
             (answer.status, answer.saga_state) = (facts.status, facts.saga_state);

@@ -138,7 +138,10 @@ impl AttemptState {
                 pending_void_reason: self.closing,
                 polling: Released::of(self.watch),
                 prompts: None,
-                released_in_version: self.closed_in,
+                booked_in_version: self.closed_in,
+                disputes: Vec::new(),
+                disagreements: Vec::new(),
+                acknowledged: Vec::new(),
                 unacknowledged_late_charge: self.stray,
             },
             captures,
@@ -163,6 +166,11 @@ impl RefundState {
             created_at: self.created_at,
             amount: self.amount,
             status: self.status,
+            origin: match self.request {
+                Some(_) => RefundOrigin::Merchant,
+                None => RefundOrigin::Gateway,
+            },
+            shares: Vec::new(),
             request: Released::of(self.request),
             details_version: None,
             tries: self.tries.map(Released::of).unwrap_or_default(),
@@ -425,7 +433,7 @@ mod tests {
         assert_eq!(tender.polling, Some(polling));
         assert_eq!(tender.money, Money::Held { expires_at: Some(Time(2)) });
         assert_eq!(tender.pending_void_reason, Some(Failure::gateway("late", "late").into()));
-        assert_eq!((tender.released_in_version, attempt.retries), (12, 13));
+        assert_eq!((tender.booked_in_version, attempt.retries), (12, 13));
         assert_eq!((attempt.number, attempt.busy_since), (1, Some(Time(14))));
         assert!(tender.unacknowledged_late_charge && tender.route.chosen);
         assert!(tender.token.is_some() && checkout.return_url.is_some());

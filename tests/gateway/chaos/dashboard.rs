@@ -1,0 +1,46 @@
+//! What the provider does by itself. It tells a gateway with a webhook, again until one takes it.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::client::Client;
+use crate::harness::{SIGNING_SECRET, Sandbox, until};
+use crate::providers::rig::sign_for_http;
+
+pub struct Dashboard<'a> {
+    pub sandbox: &'a Sandbox,
+    pub client: &'a Client,
+    /// Payments that it shows as unpaid. Their cases are polled to the end of the run.
+    pub reversed: Cell<i64>,
+}
+
+impl Dashboard<'_> {
+    /// The provider may refuse it, if a gateway was quicker.
+    pub async fn act(&self, payment: Uuid, event: &str, body: Value) {
+        tokio::time::sleep(Duration::from_millis(rand::random_range(0..60))).await;
+        let act = self.sandbox.call("POST", &format!("/sandbox/payments/{payment}/{event}"));
+        let status = act.json(body).await.status;
+        assert!([200, 409].contains(&status), "the sandbox answers {event} with {status}");
+
+        let sign = |call| sign_for_http(call, &payment.to_string(), SIGNING_SECRET);
+        until("a gateway takes a webhook", async || {
+            let answer = self.client.send("POST", "/providers/main/webhooks", sign).await;
+            answer.is_some_and(|answer| answer.status == 200)
+        })
+        .await;
+    }
+
+    /// `end` is `win` or `lose`.
+    pub async fn dispute(&self, payment: Uuid, amount: u64, end: &str) {
+        self.act(payment, "dispute", json!({"amount": amount})).await;
+        self.act(payment, &format!("disputes/dp_1/{end}"), json!({})).await;
+    }
+
+    pub async fn reverse(&self, payment: Uuid) {
+        self.reversed.set(self.reversed.get() + 1);
+        self.act(payment, "reverse", json!({})).await;
+    }
+}
