@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use payonce_core::driver::Commit;
-use payonce_core::{Input, Order};
+use payonce_core::{Input, Order, RefundStatus};
 
 use crate::history::History;
 use crate::scenario::SECOND;
@@ -41,7 +41,11 @@ impl History<'_> {
     /// No process is told of it.
     fn prune(&mut self, order: usize, copy: &Order) {
         // A provider's changes are reconciled long before a real order is old enough.
-        let has_news = copy.attempts.iter().any(|it| !self.checker.books_agree(it, &self.ledger));
+        let has_news = copy.attempts.iter().any(|attempt| {
+            let payment = self.ledger.payment(attempt.id);
+            payment.is_some_and(|it| it.refunds_that_are(RefundStatus::Pending).next().is_some())
+                || !self.checker.books_agree(attempt, &self.ledger)
+        });
         match if has_news { None } else { self.store.prune(copy) } {
             None => return self.reach.count("prune", "skipped"),
             Some(Commit::Lost) => return self.reach.count("prune", "lost"),

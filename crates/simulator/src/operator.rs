@@ -6,8 +6,8 @@ use payonce_core::ReviewOutcome::{
     Undone,
 };
 use payonce_core::{
-    Attempt, Input, Money, ProviderStatus, RefundStatus, Resolution, ReviewOutcome, StepId,
-    StepName, Time, Work,
+    Attempt, Input, Money, ProviderStatus, RefundOrigin, RefundStatus, Resolution, ReviewOutcome,
+    StepId, StepName, Stuck, Time, Work,
 };
 
 use crate::checker::check_case;
@@ -74,12 +74,8 @@ impl History<'_> {
         if attempt.stuck().iter().any(|it| matches!(it.work, Work::Disagreement { .. })) {
             return self.investigate_disagreement(attempt);
         }
-        if let Some(contradicted) = attempt.tender.refunds.iter().find(|it| it.is_contradicted()) {
-            let payment = self.ledger.payment(attempt.id)?;
-            // One that never succeeded at the provider was repaid by hand.
-            let came_back = payment.refund(contradicted.id).is_some_and(|it| it.once_succeeded);
-            let is_owed = came_back
-                && attempt.tender.refunded() - payment.refunded() >= contradicted.amount.get();
+        if attempt.tender.refunds.iter().any(|it| it.is_contradicted()) {
+            let is_owed = attempt.tender.refunded() > self.ledger.payment(attempt.id)?.refunded();
             return Some(if is_owed { NotRefunded } else { RefundedExternally });
         }
         let Some(payment) = self.ledger.payment_mut(attempt.id) else {
@@ -96,7 +92,19 @@ impl History<'_> {
             (Money::Voided | Money::Absent, _) => {
                 attempt.stuck().iter().any(|it| it.work == Work::LateCharge).then_some(Undone)
             }
-            (Money::Held { .. }, ProviderStatus::Captured { .. }) => Some(Captured),
+            (Money::Held { .. }, ProviderStatus::Captured { amount }) => {
+                let is_as_shown = |it: &Stuck| it.work == Work::Capture { amount: *amount };
+                (!payment.was_changed_outside || attempt.stuck().iter().any(is_as_shown))
+                    .then_some(Captured)
+            }
+            (Money::Held { .. }, ProviderStatus::Held { .. })
+                if let [Stuck { work: Work::Capture { amount }, .. }] = attempt.stuck()[..]
+                    && self.rng.bool() =>
+            {
+                (payment.status, payment.was_changed_outside) =
+                    (ProviderStatus::Captured { amount }, true);
+                Some(Captured)
+            }
             (Money::Held { .. } | Money::RequiresAction { .. }, ProviderStatus::Held { .. })
             | (Money::RequiresAction { .. }, ProviderStatus::Captured { .. })
                 if self.rng.bool() =>
@@ -133,7 +141,9 @@ impl History<'_> {
         // The declaration covers what the case shows as owed, so that has to be right.
         let is_up_to_date = payment.disputed() == attempt.tender.disputed()
             && payment.captured() == attempt.tender.captured();
+        let is_overdrawn = attempt.tender.reserved() + payment.disputed() > payment.captured();
         if attempt.failure().is_some()
+            && !is_overdrawn
             && !is_settling
             && is_up_to_date
             && (oldest.is_none() || self.rng.bool())
@@ -149,6 +159,7 @@ impl History<'_> {
             }
             Some(RefundStatus::Failed) => Some(NotRefunded),
             Some(_) => None,
+            None if oldest?.origin == RefundOrigin::Provider => None,
             None => {
                 payment.has_judged_refunds = true;
                 self.checker.excused.push(oldest?.id.0);

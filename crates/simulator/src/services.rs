@@ -59,9 +59,8 @@ impl Services {
             StepPhase::BeforeCapture if Kind::of(&call.attempt) != Kind::Toss => {
                 payment.is_some_and(|payment| payment.was_approved)
             }
-            StepPhase::AfterCapture => {
-                payment.is_some_and(|it| it.captured() == call.amount().get())
-            }
+            StepPhase::AfterCapture => payment
+                .is_some_and(|it| it.taken_back.unwrap_or(it.captured()) == call.amount().get()),
             _ => true,
         };
         assert!(follows && is_paid_for, "a step was done out of turn");

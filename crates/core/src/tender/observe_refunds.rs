@@ -167,6 +167,12 @@ impl Saga<'_> {
                 declared.external = Some(ExternalRefund::Declared);
             }
         }
+        // It may have been how an operator repaid the buyer.
+        let refunds = &self.attempt.tender.refunds;
+        let rests_on_it = refunds.iter().position(|it| it.unshown() > 0 && seen.status == Failed);
+        if let Some(number) = rests_on_it {
+            self.attempt.tender.refund_mut(number).external = Some(ExternalRefund::Contradicted);
+        }
         self.note_booking();
         self.add_outside_refund(&RefundSeen { amount: left, ..seen.clone() });
     }

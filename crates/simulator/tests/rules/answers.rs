@@ -86,7 +86,7 @@ fn a_payment_shows_its_money_and_the_terms_that_were_given() {
     ]);
     assert_eq!(value(&Json::of(&story.payment().view())), json!({
         "paymentId": story.payment().id, "orderId": "order", "status": "CAPTURED", "sagaState": "COMPLETED",
-        "amount": 100, "currency": "EUR", "capturedAmount": 60, "refundedAmount": 0,
+        "amount": 100, "currency": "EUR", "capturedAmount": 60, "refundedAmount": 0, "disputedAmount": 0,
         "provider": "main", "pgPaymentId": "pg", "failure": null, "nextAction": null,
         "capture": "manual", "metadata": {"a": 1}, "createdAt": "1970-01-01T00:00:01.000Z",
     }));

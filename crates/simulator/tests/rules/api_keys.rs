@@ -38,10 +38,12 @@ fn while_the_old_key_is_listed_it_shuts_out_what_it_sent() {
 #[test]
 fn a_new_key_voids_only_what_it_has_been_shown() {
     held().after([Keys(&[NEW_KEY])]).check([
-        (Void,       "authorized compensating", "look_up"),
-        (NOT_FOUND,  "authorized compensating", ""),
-        (Wait(1),    "authorized compensating", "look_up"),
-        (Sees(HELD), "authorized compensating", "void"),
+        (Void,       "authorized compensating",                    "look_up"),
+        (NOT_FOUND,  "authorized compensating provider_disagrees", ""),
+        (OpenCase,   "authorized compensating provider_disagrees", ""),
+        (Resolve(payonce_core::ReviewOutcome::AcceptProvider), "authorized compensating provider_disagrees", "invalid_state"),
+        (Wait(1),    "authorized compensating provider_disagrees", "look_up"),
+        (Sees(HELD), "authorized compensating",                    "void"),
     ]);
     Story::new(Http, &[]).after([Pay("k"), challenge(), Keys(&[NEW_KEY])]).check([
         (Wait(40),                "requires_action order_created", "look_up"),

@@ -84,18 +84,19 @@ fn a_saga_neither_completes_nor_frees_its_order_while_the_provider_disagrees() {
 
 #[test]
 fn no_refund_is_sent_while_a_dispute_may_have_taken_the_money() {
-    paid(Http).after([Webhook, Shows("d40+"), Webhook, Shows("d40!"), OpenCase]).check([
+    paid(Http).after([Webhook, Shows("d40+"), Webhook, Shows("d40!")]).check([
         (Cancel,                  "captured compensating provider_disagrees", "order.cancelled"),
-        (Resolve(AcceptProvider), "captured compensating",                    "refund 60, dispute.closed"),
+        (OpenCase,                "captured compensating provider_disagrees", ""),
+        (Resolve(AcceptProvider), "captured compensating compensation_failed", "refund 60, dispute.closed"),
     ]);
 }
 
 #[test]
 fn an_acknowledged_overdraft_does_not_hide_a_later_one() {
     paid(Http).after([Refund("r", 30), Shows("d100 r30#0"), OpenCase, Resolve(Acknowledged), Webhook]).check([
-        (Shows("d100+ r30#0"),      PAID_OFF,  "dispute.closed"),
-        (Webhook,                   PAID_OFF,  "look_up"),
-        (Shows("d100+ d100 r30#0"), IN_REVIEW, "dispute.opened"),
+        (Shows("d100+ r30#0"),         PAID_OFF,  "dispute.closed"),
+        (Webhook,                      PAID_OFF,  "look_up"),
+        (Shows("d100+ d60 d40 r30#0"), IN_REVIEW, "dispute.opened, dispute.opened"),
     ]);
 }
 
@@ -106,6 +107,6 @@ fn a_dispute_that_vanished_is_no_longer_polled_once_acknowledged_and_cannot_lock
     assert!(story.is_at_rest());
     Story::new(Http, &[]).after([Pay("k"), lost(), Shows("d100"), Webhook, Sees(PAID), OpenCase]).check([
         (Resolve(Acknowledged),   "captured compensating provider_disagrees", "invalid_state"),
-        (Resolve(AcceptProvider), "captured compensating",                    "refund 100, dispute.closed"),
+        (Resolve(AcceptProvider), "captured compensating compensation_failed", "refund 100, dispute.closed"),
     ]);
 }

@@ -54,15 +54,12 @@ fn a_look_up_from_before_a_request_says_nothing_about_it() {
 
 #[test]
 fn an_answer_that_contradicts_a_hold_or_a_capture_permits_nothing() {
-    for status in [Status::Declined(no()), Status::Failing(no()), Status::Pending] {
-        held().after([Capture("c", 60), lost()]).check([
-            (Sees(status), "authorized inventory_reserved", ""),
-            (Ask(LastError), "authorized inventory_reserved", "look_up: the provider no longer shows our hold"),
-        ]);
+    const HOLD_IN_REVIEW: &str = "authorized inventory_reserved provider_disagrees";
+    for status in [Status::Declined(no()), Status::Failing(no())] {
+        held().after([Capture("c", 60), lost()]).check([(Sees(status), HOLD_IN_REVIEW, "")]);
     }
     paid(Http).after([Refund("r", 60), lost()]).check([
-        (Sees(Status::Captured { amount: 99 }),   "captured completed", ""),
-        (Ask(LastError),                          "captured completed", "look_up: the provider no longer shows our capture"),
+        (Sees(Status::Captured { amount: 99 }), "captured completed provider_disagrees", ""),
     ]);
 }
 

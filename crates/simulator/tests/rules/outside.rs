@@ -58,7 +58,7 @@ fn a_merchants_refund_that_no_longer_fits_fails() {
     for answer in [refused(), lost()] {
         paid(Http).after([Refund("r", 100), answer]).check([
             (Shows("r30"), PAID_OFF, "refund.failed, refund.succeeded"),
-            (Ask(Answer),  PAID_OFF, "402"),
+            (Ask(Answer),  PAID_OFF, "402 refund_failed"),
         ]);
     }
 }
@@ -90,7 +90,7 @@ fn a_hold_that_was_captured_at_the_provider_counts_for_that_amount() {
     assert_eq!(story.payment().tender.captured(), 60);
     held().after([Capture("c", 100), refused()]).check([
         (Shows("c60"), PAID_OFF, "payment.completed"),
-        (Ask(Answer),  PAID_OFF, "402"),
+        (Ask(Answer),  PAID_OFF, "402 capture_failed"),
     ]);
 }
 
@@ -111,4 +111,10 @@ fn old_news_of_a_declared_refund_does_not_close_the_case_that_its_failure_opened
         (Shows("r30#0!"),       "captured completed refund_unresolved", ""),
         (late(Shows("r30#0?")), "captured completed refund_unresolved", ""),
     ]);
+}
+
+#[test]
+fn a_declared_refund_is_in_doubt_if_the_providers_has_already_bounced_when_we_first_see_it() {
+    let declared = [Refund("r", 30), lost(), Wait(DAY), OpenCase, Resolve(RefundedExternally), Webhook];
+    paid(Http).after(declared).check([(Shows("r30!"), "captured completed refund_unresolved", "refund.failed")]);
 }
