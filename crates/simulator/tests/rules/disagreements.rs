@@ -110,3 +110,16 @@ fn a_dispute_that_vanished_is_no_longer_polled_once_acknowledged_and_cannot_lock
         (Resolve(AcceptProvider), "captured compensating compensation_failed", "refund 100, dispute.closed"),
     ]);
 }
+
+#[test]
+fn accepting_a_refund_that_two_of_ours_share_books_only_the_missing_part() {
+    let declared = [Refund("r", 30), lost(), Wait(DAY), OpenCase, Resolve(RefundedExternally), Webhook];
+    let given_up = [Shows("r50?"), Wait(DAY), OpenCase, Resolve(NotRefunded), Wait(60)];
+    paid(Http).after(declared).after(given_up).check([
+        (Shows("r50"),            IN_REVIEW, ""),
+        (OpenCase,                IN_REVIEW, ""),
+        (Resolve(AcceptProvider), PAID_OFF,  "look_up, refund.succeeded"),
+        (Shows("r50"),            PAID_OFF,  ""),
+        (Refund("rest", 0),       PAID_OFF,  "refund 50"),
+    ]);
+}
