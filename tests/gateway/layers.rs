@@ -12,7 +12,7 @@ const TABLES: [(&str, &str); 4] = [
         "store",
         "order_journal order_timeline money_movements journal_clock journal_shift orders \
         payment_attempts stored_attempts payment_overview refunds stored_refunds refund_overview \
-        calls_in_flight unreadable_orders erasures pruned_orders pruned_keys prunings",
+        disputes calls_in_flight unreadable_orders erasures pruned_orders pruned_keys prunings",
     ),
     ("providers", "provider_pauses"),
     ("events", "event_endpoints endpoint_backlogs parked_orders relay_processes skipped_events"),
@@ -23,8 +23,9 @@ const TABLES: [(&str, &str); 4] = [
         pruned_transactions",
     ),
 ];
-/// The journal and its views, which events and books may also read.
-const JOURNAL: [&str; 3] = ["order_journal", "order_timeline", "money_movements"];
+/// The journal and the store's views, which events and books may also read.
+const SHARED: [&str; 4] =
+    ["order_journal", "order_timeline", "money_movements", "payment_overview"];
 
 #[test]
 fn imports_go_only_down() {
@@ -81,7 +82,7 @@ fn only_its_owner_runs_sql_on_a_table() {
                 let may = owner.is_none_or(|(owner, _)| *owner == folder)
                     || (is_read
                         && ["events", "books"].contains(&folder)
-                        && JOURNAL.contains(&table));
+                        && SHARED.contains(&table));
                 assert!(
                     may || !(is_read || ["into", "update"].contains(&keyword)),
                     "{name} uses {table}"

@@ -98,8 +98,7 @@ impl History<'_> {
                     .then_some(Captured)
             }
             (Money::Held { .. }, ProviderStatus::Held { .. })
-                if let [Stuck { work: Work::Capture { amount }, .. }] = attempt.stuck()[..]
-                    && self.rng.bool() =>
+                if let [Stuck { work: Work::Capture { amount }, .. }] = attempt.stuck()[..] =>
             {
                 (payment.status, payment.was_changed_outside) =
                     (ProviderStatus::Captured { amount }, true);

@@ -157,7 +157,10 @@ impl Report {
         let file = || world.database.scratch.path().join(format!("{}.csv", uuid::Uuid::new_v4()));
         let (out, totals) = (file(), file());
         let mut command = world.gateway.command(&line.split(' ').collect::<Vec<_>>());
-        let run = Process::run(command.arg("--out").arg(&out).arg("--totals").arg(&totals)).await;
+        if !line.contains("--totals") {
+            command.arg("--totals").arg(&totals);
+        }
+        let run = Process::run(command.arg("--out").arg(&out)).await;
         let [csv, totals] = [out, totals].map(|it| std::fs::read_to_string(it).unwrap_or_default());
         Self { run, csv, totals }
     }
@@ -176,12 +179,13 @@ impl Report {
         pick(&self.totals, columns)
     }
 
-    /// For a reconciliation in one currency.
+    /// For a reconciliation of `shop`, in one currency.
     #[track_caller]
     pub fn assert_nets_are_equal(&self) {
-        assert_eq!(self.total_rows("item"), ["ours", "provider"], "{}", self.totals);
-        let sums = self.total_rows("gross fee net");
-        assert_eq!(sums[0], sums[1]);
+        let rows = self.total_rows("merchant item gross fee net");
+        let rows: Vec<_> = rows.iter().filter_map(|row| row.strip_prefix("shop ")).collect();
+        let [ours, theirs] = rows[..] else { panic!("{}", self.totals) };
+        assert_eq!(ours.replace("ours", "provider"), theirs);
     }
 }
 

@@ -143,17 +143,24 @@ async fn refunds_without_ids_and_a_providers_own_order_id_are_matched() {
 }
 
 #[tokio::test]
-async fn a_payment_in_flight_is_judged_once_it_has_ended() {
+async fn a_payment_in_flight_differs_only_by_its_amount_and_is_judged_again_once_it_has_ended() {
     let world = world(r#"server.wait = "100ms""#).await;
     world.sandbox.fail_once("authorize", "act_then_hang").await;
     world.gateway.checkout("k", order("flying")).spawn();
     world.sandbox.holds(1).await;
     let charged = world.sandbox.ledger("flying").await.payments.remove(0).reference;
     let listed = Moved(json!({"reference": charged, "orderId": "flying", "currency": "KRW"}));
-    listed.relist(&world, listed.with("amount", 1).with("at", NOON)).await;
+    world.sandbox.add_rule(json!({"on": "lookup", "fault": "error"})).await;
+    let listed = listed.with("at", NOON);
+    listed.relist(&world, listed.with("amount", 1)).await;
+    let report = reconcile(&world, "2026-03-01").await.exits(1);
+    assert_eq!(report.rows("difference"), ["amount_differs"]);
+    listed.relist(&world, listed.with("amount", AMOUNT)).await;
     reconcile(&world, "2026-03-01").await.exits(0);
     assert_eq!(queue(&world).await, NONE);
 
+    world.database.execute("update provider_transactions set amount = 1").await;
+    world.sandbox.set_faults(json!({})).await;
     world.sandbox.release().await;
     world.gateway.reaches("/orders/flying", "status", "PAID").await;
     reconcile(&world, "2026-03-20").await.exits(0);
@@ -215,8 +222,7 @@ async fn a_late_charge_on_an_attempt_that_was_given_up_is_returned() {
     let resent = order_with("late", json!({"reference": id, "capture": true}));
     world.sandbox.call("POST", "/payments").json(resent).await.expect(200);
 
-    let report = Report::of(&world, "reconcile").await.exits(1);
-    assert_eq!(report.rows("difference payment_id"), [format!("charged_twice {id}")]);
+    Report::of(&world, "reconcile").await.exits(0);
     let line = world.sandbox.ledger_when("late", |line| line.refunded > 0).await;
     assert_eq!((line.captured, line.refunded), (2 * AMOUNT, AMOUNT));
     Report::of(&world, "reconcile").await.exits(0);

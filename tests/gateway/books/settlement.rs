@@ -24,9 +24,7 @@ async fn totals_are_per_merchant_provider_currency_and_day() {
     let theirs = world.gateway.checkout("k", order("won")).bearer(OTHER_KEY).await.expect(200);
     Moved::from(theirs).at(&world, NOON).await;
 
-    let totals = world.database.scratch.path().join("totals.csv");
-    let report =
-        Report::of(&world, &format!("{MARCH} --totals {}", totals.display())).await.exits(0);
+    let report = Report::of(&world, MARCH).await.exits(0);
     let all = [
         "2026-03-02 shop main KRW 0 1 0 5000 -5000 0 -5000",
         "2026-03-01 other main KRW 1 0 19900 0 19900 597 19303",
@@ -46,8 +44,9 @@ async fn totals_are_per_merchant_provider_currency_and_day() {
     ] {
         assert!(lines.contains(&line.into()), "{lines:#?}");
     }
-    let totals = std::fs::read_to_string(totals).unwrap();
+    let totals = &report.totals;
     assert!(totals.contains("2026-03-01,closed,shop,main,USD,1,0,19.99,0.00,19.99,0.59,19.40,"));
+    assert!(totals.contains("total,closed,shop,main,KRW,1,2,19900,5900,14000,597,13403,"));
     Report::of(&world, "reconcile --from 2026-03-01 --to 2026-03-02").await.exits(0);
 
     world.gateway.admin("GET", "/admin/settlements?limit=0").await.expect(400);

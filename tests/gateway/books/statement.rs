@@ -193,7 +193,7 @@ async fn stripes_monthly_fee_is_no_payment_and_a_fee_in_another_currency_stays_i
     let settled = Report::of(&rig.world, "settle").await.exits(0);
     let lines = settled.rows("type currency gross fee net");
     assert_eq!(lines, ["CAPTURE USD 100.00 0.00 100.00", "FEE KRW 0 300 -300"]);
-    let reconciled = Report::of(&rig.world, "reconcile").await.exits(0);
+    let reconciled = Report::of(&rig.world, "reconcile --merchant shop").await.exits(0);
     assert_eq!(
         reconciled.total_rows("currency item type net"),
         [

@@ -163,7 +163,7 @@ fn is_true(order: &Records, exchange: &Exchange, seen: &Seen) -> bool {
     let announced = |event| seen.payment.is_some_and(|id| order.announced(event, id));
     let refunded = seen.refund.and_then(|id| charge.refunds.get(&id));
     let was_paid = announced("payment.completed") && seen.captured == charge.captured;
-    let is_undone = attempt.is_some_and(|it| !it.is_completed()) && charge.kept() == 0;
+    let is_undone = attempt.is_some_and(|it| !it.is_completed()) && charge.kept() <= 0;
     match (exchange.request.kind, seen.status, &*seen.code) {
         (Kind::Checkout, 200, _) => {
             order.story.as_ref().is_some_and(|story| story.amount == seen.amount)

@@ -35,7 +35,7 @@ fn refund_at_toss(rig: &Rig, place: usize) {
 }
 
 #[tokio::test]
-async fn reconciliation_reports_the_refund_of_an_account_only_if_it_was_paid() {
+async fn reconciliation_books_the_refund_of_an_account_only_if_it_was_paid() {
     let rig = Rig::with(Kind::Toss, "books.daily = false").await;
     rig.fail_once("authorize", VirtualAccount).await;
     rig.click("withdrawn").await.settled().await.expect(402);
@@ -55,7 +55,9 @@ async fn reconciliation_reports_the_refund_of_an_account_only_if_it_was_paid() {
         click.await.unwrap().unwrap().expect(status);
     }
     refund_at_toss(&rig, 2);
-    let expected =
-        ["seen missing_here REFUND", "unseen missing_here CAPTURE", "unseen missing_here REFUND"];
-    assert_eq!(reconcile(&rig).await, expected);
+    assert_eq!(reconcile(&rig).await, [""; 0]);
+    for (order, refunded) in [("withdrawn", 0), ("seen", AMOUNT), ("unseen", AMOUNT)] {
+        let order = rig.gateway().get(&format!("/orders/{order}")).await;
+        assert_eq!(order["payments"][0]["refundedAmount"], refunded, "{order:?}");
+    }
 }

@@ -257,7 +257,7 @@ async fn charged_does_not_pay_an_order_whose_money_is_only_held() {
 async fn captured_declares_a_capture_that_the_provider_will_not_confirm() {
     let World { gateway, sandbox, .. } = &World::with(SOON).await;
     let payment = &hold(gateway, "o").await;
-    keep_failing(sandbox, "lookup", "wrong_amount").await;
+    keep_failing(sandbox, "lookup", "garbage").await;
     keep_failing(sandbox, "capture", "act_then_error").await;
     let capture = capture(gateway, payment, "c", json!({"amount": 5000}));
     capture.clone().spawn();

@@ -67,7 +67,7 @@ async fn answers_and_events_that_were_edited_keep_their_bytes() {
     let gateway = site.new_gateway().await;
     let mut edits = 0;
     for Exchange { request, status, answer } in exchanges() {
-        let again = request.to(&gateway).settled().await.expect(status).text();
+        let again = request.as_released(&request.to(&gateway).settled().await.expect(status));
         assert_eq!(again.replace(r#""edited":1,"#, ""), answer, "{request:?}");
         let is_replay = request.key.is_some();
         if is_replay
@@ -136,6 +136,21 @@ async fn payments_whose_journal_was_deleted_are_copied_too() {
     let before = counts().await;
     let _gateway = site.new_gateway().await;
     assert_eq!(counts().await, before);
+}
+
+#[tokio::test]
+async fn the_payment_behind_an_open_case_of_a_dashboard_refund_is_compared_again() {
+    let site = restored().await;
+    let case = "insert into provider_transactions (provider, day, subject, reference, kind, amount, currency, at)
+        select provider, '2026-03-01', md5('intent')::uuid, state::json ->> 'pgPaymentId', 'REFUND', 1, 'KRW', '2026-03-01'
+        from payment_attempts where order_key = 'plain';
+        insert into differences (id, provider, subject, kind, description, at)
+        select subject, provider, subject, 'missing_here', '', at from provider_transactions where day = '2026-03-01'";
+    site.database.execute(case).await;
+    let _gateway = site.new_gateway().await;
+    let queued =
+        "undecided_payments join payment_attempts using (payment_id) where order_key = 'plain'";
+    assert_eq!(site.database.count(queued).await, 1);
 }
 
 #[tokio::test]

@@ -70,6 +70,19 @@ impl Request {
         self.call(if self.bearer == ADMIN_TOKEN { gateway.admin_address } else { gateway.address })
     }
 
+    /// Takes the new fields out of an answer that was not stored.
+    pub fn as_released(&self, answer: &Answer) -> String {
+        let is_stored = self.key.is_some() || self.path.starts_with("/events");
+        let new = [
+            r#""disputedAmount":0,"#,
+            r#""origin":"merchant","#,
+            r#""origin":"gateway","#,
+            r#""disputes":[],"#,
+        ];
+        let new = new.iter().filter(|_| !is_stored);
+        new.fold(answer.text(), |text, field| text.replace(field, ""))
+    }
+
     fn call(&self, server: SocketAddr) -> Call {
         let call = Call::new(&self.method, server, &self.path).bearer(&self.bearer);
         let call = self.key.iter().fold(call, |call, key| call.key(key));
@@ -86,7 +99,7 @@ impl Exchange {
     pub async fn assert_same_at(&self, gateway: &Gateway) {
         let Self { request, status, answer } = self;
         let again = request.to(gateway).settled().await;
-        assert_eq!((again.status, &again.text()), (*status, answer), "{request:?}");
+        assert_eq!((again.status, &request.as_released(&again)), (*status, answer), "{request:?}");
     }
 }
 

@@ -197,9 +197,6 @@ impl Saga<'_> {
         let refund = &self.attempt.tender.refunds[number];
         let why = "what is left to refund changed before this refund was made";
         let failure = refund.refusal().unwrap_or_else(|| Failure::gateway(BALANCE_CHANGED, why));
-        if refund.tries.may_have_run() {
-            self.keep_polling();
-        }
         self.settle_refund(number, Some(failure));
     }
 
