@@ -41,6 +41,14 @@ impl History<'_> {
         }
     }
 
+    /// Such a case is so short-lived that a visit by chance would hardly ever find one.
+    pub fn notice_stalled_capture(&mut self, attempt: &Attempt) {
+        let is_capture = |it: &Stuck| matches!(it.work, Work::Capture { .. });
+        if attempt.review.is_some() && attempt.stuck().iter().any(is_capture) && self.is_stormy() {
+            self.within(SECOND, Self::visit_reviews);
+        }
+    }
+
     /// Comes back until nothing is in review or could get there.
     pub fn empty_review_queue(&mut self) {
         self.ledger.lapse_holds();

@@ -294,6 +294,7 @@ impl<'a> History<'a> {
             }
         }
         self.checker.check_commit(at.order, self.now, input, order, change, self.reach);
+        change.attempts.iter().for_each(|attempt| self.notice_stalled_capture(attempt));
         self.checker.check_stored(at.order, change, &mut self.store);
         if let Some(request) = asked.request {
             self.checker.check_accepted(&self.requests[request]);

@@ -7,7 +7,8 @@ use strum::VariantArray;
 use uuid::Uuid;
 
 use crate::{
-    Attempt, DisputeId, Money, Note, Refund, RefundId, Saga, Step, StepName, StepState, Time,
+    Attempt, DisputeId, Money, Note, Refund, RefundId, RefundOrigin, Saga, Step, StepName,
+    StepState, Time,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,6 +84,8 @@ pub(crate) struct Case {
     money: Option<Discriminant<Money>>,
     has_failed: bool,
     refunded: i64,
+    /// Failed ones too, since one may have been how the operator repaid the buyer.
+    outside_refunds: usize,
     contradicted: Option<usize>,
     work: Vec<Work>,
 }
@@ -138,11 +141,13 @@ impl Attempt {
     }
 
     pub(crate) fn case(&self) -> Option<Case> {
+        let refunds = self.tender.refunds.iter();
         Some(Case {
             review: self.review.as_ref()?.id,
             money: (!self.tender.money.is_in_doubt()).then(|| discriminant(&self.tender.money)),
             has_failed: self.failure().is_some(),
             refunded: self.tender.refunded(),
+            outside_refunds: refunds.filter(|it| it.origin == RefundOrigin::Provider).count(),
             contradicted: self.tender.contradicted_refund(),
             work: self.stuck().into_iter().map(|stuck| stuck.work).collect(),
         })

@@ -53,7 +53,10 @@ impl Checker {
             let needs_a_person = match reason {
                 ReviewReason::ConfigurationMissing => false,
                 _ if attempt.tender.refunds.iter().any(|refund| refund.is_contradicted()) => true,
-                ReviewReason::LateCharge => self.excused.contains(&attempt.id.0),
+                ReviewReason::LateCharge => {
+                    self.excused.contains(&attempt.id.0)
+                        || payment.is_some_and(|it| it.taken_back.is_some())
+                }
                 // A dispute has overdrawn the balance, so a refund in doubt is not resent.
                 ReviewReason::RefundUnresolved | ReviewReason::CompensationFailed
                     if attempt.tender.reserved() + attempt.tender.disputed()
