@@ -7,7 +7,7 @@ use payonce_core::ReviewOutcome::{
 };
 use payonce_core::{
     Attempt, Input, Money, ProviderStatus, RefundOrigin, RefundStatus, Resolution, ReviewOutcome,
-    StepId, StepName, Stuck, Time, Work,
+    StepId, StepName, Stuck, Time, Work, major_units,
 };
 
 use crate::checker::check_case;
@@ -134,7 +134,12 @@ impl History<'_> {
     fn investigate_disagreement(&mut self, attempt: &Attempt) -> Option<ReviewOutcome> {
         let payment = self.ledger.payment(attempt.id).filter(|_| self.scenario.faults.lies == 0)?;
         if payment.captured() != attempt.tender.captured() {
-            return Some(AcceptProvider);
+            let truth = match payment.captured() {
+                0 => "a voided payment".into(),
+                amount => format!("{} EUR captured", major_units(amount.into(), "EUR")),
+            };
+            let is_true = |it: &Stuck| matches!(&it.work, Work::Disagreement { theirs, .. } if theirs.as_str() == truth);
+            return attempt.stuck().iter().any(is_true).then_some(AcceptProvider);
         }
         let is_overdrawn = payment.refunded() + payment.disputed() > payment.captured();
         (is_overdrawn || !self.is_stormy()).then_some(Acknowledged)
