@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use payonce_core::driver::Commit;
-use payonce_core::{Input, Order, RefundStatus};
+use payonce_core::{Input, Order, Refund, RefundOrigin, RefundStatus};
 
 use crate::history::History;
 use crate::scenario::SECOND;
@@ -42,8 +42,13 @@ impl History<'_> {
     fn prune(&mut self, order: usize, copy: &Order) {
         // A provider's changes are reconciled long before a real order is old enough.
         let has_news = copy.attempts.iter().any(|attempt| {
-            let payment = self.ledger.payment(attempt.id);
-            payment.is_some_and(|it| it.refunds_that_are(RefundStatus::Pending).next().is_some())
+            let Some(payment) = self.ledger.payment(attempt.id) else { return false };
+            // A withdrawn refund may be on its way, and fit again now that another came back.
+            let may_arrive = |it: &Arc<Refund>| {
+                it.origin != RefundOrigin::Provider && payment.refund(it.id).is_none()
+            };
+            payment.refunds_that_are(RefundStatus::Pending).next().is_some()
+                || (payment.had_a_reversal() && attempt.tender.refunds.iter().any(may_arrive))
                 || !self.checker.books_agree(attempt, &self.ledger)
         });
         match if has_news { None } else { self.store.prune(copy) } {

@@ -142,7 +142,7 @@ impl Saga<'_> {
     /// It is first taken for what operators have declared. Only the rest is a new refund.
     fn book_outside_refund(&mut self, seen: &RefundSeen, listing: &mut Listing) {
         let tender = &self.attempt.tender;
-        let declared = tender.refunds.iter().filter(|it| it.unshown() > 0 && seen.status != Failed);
+        let declared = tender.refunds.iter().filter(|it| it.unshown() > 0);
         let mut declared: Vec<_> = declared.cloned().collect();
         declared.sort_by_key(|it| (Some(it.id) != seen.id, it.unshown() != seen.amount));
         let new = seen.amount.saturating_sub(declared.iter().map(|it| it.unshown()).sum());
@@ -158,6 +158,11 @@ impl Saga<'_> {
         let mut left = seen.amount;
         for Refund { number, .. } in declared.iter().map(AsRef::as_ref) {
             let declared = self.attempt.tender.refund_mut(*number);
+            // It may have been how the operator repaid the buyer.
+            if seen.status == Failed {
+                declared.external = Some(ExternalRefund::Contradicted);
+                continue;
+            }
             let amount = left.min(declared.unshown());
             if amount > 0 {
                 declared.shares.push(Share { reference: seen.reference.clone(), amount });
@@ -166,12 +171,6 @@ impl Saga<'_> {
             if declared.unshown() == 0 {
                 declared.external = Some(ExternalRefund::Declared);
             }
-        }
-        // It may have been how an operator repaid the buyer.
-        let refunds = &self.attempt.tender.refunds;
-        let rests_on_it = refunds.iter().position(|it| it.unshown() > 0 && seen.status == Failed);
-        if let Some(number) = rests_on_it {
-            self.attempt.tender.refund_mut(number).external = Some(ExternalRefund::Contradicted);
         }
         self.note_booking();
         self.add_outside_refund(&RefundSeen { amount: left, ..seen.clone() });

@@ -118,3 +118,10 @@ fn a_declared_refund_is_in_doubt_if_the_providers_has_already_bounced_when_we_fi
     let declared = [Refund("r", 30), lost(), Wait(DAY), OpenCase, Resolve(RefundedExternally), Webhook];
     paid(Http).after(declared).check([(Shows("r30!"), "captured completed refund_unresolved", "refund.failed")]);
 }
+
+#[test]
+fn one_bounced_refund_puts_every_declared_one_in_doubt() {
+    let declared = [Refund("r", 30), lost(), Cancel, Wait(DAY), OpenCase, Resolve(RefundedExternally), Webhook];
+    let story = paid(Http).after(declared).after([Shows("r100!")]);
+    assert_eq!(story.payment().tender.refunds.iter().filter(|it| it.is_contradicted()).count(), 2);
+}
