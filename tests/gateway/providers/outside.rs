@@ -49,6 +49,12 @@ async fn bridge(to: SocketAddr, request: &Request) -> Reply {
         json["amount_received"] = (json["amount"].as_u64().unwrap() - released).into();
         json["latest_charge"]["disputed"] = false.into();
     }
+    // Stripe makes no such refund at our API version.
+    if let Some(Value::Array(refunds)) =
+        json.get_mut("data").filter(|_| request.path == "/v1/refunds")
+    {
+        refunds.retain(|refund| refund["metadata"]["payonce_refund_id"].is_string());
+    }
     Reply::new(status, &json)
 }
 

@@ -78,6 +78,8 @@ impl Request {
             r#""origin":"merchant","#,
             r#""origin":"gateway","#,
             r#""disputes":[],"#,
+            r#""disputes":0,"#,
+            r#""disputed":0,"#,
         ];
         let new = new.iter().filter(|_| !is_stored);
         new.fold(answer.text(), |text, field| text.replace(field, ""))
