@@ -81,8 +81,7 @@ pub async fn play(dashboard: &Dashboard<'_>, seed: usize, number: usize) -> Stor
         );
     }
     if is_contested && !is_manual && buyer.chance(0.3) {
-        buyer.story.reversed = Some(payment);
-        dashboard.reverse(payment).await;
+        buyer.story.reversed = dashboard.reverse(payment).await.then_some(payment);
         return buyer.story;
     }
     // A dispute that is lost could leave a racing refund to an operator, and its client waiting.

@@ -18,8 +18,8 @@ pub struct Dashboard<'a> {
 }
 
 impl Dashboard<'_> {
-    /// The provider may refuse it, if a gateway was quicker.
-    pub async fn act(&self, payment: Uuid, event: &str, body: Value) {
+    /// Returns false if the provider refuses it, because a gateway was quicker.
+    pub async fn act(&self, payment: Uuid, event: &str, body: Value) -> bool {
         tokio::time::sleep(Duration::from_millis(rand::random_range(0..60))).await;
         let act = self.sandbox.call("POST", &format!("/sandbox/payments/{payment}/{event}"));
         let status = act.json(body).await.status;
@@ -31,16 +31,19 @@ impl Dashboard<'_> {
             answer.is_some_and(|answer| answer.status == 200)
         })
         .await;
+        status == 200
     }
 
     /// `end` is `win` or `lose`.
     pub async fn dispute(&self, payment: Uuid, amount: u64, end: &str) {
-        self.act(payment, "dispute", json!({"amount": amount})).await;
-        self.act(payment, &format!("disputes/dp_1/{end}"), json!({})).await;
+        if self.act(payment, "dispute", json!({"amount": amount})).await {
+            self.act(payment, &format!("disputes/dp_1/{end}"), json!({})).await;
+        }
     }
 
-    pub async fn reverse(&self, payment: Uuid) {
-        self.reversed.set(self.reversed.get() + 1);
-        self.act(payment, "reverse", json!({})).await;
+    pub async fn reverse(&self, payment: Uuid) -> bool {
+        let is_reversed = self.act(payment, "reverse", json!({})).await;
+        self.reversed.set(self.reversed.get() + i64::from(is_reversed));
+        is_reversed
     }
 }

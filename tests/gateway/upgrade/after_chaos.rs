@@ -185,8 +185,13 @@ async fn settle(site: &Site, mut command: Command) -> [Vec<String>; 2] {
         Process::run(command.arg("--out").arg(&files[0]).arg("--totals").arg(&files[1])).await;
     assert!(ran.status.success(), "{ran:?}");
     files.map(|file| {
-        let mut lines: Vec<_> =
-            std::fs::read_to_string(file).unwrap().lines().map(String::from).collect();
+        let text = std::fs::read_to_string(file).unwrap();
+        let is_new = |column: &&str| ["pg_payment_id", "disputes"].contains(column);
+        let header = text.lines().next().unwrap().split(',');
+        let old_columns = header.take_while(|column| !is_new(column)).count();
+        let as_released = |line: &str| Vec::from_iter(line.split(',').take(old_columns)).join(",");
+        let days = text.lines().filter(|line| !line.starts_with("total,"));
+        let mut lines: Vec<_> = days.map(as_released).collect();
         // Movements of one millisecond come in any order.
         lines.sort();
         lines
