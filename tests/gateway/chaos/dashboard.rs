@@ -4,11 +4,16 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
 use super::client::Client;
-use crate::harness::{SIGNING_SECRET, Sandbox, until};
+use crate::harness::{SIGNING_SECRET, Sandbox};
 use crate::providers::rig::sign_for_http;
+
+const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(10);
+const WEBHOOK_PAUSE: Duration = Duration::from_millis(500);
+const WEBHOOK_TRIES: usize = 120;
 
 pub struct Dashboard<'a> {
     pub sandbox: &'a Sandbox,
@@ -20,17 +25,22 @@ pub struct Dashboard<'a> {
 impl Dashboard<'_> {
     /// Returns false if the provider refuses it, because a gateway was quicker.
     pub async fn act(&self, payment: Uuid, event: &str, body: Value) -> bool {
-        tokio::time::sleep(Duration::from_millis(rand::random_range(0..60))).await;
+        sleep(Duration::from_millis(rand::random_range(0..60))).await;
         let act = self.sandbox.call("POST", &format!("/sandbox/payments/{payment}/{event}"));
         let status = act.json(body).await.status;
         assert!([200, 409].contains(&status), "the sandbox answers {event} with {status}");
 
         let sign = |call| sign_for_http(call, &payment.to_string(), SIGNING_SECRET);
-        until("a gateway takes a webhook", async || {
-            let answer = self.client.send("POST", "/providers/main/webhooks", sign).await;
-            answer.is_some_and(|answer| answer.status == 200)
-        })
-        .await;
+        let mut refusals = Vec::new();
+        loop {
+            let answer = self.client.send("POST", "/providers/main/webhooks", sign);
+            match timeout(WEBHOOK_TIMEOUT, answer).await {
+                Ok(Some(answer)) if answer.status == 200 => break,
+                refusal => refusals.push(refusal),
+            }
+            assert!(refusals.len() < WEBHOOK_TRIES, "no gateway takes a webhook: {refusals:?}");
+            sleep(WEBHOOK_PAUSE).await;
+        }
         status == 200
     }
 
