@@ -24,7 +24,7 @@ const POLL: Duration = Duration::from_millis(100);
 /// Enough to hold some paid orders.
 const FEWEST_PER_ROUND: usize = 60;
 /// Each waits a second for the other gateway to hear of it.
-const ERASURES_AT_ONCE: usize = 64;
+const ERASURES_AT_ONCE: usize = 256;
 /// More than a gateway's clock can be behind ours.
 const CLOCK_MARGIN: SignedDuration = SignedDuration::from_millis(100);
 /// A prune keeps an order until its webhooks are delivered, which faults delay.
